@@ -1,0 +1,80 @@
+"""Everything that a user can choose. The command line and `netc.compile` both end here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from netc.diagnostics import error, listing, suggest
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+CHOICES: dict[str, tuple[Any, ...]] = {
+    "phase": ("TEST", "TRAIN"),
+    "target": ("onnx", "torch", "triton", "caffe2", "caffe", "t7ios", "ir", "dot"),
+    "opt": (0, 1, 2),
+    "dtype": ("float32", "float16", "bfloat16"),
+    "format": ("binary", "text", "short"),
+    "input_order": ("bgr", "rgb"),
+    "input_layout": ("nchw", "nhwc"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/command-line.md describes each field under the flag of the same name."""
+
+    model: Path
+    weights: Path | None = None
+
+    # Which network the files stand for.
+    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    phase: str = "TEST"
+    stages: Sequence[str] = ()
+    level: int = 0
+    deploy: bool = False
+    plugins: Sequence[StrPath] = ()
+    seed: int = 0
+    allow_missing_weights: bool = False
+    ignore_fields: Sequence[str] = ()
+    implied_crop: bool = False
+
+    # Preprocessing to build in.
+    mean: Sequence[float] | StrPath = ()
+    scale: Sequence[float] | float = ()
+    input_order: str = "bgr"
+    input_layout: str = "nchw"
+    image_inputs: Sequence[str] = ()
+
+    # What to make of it.
+    target: str = "onnx"
+    opt: int = 1
+    passes: Sequence[str] | None = None
+    dtype: str = "float32"
+    opset: int = 17
+    name: str | None = None
+    net_type: str | None = None
+    format: str = "binary"
+    reinit: str | None = None
+    engines: Sequence[str] = ()
+    device: str | None = None
+    tf32: bool = False
+    tune: bool = False
+    tuning_file: StrPath | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                words = [str(choice) for choice in choices]
+                message = f"`{name}` is one of {listing(words)}, not {value!r}"
+                raise error("bad-option", message, help=suggest(str(value), words))
+        for name in ("outputs", "stages", "plugins", "ignore_fields", "image_inputs", "passes", "engines"):
+            if isinstance(getattr(self, name), str | os.PathLike):
+                object.__setattr__(self, name, (getattr(self, name),))
+        for name, shape in self.input_shapes.items():
+            if not all(dim.isidentifier() and dim.isascii() if isinstance(dim, str) else dim > 0 for dim in shape):
+                raise error("bad-option", f"the shape of `{name}` must be made of positive numbers and words, not {list(shape)}")
