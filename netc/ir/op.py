@@ -1,0 +1,78 @@
+"""The base class of every op."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from netc.ir.dims import substitute, symbols
+from netc.ir.types import Array, Tensor
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from netc.ir.graph import Operand, Value
+
+Values: TypeAlias = "Value | tuple[Value, ...]"
+
+
+@dataclass(frozen=True)
+class Op:
+    """What a node computes. The fields of a subclass are its attributes.
+
+    A primitive defines `infer` and `evaluate`, and a target must spell it or refuse it. A composite
+    defines `decompose`; its type and its numbers follow from that, and a target that lacks it gets
+    the parts. All three methods take the operands by position, optional ones last.
+    """
+
+    def infer(self, *operands: Any, **_: Any) -> Tensor | tuple[Tensor, ...]:
+        """The result types for operands of these types. Raises `ShapeError`."""
+        from netc.ir.interpreter import expansion
+
+        return tuple(value.type for value in expansion(self, operands).outputs.values())
+
+    def evaluate(self, *operands: Any, **_: Any) -> Array | tuple[Array, ...]:
+        """The results in NumPy. Symbols in the attributes have been put in by then."""
+        from netc.ir.interpreter import expansion, run
+
+        graph = expansion(self, [Tensor.of(array) for array in operands])
+        return tuple(run(graph, dict(zip(graph.inputs, operands, strict=True))).values())
+
+    def decompose(self, *operands: Any, **_: Any) -> Values | None:
+        """Emits the same computation as simpler ops, or gives None where there are none."""
+        return None
+
+    def __call__(self, *operands: Operand) -> Value:
+        """Emits this op into the graph of its operands, and gives its one result."""
+        (result,) = self.apply(*operands)
+        return result
+
+    def apply(self, *operands: Operand) -> tuple[Value, ...]:
+        """Emits this op into the graph of its operands, and gives all its results."""
+        from netc.ir.graph import Value
+
+        graph = next(operand.graph for operand in operands if isinstance(operand, Value))
+        return graph.add(self, *operands).outputs
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+
+    @property
+    def symbols(self) -> set[str]:
+        return symbols(tuple(self.attributes.values()))
+
+    @property
+    def defines(self) -> set[str]:
+        """The symbols whose values the data decides in this op."""
+        return symbols(getattr(self, "count", None))
+
+    def bind(self, sizes: Mapping[str, int]) -> Self:
+        """This op with the known symbols put into its attributes."""
+        if not sizes or not self.symbols:
+            return self
+        return replace(self, **{k: substitute(v, sizes) for k, v in self.attributes.items()})

@@ -1,0 +1,134 @@
+"""Primitives that work element by element, with NumPy's broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from netc.ir.op import Op
+from netc.ir.types import Array, DType, ShapeError, Tensor, broadcast
+
+
+class Elementwise(Op):
+    function: ClassVar[Callable[..., Array]]
+
+    def infer(self, first: Tensor, *others: Tensor) -> Tensor:
+        if any(other.dtype != first.dtype for other in others):
+            raise ShapeError(f"{self.kind} mixes {first.dtype} and {others[0].dtype}")
+        return first.shaped(*broadcast(first.shape, *(other.shape for other in others)))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return type(self).function(*operands)
+
+
+class Add(Elementwise):
+    function = np.add
+
+
+class Sub(Elementwise):
+    function = np.subtract
+
+
+class Mul(Elementwise):
+    function = np.multiply
+
+
+class Div(Elementwise):
+    """For floats only."""
+
+    function = np.divide
+
+
+class Pow(Elementwise):
+    function = np.power
+
+
+class Max(Elementwise):
+    function = np.maximum
+
+
+class Min(Elementwise):
+    function = np.minimum
+
+
+class Neg(Elementwise):
+    function = np.negative
+
+
+class Abs(Elementwise):
+    function = np.abs
+
+
+class Exp(Elementwise):
+    function = np.exp
+
+
+class Log(Elementwise):
+    function = np.log
+
+
+class Sqrt(Elementwise):
+    function = np.sqrt
+
+
+class Floor(Elementwise):
+    function = np.floor
+
+
+class Tanh(Elementwise):
+    function = np.tanh
+
+
+class Sigmoid(Elementwise):
+    def evaluate(self, x: Array) -> Array:
+        return np.reciprocal(1 + np.exp(-x))
+
+
+class And(Elementwise):
+    function = np.logical_and
+
+
+class Or(Elementwise):
+    function = np.logical_or
+
+
+class Not(Elementwise):
+    function = np.logical_not
+
+
+class Comparison(Elementwise):
+    def infer(self, a: Tensor, b: Tensor) -> Tensor:  # type: ignore[override]
+        return Tensor(DType.BOOL, super().infer(a, b).shape)
+
+
+class Greater(Comparison):
+    function = np.greater
+
+
+class Equal(Comparison):
+    function = np.equal
+
+
+class Where(Elementwise):
+    """`a` where `condition` holds, else `b`."""
+
+    function = np.where
+
+    def infer(self, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:  # type: ignore[override]
+        return super().infer(a, b, Tensor(a.dtype, condition.shape))
+
+
+@dataclass(frozen=True)
+class Cast(Op):
+    """Floats become integers by dropping the fraction, as Caffe reads labels and indices."""
+
+    dtype: DType
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor(self.dtype, x.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.astype(self.dtype.numpy)

@@ -1,0 +1,68 @@
+"""Sums, means and maxima over axes, and the softmaxes built from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from netc.ir.op import Op
+from netc.ir.ops.elementwise import Exp, Log
+from netc.ir.types import Array, Ints, Tensor
+
+if TYPE_CHECKING:
+    from netc.ir.graph import Value
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """`axes` is never empty. With `keep`, they stay with extent 1."""
+
+    axes: Ints
+    keep: bool = False
+
+    def infer(self, x: Tensor) -> Tensor:
+        kept = [(axis, dim) for axis, dim in enumerate(x.shape) if self.keep or axis not in self.axes]
+        return x.shaped(*(1 if axis in self.axes else dim for axis, dim in kept))
+
+
+class ReduceSum(Reduce):
+    def evaluate(self, x: Array) -> Array:
+        return np.asarray(x.sum(self.axes, keepdims=self.keep))
+
+
+class ReduceMean(Reduce):
+    def evaluate(self, x: Array) -> Array:
+        return np.asarray(x.mean(self.axes, keepdims=self.keep))
+
+
+class ReduceMax(Reduce):
+    def evaluate(self, x: Array) -> Array:
+        return np.asarray(x.max(self.axes, keepdims=self.keep))
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    axis: int
+
+    def infer(self, x: Tensor) -> Tensor:
+        return x
+
+    def decompose(self, x: Value) -> Value:
+        powers = Exp()(x - ReduceMax((self.axis,), keep=True)(x))
+        return powers / ReduceSum((self.axis,), keep=True)(powers)
+
+
+@dataclass(frozen=True)
+class LogSoftmax(Op):
+    axis: int
+
+    def decompose(self, x: Value) -> Value:
+        shifted = x - ReduceMax((self.axis,), keep=True)(x)
+        return shifted - Log()(ReduceSum((self.axis,), keep=True)(Exp()(shifted)))
+
+
+def total(x: Value) -> Value:
+    """The sum of all elements, as a scalar."""
+    return ReduceSum(tuple(range(x.rank)))(x) if x.rank else x

@@ -1,0 +1,56 @@
+"""The geometry of a sliding window, shared by convolution, pooling and im2col."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, TypeAlias
+
+from numpy.lib.stride_tricks import sliding_window_view
+
+from netc.ir.dims import Dim
+from netc.ir.ops.shape import Concat
+from netc.ir.types import Array, Ints, ShapeError
+
+if TYPE_CHECKING:
+    from netc.ir.graph import Value
+
+Pads: TypeAlias = tuple[tuple[int, int], ...]
+
+
+def positions(padded: Dim, reach: int, stride: int) -> Dim:
+    """How many windows fit along one axis."""
+    if isinstance(padded, int) and reach > padded:
+        raise ShapeError(f"a window of {reach} does not fit a padded extent of {padded}")
+    return (padded - reach) // stride + 1
+
+
+def taps(
+    kernel: Ints, stride: Ints, dilation: Ints, steps: Sequence[Dim]
+) -> Iterator[list[tuple[int, Dim, int]]]:
+    """For each cell of the kernel, the (start, stop, step) that it visits on each axis."""
+    for cell in product(*map(range, kernel)):
+        axes = zip(cell, stride, dilation, steps, strict=True)
+        yield [(i * d, i * d + (n - 1) * s + 1, s) for i, s, d, n in axes]
+
+
+def slide(x: Array, kernel: Ints, stride: Ints, dilation: Ints) -> Array:
+    """A view [N, C, *kernel, *steps] of the windows of `x` [N, C, *extents]."""
+    reach = [d * (k - 1) + 1 for k, d in zip(kernel, dilation, strict=True)]
+    spatial = range(2, x.ndim)
+    windows = sliding_window_view(x, reach, tuple(spatial))  # type: ignore[call-overload]
+    strided: Array = windows[..., *(slice(None, None, step) for step in (*stride, *dilation))]
+    return strided.transpose(0, 1, *range(x.ndim, strided.ndim), *spatial)
+
+
+def unfold(x: Value, kernel: Ints, stride: Ints, dilation: Ints) -> Value:
+    """The windows of `x` [N, C, *extents] as [N, C, cells, *steps]."""
+    axes = zip(x.shape[2:], kernel, stride, dilation, strict=True)
+    steps = [positions(extent, d * (k - 1) + 1, s) for extent, k, s, d in axes]
+    cells = []
+    for tap in taps(kernel, stride, dilation, steps):
+        cell = x
+        for axis, bounds in enumerate(tap, 2):
+            cell = cell.slice(axis, *bounds)
+        cells.append(cell.reshape(*x.shape[:2], 1, *steps))
+    return Concat(2)(*cells)
