@@ -1,0 +1,19 @@
+"""From files to the IR. A front end is a module with `read(options, report) -> Model`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from netc.frontends.identify import identify
+
+if TYPE_CHECKING:
+    from netc.diagnostics import Report
+    from netc.frontends.model import Model
+    from netc.options import Options
+
+
+def read_model(options: Options, report: Report) -> Model:
+    """Lowers what can be lowered. The faults of single layers go to `report` and are not raised."""
+    model: Model = import_module(f"netc.frontends.{identify(options)}").read(options, report)
+    return model

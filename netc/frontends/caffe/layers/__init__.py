@@ -1,0 +1,1 @@
+"""Lowerings by family. Each takes values and returns values, and leaves tidying to passes."""

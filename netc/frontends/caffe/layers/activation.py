@@ -1,0 +1,148 @@
+"""Layers that work element by element."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+
+from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.registry import lowers
+from netc.ir import Op, ShapeError, Value, ops
+from netc.ir.ops import Role
+from netc.ir.types import common, describe
+
+
+@lowers("ReLU", "relu_param", in_place=True)
+def relu(layer: Layer, x: Value) -> Value:
+    return ops.ReLU(layer.param.negative_slope)(x)
+
+
+@lowers("ReLU6", "relu6_param", in_place=True, fork="MobileNet ports")
+def relu6(layer: Layer, x: Value) -> Value:
+    if slope := layer.param.negative_slope:
+        return ops.Clip(high=6.0)(ops.ReLU(slope)(x))
+    return ops.Clip(0.0, 6.0)(x)
+
+
+@lowers("PReLU", "prelu_param", in_place=True)
+def prelu(layer: Layer, x: Value) -> Value:
+    if x.rank < 2:
+        raise ShapeError(f"the input needs a channel axis, but it is {describe(x.shape)}")
+    shape = () if layer.param.channel_shared else x.shape[1:2]
+    if not shape and (saved := layer.context.parameters.saved(layer.message, 0)) and saved.fits((1,)):
+        # Caffe saved a shared slope with one axis until 2016.
+        return ops.PReLU()(x, layer.blob(0, (1,), Role.SLOPE, view=()))
+    return ops.PReLU()(x, layer.blob(0, shape, Role.SLOPE, "filler" if layer.param.has("filler") else 0.25))
+
+
+@lowers("ELU", "elu_param", in_place=True)
+def elu(layer: Layer, x: Value) -> Value:
+    return _scaled(ops.ELU(layer.param.alpha)(x), layer.param["lambda"])
+
+
+@lowers("Sigmoid", "sigmoid_param", in_place=True)
+def sigmoid(layer: Layer, x: Value) -> Value:
+    return ops.Sigmoid()(x)
+
+
+@lowers("TanH", "tanh_param", in_place=True)
+def tanh(layer: Layer, x: Value) -> Value:
+    return ops.Tanh()(x)
+
+
+@lowers("AbsVal")
+def absolute(layer: Layer, x: Value) -> Value:
+    return ops.Abs()(x)
+
+
+@lowers("BNLL", in_place=True)
+def bnll(layer: Layer, x: Value) -> Value:
+    return ops.Softplus()(x)
+
+
+@lowers("Swish", "swish_param", in_place=True)
+def swish(layer: Layer, x: Value) -> Value:
+    return ops.Swish(layer.param.beta)(x)
+
+
+@lowers("Mish", "mish_param", in_place=True, fork="YOLO ports")
+def mish(layer: Layer, x: Value) -> Value:
+    return ops.Mish()(x)
+
+
+@lowers("Clip", "clip_param", in_place=True)
+def clip(layer: Layer, x: Value) -> Value:
+    param = layer.param
+    if not (param.has("min") and param.has("max") and param.min <= param.max):
+        raise layer.error("needs `min` and `max`, in that order of size", "min")
+    return ops.Clip(param.min, param.max)(x)
+
+
+@lowers("Threshold", "threshold_param", in_place=True)
+def threshold(layer: Layer, x: Value) -> Value:
+    return ops.Threshold(layer.param.threshold)(x)
+
+
+@lowers("Power", "power_param", in_place=True)
+def power(layer: Layer, x: Value) -> Value:
+    return ops.Power(layer.param.power, layer.param.scale, layer.param.shift)(x)
+
+
+@lowers("Exp", "exp_param", in_place=True)
+def exp(layer: Layer, x: Value) -> Value:
+    log_base = _log_base(layer)
+    return ops.Exp()(_scaled(x, layer.param.scale * log_base, layer.param.shift * log_base))
+
+
+@lowers("Log", "log_param", in_place=True)
+def log(layer: Layer, x: Value) -> Value:
+    if (log_base := _log_base(layer)) == 0:
+        raise layer.error("cannot take logarithms to the `base` 1", "base")
+    return _scaled(ops.Log()(_scaled(x, layer.param.scale, layer.param.shift)), 1 / log_base)
+
+
+@lowers("Dropout", "dropout_param", in_place=True)
+def dropout(layer: Layer, x: Value) -> Value:
+    param, ratio = layer.param, layer.param.dropout_ratio
+    if not 0 <= ratio < 1:
+        raise layer.error("needs `dropout_ratio` to be at least 0 and below 1", "dropout_ratio")
+    if layer.context.options.phase == "TRAIN" and layer.is_training:
+        message = "Caffe's Dropout is random in the TRAIN phase; netc's is so only in a PyTorch module that is training"
+        layer.context.report.warn("random-layer", message)
+    elif layer.is_training or param.sample_weights_test:
+        advice = "remove `phase: TRAIN` or `sample_weights_test`"
+        raise layer.error("is random even at inference", "sample_weights_test", code="random-layer", help=advice)
+    # Faster R-CNN's ZF nets scale at inference, not in training.
+    return _scaled(ops.Dropout(ratio)(x), 1 if param.scale_train else 1 - ratio)
+
+
+@lowers("Eltwise", "eltwise_param", in_place=True)
+def eltwise(layer: Layer, a: Value, b: Value, *more: Value) -> Value:
+    operation, coefficients, bottoms = layer.param.operation, layer.param.coeff, (a, b, *more)
+    reduce(common, (x.shape for x in bottoms))
+    if operation != "PROD" and layer.tops[:1] == layer.message.bottom[:1]:
+        reason = "cannot work in place: Caffe clears the top, and with it the first bottom"
+        raise layer.error(reason, code="in-place", help="give the top a new name")
+    if coefficients and (operation == "PROD" or len(coefficients) != len(bottoms)):
+        raise layer.error("takes one `coeff` for each bottom, and only for a sum", "coeff")
+    if operation == "SUM" and any(c != 1 for c in coefficients):
+        return ops.WeightedSum(tuple(coefficients))(*bottoms)
+    combine: dict[str, Op] = {"SUM": ops.Add(), "PROD": ops.Mul(), "MAX": ops.Max()}
+    return reduce(combine[operation], bottoms)
+
+
+@lowers("Axpy", fork="SENet")
+def axpy(layer: Layer, gain: Value, x: Value, y: Value) -> Value:
+    common(x.shape, y.shape)
+    return ops.Scale(0)(x, gain.reshape(*x.shape[:2])) + y
+
+
+def _scaled(x: Value, scale: float, shift: float = 0.0) -> Value:
+    return x if (scale, shift) == (1, 0) else ops.Power(1.0, scale, shift)(x)
+
+
+def _log_base(layer: Layer) -> float:
+    base = layer.param.base
+    if base != -1 and not 0 < base < math.inf:
+        raise layer.error("needs `base` to be positive, or -1 for e", "base")
+    return 1.0 if base == -1 else math.log(base)

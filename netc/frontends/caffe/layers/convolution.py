@@ -1,0 +1,136 @@
+"""Convolution in its many spellings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.registry import lowers
+from netc.ir import Dim, Ints, ShapeError, Value, ops
+from netc.ir.dims import ceil_div, product
+from netc.ir.ops import Role
+from netc.ir.ops.windows import Pads
+from netc.ir.types import common, describe, pinned
+
+
+class _Geometry(NamedTuple):
+    axis: int
+    kernel: Ints
+    stride: Ints
+    pads: Pads
+    dilation: Ints
+
+    @classmethod
+    def of(cls, layer: Layer, x: Value) -> _Geometry:
+        axis = layer.axis(x)
+        if (rank := x.rank - axis - 1) == 0:
+            raise ShapeError(f"the input, {describe(x.shape)}, has no axis after the channels")
+        dilation = _per_axis(layer, "dilation", "", rank, 1)
+        if layer.param.has("hole"):
+            if layer.param.dilation:
+                raise layer.error("has both `hole` and `dilation`", "hole")
+            dilation = (layer.positive("hole"),) * rank
+        kernel = _per_axis(layer, "kernel_size", "kernel", rank, 0)
+        pads = tuple((pad, pad) for pad in _per_axis(layer, "pad", "pad", rank, 0))
+        return cls(axis, kernel, _per_axis(layer, "stride", "stride", rank, 1), pads, dilation)
+
+    @property
+    def reach(self) -> Ints:
+        return tuple(d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilation, strict=True))
+
+    def batched(self, x: Value, compute: Callable[[Value], Value]) -> Value:
+        """Caffe treats all axes before `axis` as the batch."""
+        outer = x.shape[: self.axis]
+        y = compute(x.reshape(product(outer), *x.shape[self.axis :]))
+        return y.reshape(*outer, *y.shape[1:])
+
+    def fitted(self, x: Value) -> Pads:
+        """Caffe's division rounds toward zero, so a window a little too large still fits once."""
+        axes = zip(x.shape[2:], self.reach, self.stride, self.pads, strict=True)
+        pads = []
+        for extent, reach, stride, (before, after) in axes:
+            short = reach - (extent + before + after)
+            pads.append((before, after + (short if isinstance(short, int) and 0 < short < stride else 0)))
+        return tuple(pads)
+
+
+def _per_axis(layer: Layer, name: str, stem: str, rank: int, default: int) -> Ints:
+    param, values = layer.param, layer.param[name]
+    pair = [f"{stem}_h", f"{stem}_w"] if stem else []
+    if any(map(param.has, pair)):
+        if values or rank != 2:
+            raise layer.error(f"can have `{pair[0]}` and `{pair[1]}` only in 2-D and without `{name}`", pair[0])
+        return tuple(param[field] if name == "pad" else layer.positive(field) for field in pair)
+    if len(values) not in (0, 1, rank):
+        raise layer.error(f"needs one `{name}`, or one for each of its {rank} axes", name)
+    if name != "pad" and min(values, default=default) < 1:
+        raise layer.error(f"needs `{name}` to be positive" if values else f"needs `{name}`", name)
+    return tuple(values if len(values) == rank else (values or [default]) * rank)
+
+
+def _blobs(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
+    weight = layer.blob(0, shape, Role.WEIGHT, "weight_filler")
+    return [weight, *([layer.blob(1, (outputs,), Role.BIAS, "bias_filler")] if layer.param.bias_term else [])]
+
+
+def _channels(layer: Layer, x: Value, axis: int) -> tuple[int, int, int]:
+    inputs = pinned(x.shape[axis], "the number of channels")
+    outputs, groups = layer.positive("num_output"), layer.positive("group")
+    if inputs % groups or outputs % groups:
+        raise layer.error(f"cannot divide {inputs} inputs and {outputs} outputs into {groups} groups", "group")
+    return inputs, outputs, groups
+
+
+def _convolve(layer: Layer, geometry: _Geometry, groups: int, x: Value, blobs: list[Value]) -> Value:
+    pads = geometry.fitted(x)
+    if layer.param.has("tf_pad"):
+        pads = ((0, 0),) * len(pads)
+        if layer.param.tf_pad == "SAME":
+            x = ops.Pad(tuple(map(_same_padding, x.shape[2:], geometry.reach, geometry.stride)))(x)
+    return ops.Conv(geometry.stride, pads, geometry.dilation, groups)(x, *blobs)
+
+
+def _same_padding(extent: Dim, reach: int, stride: int) -> tuple[Dim, Dim]:
+    """TensorFlow's, in which the odd cell goes at the end."""
+    total = (ceil_div(extent, stride) - 1) * stride + reach - extent
+    if reach < stride:
+        total = max(pinned(total, "the padding"), 0)
+    return total // 2, total - total // 2
+
+
+@lowers(("Convolution", "DepthwiseConvolution"), "convolution_param")
+def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
+    reduce(common, (other.shape for other in more), x.shape)
+    geometry = _Geometry.of(layer, x)
+    inputs, outputs, groups = _channels(layer, x, geometry.axis)
+    blobs = _blobs(layer, (outputs, inputs // groups, *geometry.kernel), outputs)
+    return [geometry.batched(each, lambda x: _convolve(layer, geometry, groups, x, blobs)) for each in (x, *more)]
+
+
+@lowers("ConvolutionDepthwise", "convolution_param", fork="MobileNet ports")
+def convolution_depthwise(layer: Layer, x: Value) -> Value:
+    """It ignores `num_output` and `group`."""
+    geometry = _Geometry.of(layer, x)
+    channels = pinned(x.shape[geometry.axis], "the number of channels")
+    blobs = _blobs(layer, (channels, 1, *geometry.kernel), channels)
+    return geometry.batched(x, lambda x: _convolve(layer, geometry, channels, x, blobs))
+
+
+@lowers("Deconvolution", "convolution_param")
+def deconvolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
+    reduce(common, (other.shape for other in more), x.shape)
+    if layer.param.has("tf_pad"):
+        raise layer.error("has `tf_pad`, which only Convolution defines", "tf_pad")
+    geometry = _Geometry.of(layer, x)
+    inputs, outputs, groups = _channels(layer, x, geometry.axis)
+    blobs = _blobs(layer, (inputs, outputs // groups, *geometry.kernel), outputs)
+    op = ops.Deconv(geometry.stride, geometry.pads, geometry.dilation, groups)
+    return [geometry.batched(each, lambda x: op(x, *blobs)) for each in (x, *more)]
+
+
+@lowers("Im2col", "convolution_param")
+def im2col(layer: Layer, x: Value) -> Value:
+    geometry = _Geometry.of(layer, x)
+    return geometry.batched(x, lambda x: ops.Im2col(geometry.kernel, geometry.stride, geometry.fitted(x), geometry.dilation)(x))

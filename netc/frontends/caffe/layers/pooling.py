@@ -1,0 +1,97 @@
+"""Pooling, and the layers that change the resolution back."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.registry import lowers
+from netc.ir import Dim, ShapeError, Value, ops
+from netc.ir.types import FLT_MIN, describe, expect_rank, pinned_shape
+
+
+@lowers("Pooling", "pooling_param")
+def pooling(layer: Layer, x: Value) -> list[Value]:
+    expect_rank(x.shape, 4)
+    param, method = layer.param, layer.param.pool
+    stride, pad = _pair(layer, "stride", "stride"), _pair(layer, "pad", "pad")
+    wants_mask = method == "MAX" and len(layer.tops) == 2
+    if param.global_pooling:
+        if any(map(param.has, ("kernel_size", "kernel_h", "kernel_w"))) or (stride, pad) != ((1, 1), (0, 0)):
+            raise layer.error("is global, so it takes no kernel, stride or pad", "global_pooling")
+        if method != "STOCHASTIC" and not wants_mask:
+            return [(ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)]
+        kernel = pinned_shape(x.shape[2:], "the size of the input")
+    else:
+        kernel = _pair(layer, "kernel_size", "kernel")
+    if any(p >= k for p, k in zip(pad, kernel, strict=True)):
+        raise layer.error("needs `pad` to be smaller than the kernel", "pad")
+
+    window = kernel, stride, tuple((p, p) for p in pad), param.ceil_mode and param.round_mode == "CEIL"
+    largest, mean = ops.MaxPool(*window), ops.AvgPool(*window)
+    if param.torch_pooling and largest.infer(x.type) != replace(largest, ceil=False).infer(x.type):
+        raise layer.error("has `torch_pooling`, which rounds down in some forks and does nothing in others", "torch_pooling", help="write `round_mode: FLOOR` in its place, or remove it")
+    if method == "MAX":
+        return [largest(x), *([ops.MaxPoolMask(*window)(x)] if wants_mask else [])]
+    if method == "AVE":
+        return [mean(x)]
+    if method != "STOCHASTIC" or layer.is_training or any(pad):
+        raise layer.error("can pool stochastically only at inference and without `pad`", "pool")
+    return [mean(x * x) / (mean(x) + FLT_MIN)]
+
+
+def _pair(layer: Layer, name: str, stem: str) -> tuple[int, ...]:
+    param, fields = layer.param, [f"{stem}_h", f"{stem}_w"]
+    given = [field for field in fields if param.has(field)]
+    if given and (len(given) == 1 or param.has(name)):
+        raise layer.error(f"takes either `{name}` or both `{fields[0]}` and `{fields[1]}`", given[0])
+    return tuple(param[field] if name == "pad" else layer.positive(field) for field in given or [name] * 2)
+
+
+@lowers("SPP", "spp_param")
+def spatial_pyramid(layer: Layer, x: Value) -> Value:
+    expect_rank(x.shape, 4)
+    levels, method = layer.positive("pyramid_height"), layer.param.pool
+    if method not in ("MAX", "AVE") or levels > 16:
+        raise layer.error("needs `pool` to be MAX or AVE, and at most 16 levels", "pool")
+    if levels == 1:
+        return (ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)
+    return ops.SpatialPyramid(levels, method == "AVE")(x)
+
+
+@lowers("Upsample", "upsample_param", fork="SegNet, YOLO ports")
+def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
+    """With a mask it is SegNet's unpooling. Without, it repeats pixels."""
+    expect_rank(x.shape, 4)
+    param = layer.param
+    if mask is None:
+        if stray := [name for name in param.given if name != "scale"]:
+            raise layer.error(f"has `{stray[0]}`, which needs a pooling mask as a second bottom", stray[0])
+        return ops.UpsampleNearest((layer.positive("scale") if param.has("scale") else 1,) * 2)(x)
+    if param.has("upsample_h") and param.has("upsample_w"):
+        return ops.MaxUnpool((layer.positive("upsample_h"), layer.positive("upsample_w")))(x, mask)
+    scales = _pair(layer, "scale", "scale") if param.has("scale") or param.has("scale_h") else (2, 2)
+    axes = zip(x.shape[2:], scales, (param.pad_out_h, param.pad_out_w), strict=True)
+    return ops.MaxUnpool(tuple(extent * scale - int(less) for extent, scale, less in axes))(x, mask)
+
+
+@lowers("Interp", "interp_param", fork="DeepLab, PSPNet")
+def interp(layer: Layer, x: Value) -> Value:
+    expect_rank(x.shape, 4)
+    param = layer.param
+    if max(param.pad_beg, param.pad_end) > 0:
+        raise layer.error("can only crop, so its pads cannot be positive", "pad_beg")
+    for axis in (2, 3):
+        x = x.slice(axis, -param.pad_beg, x.shape[axis] + param.pad_end)
+    if x.type.size == 0:
+        raise ShapeError(f"the pads leave {describe(x.shape)} of the input")
+
+    def resized(extent: Dim) -> Dim:
+        return (extent - 1) // layer.positive("shrink_factor") * layer.positive("zoom_factor") + 1
+
+    factors = param.has("shrink_factor") + param.has("zoom_factor")
+    if factors != 1 and param.has("height") and param.has("width"):
+        return ops.ResizeBilinear((layer.positive("height"), layer.positive("width")))(x)
+    if not factors:
+        raise layer.error("needs `zoom_factor`, `shrink_factor`, or `height` and `width`")
+    return ops.ResizeBilinear(tuple(map(resized, x.shape[2:])))(x)

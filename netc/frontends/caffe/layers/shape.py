@@ -1,0 +1,152 @@
+"""Layers that rearrange, select and reduce."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from netc.frontends.caffe.crop import implied_offsets
+from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.registry import lowers
+from netc.ir import Dim, ShapeError, Value, ops
+from netc.ir.dims import differ, product
+from netc.ir.types import describe, expect_rank
+
+
+@lowers("Split")
+def split(layer: Layer, x: Value) -> list[Value]:
+    return [x] * len(layer.tops)
+
+
+@lowers(("Silence", "HDF5Output"))
+def silence(layer: Layer, x: Value, *more: Value) -> list[Value]:
+    return []
+
+
+@lowers("Flatten", "flatten_param")
+def flatten(layer: Layer, x: Value) -> Value:
+    first, last = layer.axis(x), layer.axis(x, "end_axis")
+    if last < first:
+        raise layer.error("has `end_axis` before `axis`", "end_axis")
+    return x.reshape(*x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :])
+
+
+@lowers("Reshape", "reshape_param")
+def reshape(layer: Layer, x: Value) -> Value:
+    param, dims = layer.param, layer.param.shape.dim
+    start = param.axis if param.axis >= 0 else x.rank + param.axis + 1
+    stop = x.rank if param.num_axes == -1 else start + param.num_axes
+    if not 0 <= start <= stop <= x.rank:
+        raise layer.error(f"has `axis` and `num_axes` outside its input, {describe(x.shape)}", "axis")
+    if dims.count(-1) > 1 or min(dims, default=0) < -1 or 0 in dims[x.rank - start :]:
+        raise layer.error(f"cannot apply the shape {dims} to {describe(x.shape)}", "shape")
+    middle: list[Dim] = [dim or x.shape[axis] for axis, dim in enumerate(dims, start)]
+    if -1 in dims:
+        known = product(dim for dim in middle if dim != -1)
+        middle[dims.index(-1)] = product(x.shape[start:stop]) // known
+    return x.reshape(*x.shape[:start], *middle, *x.shape[stop:])
+
+
+@lowers("Permute", "permute_param", fork="SSD")
+def permute(layer: Layer, x: Value) -> Value:
+    order = layer.param.order
+    return x.transpose(*order, *(axis for axis in range(x.rank) if axis not in order))
+
+
+@lowers("Concat", "concat_param")
+def concat(layer: Layer, x: Value, *more: Value) -> Value:
+    axis = _axis_or_alias(layer, x, "concat_dim")
+    return ops.Concat(axis)(x, *more) if more else x
+
+
+@lowers("Slice", "slice_param")
+def slice_(layer: Layer, x: Value) -> list[Value]:
+    axis, points, parts = _axis_or_alias(layer, x, "slice_dim"), layer.param.slice_point, max(len(layer.tops), 1)
+    extent = x.shape[axis]
+    if not points:
+        if differ(extent // parts * parts, extent):
+            raise ShapeError(f"an extent of {extent} does not divide into {parts} equal tops")
+        points = [extent // parts * i for i in range(1, parts)]
+    elif len(points) != parts - 1:
+        raise layer.error(f"has {parts} tops, so it needs {parts - 1} of `slice_point`", "slice_point")
+    return [x.slice(axis, start, stop) for start, stop in pairwise([0, *points, extent])]
+
+
+def _axis_or_alias(layer: Layer, x: Value, alias: str) -> int:
+    if layer.param.has(alias) and layer.param.has("axis"):
+        raise layer.error(f"has both `axis` and `{alias}`", alias)
+    return layer.axis(x, alias if layer.param.has(alias) else "axis")
+
+
+@lowers("Crop", "crop_param")
+def crop(layer: Layer, x: Value, like: Value) -> Value:
+    expect_rank(like.shape, x.rank, "the second bottom")
+    first, offsets = layer.axis(x), layer.param.offset
+    if len(offsets) not in (0, 1, x.rank - first):
+        raise layer.error(f"needs one `offset`, or one for each of {x.rank - first} axes", "offset")
+    if not layer.message.has("crop_param") and any(implied := implied_offsets(x, like)):
+        if layer.context.options.implied_crop:
+            offsets = implied
+        else:
+            message = f"{layer.origin} crops at offset 0, as in BVLC Caffe, but its bottoms line up at {implied}"
+            advice = "the HED and CRF-RNN forks crop there; for their models pass `--implied-crop`"
+            layer.context.report.warn("crop-offset", message, layer.origin.span, help=advice)
+    offsets = offsets if len(offsets) > 1 else (offsets or [0]) * (x.rank - first)
+    for axis, offset in enumerate(offsets, first):
+        x = x.slice(axis, offset, offset + like.shape[axis])
+    return x
+
+
+@lowers("Tile", "tile_param")
+def tile(layer: Layer, x: Value) -> Value:
+    return ops.Tile(layer.axis(x), layer.positive("tiles"))(x)
+
+
+@lowers("ShuffleChannel", "shuffle_channel_param", fork="ShuffleNet")
+def shuffle_channel(layer: Layer, x: Value) -> Value:
+    expect_rank(x.shape, 4)
+    return ops.ChannelShuffle(layer.positive("group"))(x)
+
+
+@lowers("Reorg", "reorg_param", fork="YOLO ports")
+def reorg(layer: Layer, x: Value) -> Value:
+    """Darknet's own shuffle, which is not space-to-depth. `reverse` is plain depth-to-space."""
+    expect_rank(x.shape, 4)
+    (batch, channels, height, width), stride = x.shape, layer.positive("stride")
+    depth = channels // stride**2
+    if layer.param.reverse:
+        blocks = x.reshape(batch, stride, stride, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+        return blocks.reshape(batch, depth, height * stride, width * stride)
+    blocks = x.reshape(batch, depth, height, stride, width, stride).transpose(0, 3, 5, 1, 2, 4)
+    return blocks.reshape(batch, channels * stride**2, height // stride, width // stride)
+
+
+@lowers("BatchReindex")
+def batch_reindex(layer: Layer, x: Value, indices: Value) -> Value:
+    _expect_batches(x)
+    return ops.BatchReindex()(x, indices)
+
+
+@lowers("Filter")
+def filter_(layer: Layer, x: Value, selector: Value, *more: Value) -> tuple[Value, ...]:
+    _expect_batches(x, selector, *more)
+    return ops.Filter(layer.count()).apply(x, selector, *more)
+
+
+@lowers("ArgMax", "argmax_param")
+def argmax(layer: Layer, x: Value) -> Value:
+    _expect_batches(x)
+    axis = layer.axis(x) if layer.param.has("axis") else None
+    return ops.ArgMax(layer.positive("top_k"), axis, layer.param.out_max_val)(x)
+
+
+@lowers("Reduction", "reduction_param")
+def reduction(layer: Layer, x: Value) -> Value:
+    operation, axes = layer.param.operation, tuple(range(layer.axis(x), x.rank))
+    terms = ops.Abs()(x) if operation == "ASUM" else ops.Power(2.0)(x) if operation == "SUMSQ" else x
+    y = (ops.ReduceMean if operation == "MEAN" else ops.ReduceSum)(axes)(terms)
+    return y if layer.param.coeff == 1 else ops.Power(scale=layer.param.coeff)(y)
+
+
+def _expect_batches(*bottoms: Value) -> None:
+    if not all(x.rank for x in bottoms):
+        raise ShapeError("an input is a scalar, with no batch axis")

@@ -1,0 +1,11 @@
+"""The schema of BVLC Caffe and its forks."""
+
+from netc.proto import Schema
+
+
+def new_schema() -> Schema:
+    """A copy that plug-ins may extend."""
+    return Schema.beside(__file__, "bvlc.schema", "forks.schema")
+
+
+SCHEMA = new_schema()

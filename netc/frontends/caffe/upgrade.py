@@ -1,0 +1,133 @@
+"""Brings the two older generations of NetParameter, V0 and V1, up to date."""
+
+from __future__ import annotations
+
+from itertools import zip_longest
+
+from netc.diagnostics import Report, error
+from netc.proto import Message
+
+_V1_TYPES = {
+    "ABSVAL": "AbsVal",
+    "ARGMAX": "ArgMax",
+    "BNLL": "BNLL",
+    "HDF5_DATA": "HDF5Data",
+    "HDF5_OUTPUT": "HDF5Output",
+    "IM2COL": "Im2col",
+    "LRN": "LRN",
+    "MVN": "MVN",
+    "RELU": "ReLU",
+    "SOFTMAX_LOSS": "SoftmaxWithLoss",
+    "TANH": "TanH",
+}
+_V0_TYPES = {"conv": "CONVOLUTION", "images": "IMAGE_DATA", "innerproduct": "INNER_PRODUCT", "pool": "POOLING"}
+_V0_BLOCKS = {
+    "Concat": "concat_param",
+    "Convolution": "convolution_param",
+    "Data": "data_param",
+    "Dropout": "dropout_param",
+    "HDF5Data": "hdf5_data_param",
+    "ImageData": "image_data_param",
+    "InfogainLoss": "infogain_loss_param",
+    "InnerProduct": "inner_product_param",
+    "LRN": "lrn_param",
+    "Pooling": "pooling_param",
+    "WindowData": "window_data_param",
+}
+_V0_FIELDS = {
+    "batchsize": "batch_size",
+    "biasterm": "bias_term",
+    "cropsize": "crop_size",
+    "kernelsize": "kernel_size",
+    "meanfile": "mean_file",
+}
+_PARAM_FIELDS = {"param": "name", "blob_share_mode": "share_mode", "blobs_lr": "lr_mult", "weight_decay": "decay_mult"}
+
+
+def upgrade(net: Message, report: Report) -> list[Message]:
+    if net.layer and net.layers:
+        message = "the file mixes `layer` with the older `layers`"
+        raise error("mixed-generations", message, net.span("layers"), help="write all of them one way")
+    layers = net.layer or _without_padding([_from_v1(old, report) for old in net.layers], report)
+    return [*_input_layer(net), *layers]
+
+
+def _new(like: Message, type: str) -> Message:
+    return Message(like.schema.schema[type], like.whole)
+
+
+def _type_name(word: str) -> str:
+    return _V1_TYPES.get(word) or word.title().replace("_", "")
+
+
+def _from_v1(old: Message, report: Report) -> Message:
+    layer = _new(old, "LayerParameter")
+    layer.faults = [*old.faults, *old.faults_within("layer")]
+    for name in old.given.keys() & layer.schema.fields.keys() - {"param", "type"}:
+        layer.adopt(name, old)
+    lists = old
+    if old.has("layer"):
+        lists = old.layer
+        _from_v0(layer, old.layer, report)
+    elif old.has("type"):
+        layer["type"], layer.spans["type"] = _type_name(old.type), old.spans.get("type", [])
+    columns = [lists.get(name) or () for name in _PARAM_FIELDS]
+    layer["param"] = [dict(zip(_PARAM_FIELDS.values(), row, strict=True)) for row in zip_longest(*columns)]
+    return layer
+
+
+def _from_v0(layer: Message, flat: Message, report: Report) -> None:
+    for name in ("name", "type", "blobs"):
+        layer.adopt(name, flat)
+    if flat.type == "padding":
+        layer["convolution_param"] = {"pad": [flat.pad]}
+        return
+    layer["type"] = _type_name(_V0_TYPES.get(flat.type, flat.type.upper()))
+    block = layer[_V0_BLOCKS[layer.type]] if layer.type in _V0_BLOCKS else None
+    for name in flat.given:
+        new_name = _V0_FIELDS.get(name, name)
+        if block is not None and new_name in block.schema.fields:
+            block.adopt(new_name, flat, name)
+            layer[_V0_BLOCKS[layer.type]] = block
+        elif name not in ("name", "type", "blobs", *_PARAM_FIELDS) and layer.bottom:
+            report.warn("unused-field", f"Caffe ignores `{name}` in a `{flat.type}` layer", flat.span(name))
+
+
+def _without_padding(layers: list[Message], report: Report) -> list[Message]:
+    """A V0 `padding` layer is no layer: its `pad` replaces that of whoever reads it."""
+    paddings: dict[str, Message] = {}
+    for layer in layers:
+        for i, bottom in enumerate(layer.bottom):
+            if (padding := paddings.get(bottom)) is None:
+                continue
+            if layer.type not in ("Convolution", "Pooling"):
+                message = f"only `conv` and `pool` can read a `padding` layer, but `{layer.name}` does"
+                report.add(error("bad-parameter", message, layer.span("bottom", i)))
+                continue
+            block, pad = layer[_V0_BLOCKS[layer.type]], padding.convolution_param.pad
+            block["pad"] = pad if layer.type == "Convolution" else pad[0]
+            layer[_V0_BLOCKS[layer.type]], layer.bottom[i] = block, padding.bottom[0]
+        for top in layer.top:
+            paddings.pop(top, None)
+        if layer.type == "padding" and len(layer.bottom) == len(layer.top) == 1:
+            paddings[layer.top[0]] = layer
+            layer["type"] = ""
+    return [layer for layer in layers if layer.type != "" or not layer.has("type")]
+
+
+def _input_layer(net: Message) -> list[Message]:
+    if not net.input:
+        return []
+    layer = _new(net, "LayerParameter")
+    layer.whole = net.span("input")
+    layer["name"], layer["type"] = "input", "Input"
+    layer.adopt("top", net, "input")
+    shapes, dims = net.input_shape, net.input_dim
+    if dims and not shapes:
+        if len(dims) != 4 * len(net.input):
+            message = f"`input_dim` takes four numbers for each input, but there are {len(dims)}"
+            raise error("bad-parameter", message, net.span("input_dim"), help="`input_shape { dim: ... }` takes any number")
+        shapes = [{"dim": dims[i : i + 4]} for i in range(0, len(dims), 4)]
+    layer["input_param"] = block = layer.input_param
+    block["shape"] = shapes
+    return [layer]

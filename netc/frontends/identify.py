@@ -1,0 +1,82 @@
+"""Tells which format a model is in, and names the files that people bring by mistake."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from netc import files
+from netc.diagnostics import error
+from netc.options import Options
+from netc.source import Source, Span
+
+HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+
+_HEAD = 1 << 16
+_RAW_FILE = "download the raw file, not the page that shows it"
+_UNPACK = "unpack it first"
+
+# How a file begins, what it then is, and what to do.
+_IMPOSTORS = (
+    (rb"version https://\S*git-lfs", "a Git LFS pointer, not the file that it points to", "fetch the file with `git lfs pull`"),
+    (rb"(\.\./)*\.git/annex/|/annex/objects/", "a git-annex pointer", "fetch the file with `git annex get`"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|\?xml|meta|script)", "an HTML or XML page", _RAW_FILE),
+    (rb'(\xef\xbb\xbf)?\s*\{\s*"\w+"\s*:', "JSON", _RAW_FILE),
+    (rb"40[0-9]:? [A-Z]\w+|Not Found\s*$|Entry not found", "a server's error message", "download the file again"),
+    (rb"\{\\rtf", "rich text", "save it as plain text"),
+    (rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|([\t-~]\0){8}|(\0[\t-~]){8}", "text in UTF-16 or UTF-32", "save it as UTF-8"),
+    (rb"PK\x03\x04", "a zip archive or a PyTorch checkpoint", "if it is an archive, unpack it first"),
+    (rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd", "compressed", _UNPACK),
+    (rb"(?s).{257}ustar[\0 ]", "a tar archive", _UNPACK),
+    (rb"\x89PNG|\xff\xd8\xff", "an image", ""),
+    (rb"\x93NUMPY", "a NumPy array", ""),
+    (rb"(\s*#.*\n)*\s*\[net(work)?\]", "a Darknet configuration, which netc does not read", ""),
+)
+_OTHER_SUFFIXES = {
+    ".onnx": "an ONNX model, which netc writes but does not read",
+    ".solverstate": "a solver's state; the weights are in the caffemodel that was saved with it",
+    ".binaryproto": "a single blob, such as a mean image; pass that with `--mean`",
+    ".t7": "a Torch7 checkpoint; netc reads only what torch2ios exported, `.t7ios`",
+}
+
+
+def identify(options: Options) -> str:
+    """The name of the front end that reads these files."""
+    model = bytes(open_model_file(options.model)[:_HEAD])
+    weights = open_model_file(options.weights) if options.weights else None
+    if options.model.suffix == ".t7ios":
+        return "t7ios"
+    if is_text(model):
+        bare = re.sub(rb"#.*", b"", model)
+        is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not re.search(rb"\blayers?\s*:?\s*[{<\[]", bare)
+        return "caffe2" if is_netdef else "caffe"
+    if options.model.suffix == ".pb":
+        return "caffe2"
+    if weights and is_text(weights):
+        message = f"the model `{options.model}` is binary and the weights `{options.weights}` are text"
+        raise error("wrong-file", message, help="swap the two arguments")
+    if model.startswith(HDF5_MAGIC):
+        message = f"`{options.model}` is HDF5, which holds weights but no network"
+        raise error("wrong-file", message, help="give the prototxt as the model, and this with `-w`")
+    return "caffe"
+
+
+def is_text(data: bytes | memoryview) -> bool:
+    """Binary protobuf is sure to have a control byte outside what would be a comment."""
+    return not re.search(rb"(?m)^[^#\n]*?[\0-\x08\x0e-\x1f]|\0", bytes(data[:_HEAD]))
+
+
+def open_model_file(path: Path) -> memoryview:
+    """The bytes of a file, unless it is plainly no part of a model."""
+    if path.is_dir():
+        raise error("cannot-read", f"`{path}` is a folder", help="name the file in it")
+    if path.exists() and not path.is_file():
+        raise error("cannot-read", f"`{path}` is not a regular file", help="save it to one first")
+    data = files.view(path)
+    head = bytes(data[:_HEAD])
+    for pattern, what, advice in _IMPOSTORS:
+        if re.match(pattern, head):
+            raise error("wrong-file", f"`{path}` is {what}", Span(Source(str(path))), help=advice)
+    if path.suffix in _OTHER_SUFFIXES and not is_text(head):
+        raise error("wrong-file", f"`{path}` is {_OTHER_SUFFIXES[path.suffix]}")
+    return data
