@@ -13,11 +13,23 @@ _TEMPLATE = "this file is a template: fill in its placeholders first"
 
 # What stands at the fault, what that is, and what to do about it. The first match wins.
 _CAUSES = (
-    (r"\$\{[^}\n]*\}?|\$\(?\w+\)?|\{\{.*?\}\}|\{%.*?%\}|%\(\w+\)\w|%[sdf]\b|@\w+@|<%|\?+", "template", _TEMPLATE),
+    (
+        r"\$\{[^}\n]*\}?|\$\(?\w+\)?|\{\{.*?\}\}|\{%.*?%\}|%\(\w+\)\w|%[sdf]\b|@\w+@|<%|\?+",
+        "template",
+        _TEMPLATE,
+    ),
     (r"<{7}.*|={7}|>{7}.*", "merge-conflict", "this file has an unresolved merge conflict"),
     (r"//|/\*", "syntax", "comments start with `#` in this format"),
-    ("[\u2018\u2019\u201c\u201d]", "syntax", 'this is a typographic quote; strings need a plain `"`'),
-    ("[\u00a0\u2000-\u200b\u3000\ufeff]", "syntax", "this is an invisible character, not a plain space"),
+    (
+        "[\u2018\u2019\u201c\u201d]",
+        "syntax",
+        'this is a typographic quote; strings need a plain `"`',
+    ),
+    (
+        "[\u00a0\u2000-\u200b\u3000\ufeff]",
+        "syntax",
+        "this is an invisible character, not a plain space",
+    ),
     (r"[\"']", "syntax", "this string has no closing quote on its line"),
     (r"=", "syntax", "a field is set with `:`, not `=`"),
     (r"\.?[0-9][\w.]*[A-Za-z_.][\w.]*", "syntax", "this is not a number"),
@@ -49,7 +61,9 @@ def _expectation(fault: UnexpectedToken) -> str:
     accepted = fault.accepts or fault.expected
     if "NUMBER" in accepted:
         return "a value"
-    wanted = ["a field name"] * ("NAME" in accepted) + [_WANTED[t] for t in _WANTED if t in accepted]
+    wanted = ["a field name"] * ("NAME" in accepted) + [
+        _WANTED[t] for t in _WANTED if t in accepted
+    ]
     return " or ".join(wanted)
 
 

@@ -80,5 +80,7 @@ class _Builder(Transformer[Token, list[Field]]):
 
 def _value(item: Any) -> Any:
     if isinstance(item, Token):
-        return Scalar("name" if item.type == "NAME" else "number", item.value, item.start_pos, item.end_pos)  # type: ignore[arg-type]
+        return Scalar(
+            "name" if item.type == "NAME" else "number", item.value, item.start_pos, item.end_pos
+        )  # type: ignore[arg-type]
     return item

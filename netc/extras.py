@@ -21,4 +21,6 @@ def require(purpose: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             advice = f"pip install 'netc[{_EXTRAS[module]}]'"
-            raise error("missing-extra", f"{purpose} needs `{module}`, which is not installed", help=advice)
+            raise error(
+                "missing-extra", f"{purpose} needs `{module}`, which is not installed", help=advice
+            )

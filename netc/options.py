@@ -72,9 +72,23 @@ class Options:
                 words = [str(choice) for choice in choices]
                 message = f"`{name}` is one of {listing(words)}, not {value!r}"
                 raise error("bad-option", message, help=suggest(str(value), words))
-        for name in ("outputs", "stages", "plugins", "ignore_fields", "image_inputs", "passes", "engines"):
+        for name in (
+            "outputs",
+            "stages",
+            "plugins",
+            "ignore_fields",
+            "image_inputs",
+            "passes",
+            "engines",
+        ):
             if isinstance(getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, (getattr(self, name),))
         for name, shape in self.input_shapes.items():
-            if not all(dim.isidentifier() and dim.isascii() if isinstance(dim, str) else dim > 0 for dim in shape):
-                raise error("bad-option", f"the shape of `{name}` must be made of positive numbers and words, not {list(shape)}")
+            if not all(
+                dim.isidentifier() and dim.isascii() if isinstance(dim, str) else dim > 0
+                for dim in shape
+            ):
+                raise error(
+                    "bad-option",
+                    f"the shape of `{name}` must be made of positive numbers and words, not {list(shape)}",
+                )

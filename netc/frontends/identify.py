@@ -18,15 +18,43 @@ _UNPACK = "unpack it first"
 
 # How a file begins, what it then is, and what to do.
 _IMPOSTORS = (
-    (rb"version https://\S*git-lfs", "a Git LFS pointer, not the file that it points to", "fetch the file with `git lfs pull`"),
-    (rb"(\.\./)*\.git/annex/|/annex/objects/", "a git-annex pointer", "fetch the file with `git annex get`"),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|\?xml|meta|script)", "an HTML or XML page", _RAW_FILE),
+    (
+        rb"version https://\S*git-lfs",
+        "a Git LFS pointer, not the file that it points to",
+        "fetch the file with `git lfs pull`",
+    ),
+    (
+        rb"(\.\./)*\.git/annex/|/annex/objects/",
+        "a git-annex pointer",
+        "fetch the file with `git annex get`",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|\?xml|meta|script)",
+        "an HTML or XML page",
+        _RAW_FILE,
+    ),
     (rb'(\xef\xbb\xbf)?\s*\{\s*"\w+"\s*:', "JSON", _RAW_FILE),
-    (rb"40[0-9]:? [A-Z]\w+|Not Found\s*$|Entry not found", "a server's error message", "download the file again"),
+    (
+        rb"40[0-9]:? [A-Z]\w+|Not Found\s*$|Entry not found",
+        "a server's error message",
+        "download the file again",
+    ),
     (rb"\{\\rtf", "rich text", "save it as plain text"),
-    (rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|([\t-~]\0){8}|(\0[\t-~]){8}", "text in UTF-16 or UTF-32", "save it as UTF-8"),
-    (rb"PK\x03\x04", "a zip archive or a PyTorch checkpoint", "if it is an archive, unpack it first"),
-    (rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd", "compressed", _UNPACK),
+    (
+        rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|([\t-~]\0){8}|(\0[\t-~]){8}",
+        "text in UTF-16 or UTF-32",
+        "save it as UTF-8",
+    ),
+    (
+        rb"PK\x03\x04",
+        "a zip archive or a PyTorch checkpoint",
+        "if it is an archive, unpack it first",
+    ),
+    (
+        rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
+        "compressed",
+        _UNPACK,
+    ),
     (rb"(?s).{257}ustar[\0 ]", "a tar archive", _UNPACK),
     (rb"\x89PNG|\xff\xd8\xff", "an image", ""),
     (rb"\x93NUMPY", "a NumPy array", ""),
@@ -48,16 +76,22 @@ def identify(options: Options) -> str:
         return "t7ios"
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
-        is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not re.search(rb"\blayers?\s*:?\s*[{<\[]", bare)
+        is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not re.search(
+            rb"\blayers?\s*:?\s*[{<\[]", bare
+        )
         return "caffe2" if is_netdef else "caffe"
     if options.model.suffix == ".pb":
         return "caffe2"
     if weights and is_text(weights):
-        message = f"the model `{options.model}` is binary and the weights `{options.weights}` are text"
+        message = (
+            f"the model `{options.model}` is binary and the weights `{options.weights}` are text"
+        )
         raise error("wrong-file", message, help="swap the two arguments")
     if model.startswith(HDF5_MAGIC):
         message = f"`{options.model}` is HDF5, which holds weights but no network"
-        raise error("wrong-file", message, help="give the prototxt as the model, and this with `-w`")
+        raise error(
+            "wrong-file", message, help="give the prototxt as the model, and this with `-w`"
+        )
     return "caffe"
 
 

@@ -155,7 +155,9 @@ def substitute(item: T, sizes: Mapping[str, int]) -> T:
     """`item` with the known symbols put in, for a dimension or tuples of them to any depth."""
     result: Any = item
     if isinstance(item, Expr):
-        result = item.fold(lambda leaf: sizes.get(leaf, symbol(leaf)) if isinstance(leaf, str) else leaf)
+        result = item.fold(
+            lambda leaf: sizes.get(leaf, symbol(leaf)) if isinstance(leaf, str) else leaf
+        )
     elif type(item) is tuple:
         result = tuple(substitute(part, sizes) for part in item)
     return result  # type: ignore[no-any-return]

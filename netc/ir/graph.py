@@ -142,7 +142,9 @@ class Node(Generic[OpT]):
         self.graph = graph
         self.op = op
         self.inputs = inputs
-        self.outputs = tuple(Value(self, t) for t in ((types,) if isinstance(types, Tensor) else types))
+        self.outputs = tuple(
+            Value(self, t) for t in ((types,) if isinstance(types, Tensor) else types)
+        )
         self.origins = graph.origins
         self.engine: Engine | None = None
         self.device: str | None = None

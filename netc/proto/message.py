@@ -49,7 +49,10 @@ class Message:
         """Sets a field. None removes it, and a dict stands for a message."""
         field = self.schema.fields[name]
         if field.message and value is not None:
-            items = [field.message(**v) if isinstance(v, dict) else v for v in (value if field.repeated else [value])]
+            items = [
+                field.message(**v) if isinstance(v, dict) else v
+                for v in (value if field.repeated else [value])
+            ]
             value = items if field.repeated else items[0]
         if value is None or (field.repeated and not len(value)):
             self.given.pop(name, None)
@@ -73,7 +76,9 @@ class Message:
         other_name = other_name or name
         if other.has(other_name):
             value = other[other_name]
-            widened = self.schema.fields[name].repeated and not other.schema.fields[other_name].repeated
+            widened = (
+                self.schema.fields[name].repeated and not other.schema.fields[other_name].repeated
+            )
             self.given[name] = [value] if widened else value
             self.spans[name] = other.spans.get(other_name, [])
 

@@ -32,7 +32,7 @@ FLOATS = {"float": np.dtype("<f4"), "double": np.dtype("<f8")}
 _ZEROS: dict[str, Any] = {
     **dict.fromkeys(INTEGERS, 0),
     **dict.fromkeys(FLOATS, 0.0),
-    **{"bool": False, "string": "", "bytes": b"", "any": None},
+    "bool": False, "string": "", "bytes": b"", "any": None,
 }
 
 
@@ -80,9 +80,13 @@ class MessageType:
         name, _, numbers = head.partition("=")
         type = spelling.rstrip("*")
         stars = len(spelling) - len(type)
-        made = Field(name, tuple(int(n) for n in numbers.split("|") if n), type, None, stars > 0, stars > 1)
+        made = Field(
+            name, tuple(int(n) for n in numbers.split("|") if n), type, None, stars > 0, stars > 1
+        )
         if type in _ZEROS:
-            return made._replace(default=_ZEROS[type] if default is None else _default(type, default))
+            return made._replace(
+                default=_ZEROS[type] if default is None else _default(type, default)
+            )
         if "|" not in type:
             return made._replace(type="message", message=self.schema[type])
         values = (value.partition("=") for value in type.split("|"))

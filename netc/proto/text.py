@@ -17,11 +17,15 @@ from netc.proto.message import Fault, Message
 from netc.proto.schema import FLOATS, INTEGERS, Field, MessageType
 from netc.source import Source, Span
 
-_BOOLEANS = dict.fromkeys(("true", "True", "t", "1"), True) | dict.fromkeys(("false", "False", "f", "0"), False)
+_BOOLEANS = dict.fromkeys(("true", "True", "t", "1"), True) | dict.fromkeys(
+    ("false", "False", "f", "0"), False
+)
 _INTEGER = re.compile(r"-?(?:(0[xX][0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 _FLOAT = re.compile(r"(-?(?:inf|infinity|nan))|(-?(?!0[0-9x])[0-9.][-+.0-9e]*)f?", re.IGNORECASE)
 _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|(.))", re.DOTALL)
-_LETTERS = {bytes([k]): bytes([v]) for k, v in zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", strict=True)} | {b"\n": b""}
+_LETTERS = {
+    bytes([k]): bytes([v]) for k, v in zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", strict=True)
+} | {b"\n": b""}
 
 
 def read(schema: MessageType, name: str, data: bytes | memoryview) -> Message:
@@ -52,8 +56,12 @@ def _assign(message: Message, assignment: Assignment, source: Source) -> None:
     at = Span(source, assignment.start, assignment.end)
     if (field := message.schema.fields.get(name)) is None:
         advice = suggest(name, message.schema.fields)
-        advice = advice or f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
-        raise error("unknown-field", f"`{message.schema.name}` has no field `{name}`", at, help=advice)
+        advice = (
+            advice or f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
+        )
+        raise error(
+            "unknown-field", f"`{message.schema.name}` has no field `{name}`", at, help=advice
+        )
     if not field.repeated and field.type != "any":
         if message.has(name):
             first = [Label(span, "first given here") for span in message.spans[name]]
@@ -91,12 +99,20 @@ def _scalar(field: Field, scalar: Scalar) -> Any:
             return None
         return data if field.type == "bytes" else data.decode("utf-8", "backslashreplace")
     if field.type in INTEGERS:
-        return number if (number := _integer(text)) is not None and number in INTEGERS[field.type] else None
+        return (
+            number
+            if (number := _integer(text)) is not None and number in INTEGERS[field.type]
+            else None
+        )
     if field.type in FLOATS and (found := _FLOAT.fullmatch(text)):
         with np.errstate(over="ignore"):
             return float(FLOATS[field.type].type(float(found[1] or found[2])))
     if field.type == "enum":
-        return text if text in field.enum else {n: word for word, n in field.enum.items()}.get(_integer(text))  # type: ignore[arg-type]
+        return (
+            text
+            if text in field.enum
+            else {n: word for word, n in field.enum.items()}.get(_integer(text))
+        )  # type: ignore[arg-type]
     return _BOOLEANS.get(text) if field.type == "bool" else None
 
 
@@ -110,7 +126,11 @@ def _unescape(text: str) -> bytes | None:
         octal, hexadecimal, point, letter = escape.groups()
         if point:
             return chr(int(point, 16)).encode("utf-8", "surrogatepass")
-        return _LETTERS[letter] if letter else bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
+        return (
+            _LETTERS[letter]
+            if letter
+            else bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
+        )
 
     try:
         return _ESCAPE.sub(character, text.encode("utf-8", "surrogateescape"))
@@ -124,13 +144,20 @@ def _wanted(field: Field) -> str:
         return f"a whole number from {bounds.start} to {bounds.stop - 1}"
     if field.type == "enum":
         return f"one of {listing(field.enum)}"
-    kinds = {"message": "a block in braces", "bool": "`true` or `false`", "float": "a number", "double": "a number"}
+    kinds = {
+        "message": "a block in braces",
+        "bool": "`true` or `false`",
+        "float": "a number",
+        "double": "a number",
+    }
     return kinds.get(field.type, "a quoted string")
 
 
 def _advice(field: Field, scalar: Scalar) -> str:
     if field.type in ("string", "bytes"):
-        return "write a backslash as `\\\\`" if scalar.kind == "string" else f'write "{scalar.text}"'
+        return (
+            "write a backslash as `\\\\`" if scalar.kind == "string" else f'write "{scalar.text}"'
+        )
     if field.type == "enum":
         return suggest(scalar.text, field.enum)
     if scalar.kind == "name" and (field.type in INTEGERS or field.type in FLOATS):
@@ -152,7 +179,11 @@ def _lines(message: Message) -> Iterator[str]:
 def _spell(field: Field, value: Any) -> str:
     if field.type in ("string", "bytes"):
         data = value.encode() if isinstance(value, str) else bytes(value)
-        escaped = re.sub(rb'[^ -~]|["\\]', lambda c: b"\\" + (c[0] if c[0] in b'"\\' else b"%03o" % c[0][0]), data)
+        escaped = re.sub(
+            rb'[^ -~]|["\\]',
+            lambda c: b"\\" + (c[0] if c[0] in b'"\\' else b"%03o" % c[0][0]),
+            data,
+        )
         return f'"{escaped.decode()}"'
     if field.type in FLOATS:
         text = str(FLOATS[field.type].type(value))

@@ -15,7 +15,13 @@ from netc.proto.schema import FLOATS, INTEGERS, Field, MessageType
 from netc.source import Source, Span
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
-_WIRE_TYPES = {"float": _FIXED32, "double": _FIXED64, "string": _BYTES, "bytes": _BYTES, "message": _BYTES}
+_WIRE_TYPES = {
+    "float": _FIXED32,
+    "double": _FIXED64,
+    "string": _BYTES,
+    "bytes": _BYTES,
+    "message": _BYTES,
+}
 _WIDTHS = {_FIXED32: 4, _FIXED64: 8}
 
 
@@ -36,7 +42,9 @@ class _Reader:
 
     def message(self, schema: MessageType, at: int, end: int, depth: int) -> Message:
         if depth > limits.NESTING:
-            raise error("limit", f"messages are nested deeper than the limit of {limits.NESTING}", self.file)
+            raise error(
+                "limit", f"messages are nested deeper than the limit of {limits.NESTING}", self.file
+            )
         message = Message(schema, self.file)
         runs: dict[str, list[Any]] = {}
         while at < end:
@@ -106,7 +114,9 @@ class _Reader:
         # A fork's own value keeps its number for a name, which no lowering will accept.
         return next((word for word, n in field.enum.items() if n == number), str(number))
 
-    def _floats(self, field: Field, wire: int, first: int, start: int, stop: int, end: int) -> tuple[Any, int]:
+    def _floats(
+        self, field: Field, wire: int, first: int, start: int, stop: int, end: int
+    ) -> tuple[Any, int]:
         """The floats that start here, and where they end."""
         dtype = FLOATS[field.type]
         if wire == _BYTES:
@@ -116,7 +126,9 @@ class _Reader:
         # Unpacked, each has its own tag. Find the end of the run by doubling, and view it whole.
         step, tag, count = stop - first, np.frombuffer(self.data[first:start], np.uint8), 1
         while (ahead := min(8 * count, (end - first) // step - count)) > 0:
-            tags = np.ndarray((ahead, len(tag)), np.uint8, self.data, first + count * step, (step, 1))
+            tags = np.ndarray(
+                (ahead, len(tag)), np.uint8, self.data, first + count * step, (step, 1)
+            )
             other = (tags != tag).any(1)
             if other.any():
                 count += int(other.argmax())
@@ -125,7 +137,11 @@ class _Reader:
         return np.ndarray((count,), dtype, self.data, start, (step,)), first + count * step
 
     def _fault(self, schema: MessageType, number: int, meanings: list[Field]) -> Fault:
-        what = listing(f.name for f in meanings) + " in different forks" if meanings else "nothing that netc knows"
+        what = (
+            listing(f.name for f in meanings) + " in different forks"
+            if meanings
+            else "nothing that netc knows"
+        )
         failure = error(
             "unknown-field",
             f"field number {number} of `{schema.name}` means {what}",
@@ -141,7 +157,9 @@ class _Reader:
         return error("truncated", message, self.file, help="download or copy it again")
 
     def _damaged(self, at: int) -> NetcError:
-        return error("damaged", f"the file is damaged at byte {at:,}, or is not of this format", self.file)
+        return error(
+            "damaged", f"the file is damaged at byte {at:,}, or is not of this format", self.file
+        )
 
 
 def _carries(wire: int, field: Field) -> bool:
@@ -152,7 +170,9 @@ def _carries(wire: int, field: Field) -> bool:
 def _encode(message: Message) -> tuple[list[Chunk], int]:
     chunks: list[Chunk] = []
     total = 0
-    for name, value in sorted(message.given.items(), key=lambda item: message.schema.fields[item[0]].numbers):
+    for name, value in sorted(
+        message.given.items(), key=lambda item: message.schema.fields[item[0]].numbers
+    ):
         field = message.schema.fields[name]
         if not field.numbers or field.type == "any":
             continue

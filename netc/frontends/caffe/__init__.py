@@ -19,5 +19,7 @@ def read(options: Options, report: Report) -> Model:
 
     path = options.weights or (options.model if net.is_binary else find_weights(options.model))
     model = lower(net, read_weights(path) if path else None, registry, options, report)
-    model.files = [*dict.fromkeys([options.model, *filter(None, [path]), *registry.files, *model.files])]
+    model.files = [
+        *dict.fromkeys([options.model, *filter(None, [path]), *registry.files, *model.files])
+    ]
     return model

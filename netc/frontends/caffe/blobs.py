@@ -44,7 +44,9 @@ def read_blob(blob: Message, what: str = "the blob") -> SavedBlob:
 
 
 def read_binaryproto(path: Path) -> SavedBlob:
-    return read_blob(wire.read(SCHEMA["BlobProto"], str(path), files.view(path)), f"the blob in `{path}`")
+    return read_blob(
+        wire.read(SCHEMA["BlobProto"], str(path), files.view(path)), f"the blob in `{path}`"
+    )
 
 
 def blob_message(data: Array, diff: Array | None = None) -> Message:

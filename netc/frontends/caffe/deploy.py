@@ -27,8 +27,16 @@ def strip_training(layers: list[Message]) -> tuple[list[Message], list[str]]:
 
     # Whatever else is left unread is a prediction too, unless it comes from the labels alone.
     wiring = Wiring(kept)
-    labels = {top for layer in kept if not layer.bottom and layer.type != "Input" for top in layer.top[1:]}
-    labels.update(name for layer in layers if _is_for_training(layer) for name in layer.bottom[1:] if _is_fed(name, kept))
+    labels = {
+        top for layer in kept if not layer.bottom and layer.type != "Input" for top in layer.top[1:]
+    }
+    labels.update(
+        name
+        for layer in layers
+        if _is_for_training(layer)
+        for name in layer.bottom[1:]
+        if _is_fed(name, kept)
+    )
     copies: dict[str, str] = {}
     for layer in kept:
         if layer.bottom and labels.issuperset(layer.bottom):

@@ -73,9 +73,13 @@ class Layer:
         sizes = self._sizes(index, shape)
         start = self.filler(self.param[filler]) if isinstance(filler, str) else Filler(value=filler)
         if start.kind == "bilinear" and (len(sizes) != 4 or sizes[2] != sizes[3]):
-            raise self.error(f"has a bilinear filler, which cannot fill {describe(sizes)}", str(filler))
+            raise self.error(
+                f"has a bilinear filler, which cannot fill {describe(sizes)}", str(filler)
+            )
         seen = sizes if view is None else pinned_shape(tuple(view), "the blob's shape")
-        value = self.context.parameters.value(self.graph, self.message, index, sizes, seen, role, start)
+        value = self.context.parameters.value(
+            self.graph, self.message, index, sizes, seen, role, start
+        )
         self.parameters[index] = value
         return value
 
@@ -85,8 +89,22 @@ class Layer:
 
     def filler(self, given: Message) -> Filler:
         if given.type not in fillers.KINDS:
-            raise error("bad-parameter", f"there is no filler `{given.type}`", given.span("type"), help=suggest(given.type, fillers.KINDS))
-        return Filler(given.type, given.value, given.min, given.max, given.mean, given.std, given.sparse, given.variance_norm)
+            raise error(
+                "bad-parameter",
+                f"there is no filler `{given.type}`",
+                given.span("type"),
+                help=suggest(given.type, fillers.KINDS),
+            )
+        return Filler(
+            given.type,
+            given.value,
+            given.min,
+            given.max,
+            given.mean,
+            given.std,
+            given.sparse,
+            given.variance_norm,
+        )
 
     def feed(self, index: int, declared: Sequence[Dim] | None) -> Value | None:
         """Makes a top an input of the graph, unless nothing needs it."""
@@ -98,10 +116,21 @@ class Layer:
         elif declared is not None and all(dim > 0 for dim in declared if isinstance(dim, int)):
             shape = tuple(declared)
         else:
-            what = "does not say the shape of" if declared is None else f"gives the shape {describe(tuple(declared))} to"
+            what = (
+                "does not say the shape of"
+                if declared is None
+                else f"gives the shape {describe(tuple(declared))} to"
+            )
             advice = f"pass `--input-shape {name}=1,3,224,224`, with its own sizes"
             advice += ", or `--deploy` if it is a label" if index else ""
-            context.report.add(error("missing-shape", f"{self.origin} {what} `{name}`", self.message.span("top", index), help=advice))
+            context.report.add(
+                error(
+                    "missing-shape",
+                    f"{self.origin} {what} `{name}`",
+                    self.message.span("top", index),
+                    help=advice,
+                )
+            )
             return None
         return self.graph.add_input(name, Tensor(DType.FLOAT32, shape))
 
@@ -115,14 +144,19 @@ class Layer:
     def positive(self, name: str) -> int:
         value: int = self.param[name]
         if value <= 0:
-            raise self.error(f"needs `{name}` to be positive" if self.param.has(name) else f"needs `{name}`", name)
+            raise self.error(
+                f"needs `{name}` to be positive" if self.param.has(name) else f"needs `{name}`",
+                name,
+            )
         return value
 
     def count(self) -> Dim:
         """A new symbol, for a size that the data decides."""
         return symbol(self.context.symbols("count"))
 
-    def error(self, predicate: str, name: str = "", *, code: str = "bad-parameter", help: str = "") -> NetcError:
+    def error(
+        self, predicate: str, name: str = "", *, code: str = "bad-parameter", help: str = ""
+    ) -> NetcError:
         """A refusal that reads "`Type` layer `name` <predicate>", and points at a field of `param`."""
         span = self.param.span(name) if self.param.has(name) else self.origin.span
         return error(code, f"{self.origin} {predicate}", span, help=help)
@@ -133,5 +167,8 @@ class Layer:
         if min(sizes, default=1) < 1:
             raise self.error(f"would have a blob of shape {describe(sizes)}")
         if math.prod(sizes) > limits.BLOB_ELEMENTS or len(sizes) > limits.RANK:
-            raise self.error(f"has a blob of {describe(sizes)}, over Caffe's limit of {limits.BLOB_ELEMENTS:,} values", code="limit")
+            raise self.error(
+                f"has a blob of {describe(sizes)}, over Caffe's limit of {limits.BLOB_ELEMENTS:,} values",
+                code="limit",
+            )
         return sizes

@@ -22,7 +22,9 @@ from netc.options import Options
 from netc.proto import Message
 
 
-def lower(net: Net, weights: Weights | None, registry: Registry, options: Options, report: Report) -> Model:
+def lower(
+    net: Net, weights: Weights | None, registry: Registry, options: Options, report: Report
+) -> Model:
     layers, outputs = strip_training(net.layers) if options.deploy else (net.layers, [])
     outputs = list(dict.fromkeys(options.outputs or outputs))
     wiring = Wiring(layers, outputs)
@@ -33,11 +35,19 @@ def lower(net: Net, weights: Weights | None, registry: Registry, options: Option
 
     graph = Graph(net.name)
     graph.force_backward = net.force_backward
-    words = Namer(dim for shape in options.input_shapes.values() for dim in shape if isinstance(dim, str))
-    context = Context(graph, Parameters(layers, weights, options, report), options, report, needed, words)
+    words = Namer(
+        dim for shape in options.input_shapes.values() for dim in shape if isinstance(dim, str)
+    )
+    context = Context(
+        graph, Parameters(layers, weights, options, report), options, report, needed, words
+    )
     lowerer = _Lowerer(context, registry)
     source_layers = [lowerer.lower(step) for step in steps]
-    _report_unknown([step.layer for step, done in zip(steps, source_layers, strict=True) if not done.supported], registry, report)
+    _report_unknown(
+        [step.layer for step, done in zip(steps, source_layers, strict=True) if not done.supported],
+        registry,
+        report,
+    )
     context.parameters.report_missing()
 
     outputs = outputs or wiring.unread
@@ -47,7 +57,13 @@ def lower(net: Net, weights: Weights | None, registry: Registry, options: Option
         if (value := lowerer.values.get(wiring.latest.get(name, Blob(name)))) is not None:
             graph.add_output(names(f"{name}_out") if name in inputs else name, value)
     if not outputs:
-        report.add(error("no-outputs", "the net has no outputs", help="name the blobs that you want with `--outputs`"))
+        report.add(
+            error(
+                "no-outputs",
+                "the net has no outputs",
+                help="name the blobs that you want with `--outputs`",
+            )
+        )
     return Model(graph, source_layers, weights.path if weights else None, context.files)
 
 
@@ -58,19 +74,31 @@ class _Lowerer:
 
     def lower(self, step: Step) -> SourceLayer:
         lowering = self._find(step.layer)
-        layer = Layer(self.context, step.layer, lowering.blocks[0] if lowering and lowering.blocks else None)
-        if lowering and self._is_sound(step, layer, lowering) and all(b in self.values for b in step.bottoms):
+        layer = Layer(
+            self.context, step.layer, lowering.blocks[0] if lowering and lowering.blocks else None
+        )
+        if (
+            lowering
+            and self._is_sound(step, layer, lowering)
+            and all(b in self.values for b in step.bottoms)
+        ):
             with self.context.report.recover(), self.graph.at(layer.origin):
                 self._emit(step, layer, lowering)
         elif lowering is None and not step.layer.has("type"):
             report_faults(step.layer.faults, self.context.options, self.context.report)
-        return SourceLayer(layer.origin, step.bottoms, step.tops, layer.parameters, lowering is not None)
+        return SourceLayer(
+            layer.origin, step.bottoms, step.tops, layer.parameters, lowering is not None
+        )
 
     def _find(self, layer: Message) -> Lowering | None:
         kind = kind_of(layer)
         if kind not in self.registry and not layer.bottom and layer.top:
             # Nothing flows into it, so it is some fork's data layer.
-            if "Data" in kind or layer.type == "Python" or layer.top[0] in self.context.options.input_shapes:
+            if (
+                "Data" in kind
+                or layer.type == "Python"
+                or layer.top[0] in self.context.options.input_shapes
+            ):
                 kind = "HDF5Data"
         return self.registry.get(kind)
 
@@ -84,12 +112,18 @@ class _Lowerer:
         failures = list(step.faults)
         least, most = lowering.bottoms
         if not least <= len(step.bottoms) <= (len(step.bottoms) if most is None else most):
-            wanted = counted(least, "bottom") + ("" if most == least else " or more" if most is None else f" and at most {most}")
-            failures.append(layer.error(f"takes {wanted}, but has {len(step.bottoms)}", code="wrong-arity"))
+            wanted = counted(least, "bottom") + (
+                "" if most == least else " or more" if most is None else f" and at most {most}"
+            )
+            failures.append(
+                layer.error(f"takes {wanted}, but has {len(step.bottoms)}", code="wrong-arity")
+            )
         for i, (bottom, top) in enumerate(zip(message.bottom, message.top, strict=False)):
             if bottom == top and not lowering.in_place:
                 text = f"{layer.origin} cannot work in place: Caffe aborts, or overwrites what it still has to read"
-                failures.append(error("in-place", text, message.span("top", i), help="give this top a new name"))
+                failures.append(
+                    error("in-place", text, message.span("top", i), help="give this top a new name")
+                )
         for name, items in (("loss_weight", step.tops), ("propagate_down", step.bottoms)):
             if message[name] and len(message[name]) != max(len(items), 1):
                 text = f"{layer.origin} needs {len(items)} of `{name}` or none, but has {len(message[name])}"
@@ -111,7 +145,9 @@ class _Lowerer:
 
         tops = step.tops or (Blob("(automatic)", len(self.graph.loss_weights)),) * lowering.is_loss
         if len(results) != len(tops):
-            raise layer.error(f"gives {counted(len(results), 'top')}, but names {len(tops)}", code="wrong-arity")
+            raise layer.error(
+                f"gives {counted(len(results), 'top')}, but names {len(tops)}", code="wrong-arity"
+            )
         weights = step.layer.loss_weight or [1.0] * lowering.is_loss
         self.graph.loss_weights.update((top, w) for top, w in zip(tops, weights, strict=False) if w)
         for top, value in zip(tops, results, strict=True):
@@ -124,9 +160,14 @@ class _Lowerer:
         size = value.type.size
         if value.rank > limits.RANK or (isinstance(size, int) and size > limits.BLOB_ELEMENTS):
             limit = f"{limits.RANK} axes and {limits.BLOB_ELEMENTS:,} values"
-            raise layer.error(f"would make `{blob.name}` {describe(value.shape)}, over Caffe's limit of {limit}", code="limit")
+            raise layer.error(
+                f"would make `{blob.name}` {describe(value.shape)}, over Caffe's limit of {limit}",
+                code="limit",
+            )
         if size == 0:
-            raise layer.error(f"would make `{blob.name}` empty: {describe(value.shape)}", code="shape-mismatch")
+            raise layer.error(
+                f"would make `{blob.name}` empty: {describe(value.shape)}", code="shape-mismatch"
+            )
         if value.blob not in (None, blob) or value.is_stored:
             value = Identity()(value)
         value.blob = blob
@@ -139,7 +180,9 @@ class _Lowerer:
         if not isinstance(top.node.op, Identity):
             message = f"{layer.origin} also changes `{alias.name}`, which shares its storage in Caffe; netc does the same"
             advice = "if that is not meant, give the top a new name"
-            self.context.report.warn("shared-storage", message, layer.message.span("top"), help=advice)
+            self.context.report.warn(
+                "shared-storage", message, layer.message.span("top"), help=advice
+            )
 
 
 def _located(fault: ShapeError, layer: Layer, bottoms: Sequence[Value]) -> NetcError:
@@ -147,26 +190,50 @@ def _located(fault: ShapeError, layer: Layer, bottoms: Sequence[Value]) -> NetcE
     shapes = [Label(span, describe(x.shape)) for span, x in zip(spans[:4], bottoms, strict=False)]
     advice = "give numbers for those sizes in `--input-shape`, or stop before this layer with `--outputs`"
     message = f"in {layer.origin}, {fault}"
-    return error(fault.code, message, layer.origin.span, related=shapes, help=advice * isinstance(fault, PinnedSizeError))
+    return error(
+        fault.code,
+        message,
+        layer.origin.span,
+        related=shapes,
+        help=advice * isinstance(fault, PinnedSizeError),
+    )
 
 
 def _check_names(wiring: Wiring, options: Options, report: Report) -> None:
     for name in options.outputs:
         if name not in wiring.latest:
             tops = next((step.layer.top for step in wiring.steps if step.layer.name == name), None)
-            advice = f"that is a layer, whose top is {listing(tops)}" if tops else suggest(name, wiring.latest)
-            report.add(error("unknown-blob", f"`--outputs` names `{name}`, which is no blob of the net", help=advice))
+            advice = (
+                f"that is a layer, whose top is {listing(tops)}"
+                if tops
+                else suggest(name, wiring.latest)
+            )
+            report.add(
+                error(
+                    "unknown-blob",
+                    f"`--outputs` names `{name}`, which is no blob of the net",
+                    help=advice,
+                )
+            )
     inputs = [top.name for step in wiring.steps if not step.bottoms for top in step.tops]
     for name in options.input_shapes:
         if name not in inputs:
             message = f"`--input-shape` names `{name}`, which is no input of the net"
-            report.add(error("unknown-blob", message, help=f"the inputs are {listing(inputs)}" if inputs else ""))
+            report.add(
+                error(
+                    "unknown-blob",
+                    message,
+                    help=f"the inputs are {listing(inputs)}" if inputs else "",
+                )
+            )
 
 
 def _report_unknown(layers: Sequence[Message], registry: Registry, report: Report) -> None:
     for layer in layers:
         if not layer.has("type") and not any(fault.field == "type" for fault in layer.faults):
-            report.add(error("bad-parameter", f"layer `{layer.name}` has no `type`", layer.span("name")))
+            report.add(
+                error("bad-parameter", f"layer `{layer.name}` has no `type`", layer.span("name"))
+            )
     firsts = {kind_of(layer): layer for layer in reversed(layers) if layer.has("type")}
     if not firsts:
         return

@@ -21,7 +21,9 @@ _USE_FILLER = "`--allow-missing-weights` uses the layer's filler instead"
 
 
 class Parameters:
-    def __init__(self, layers: Sequence[Message], weights: Weights | None, options: Options, report: Report) -> None:
+    def __init__(
+        self, layers: Sequence[Message], weights: Weights | None, options: Options, report: Report
+    ) -> None:
         self.weights, self.options, self.report = weights, options, report
         self._missing: dict[Message, None] = {}
         self._shared: dict[str, Value] = {}
@@ -29,12 +31,18 @@ class Parameters:
 
         # Caffe matches by name alone, and only to the first layer of that name.
         first = {layer.name: layer for layer in reversed(layers)}
-        self._saved: dict[Message, Mapping[int, Message | SavedBlob]] = {layer: dict(enumerate(layer.blobs)) for layer in layers if layer.blobs}
+        self._saved: dict[Message, Mapping[int, Message | SavedBlob]] = {
+            layer: dict(enumerate(layer.blobs)) for layer in layers if layer.blobs
+        }
         for name, blobs in weights.layers.items() if weights else ():
             if name in first and (blobs or first[name] not in self._saved):
                 self._saved.pop(first[name], None)
                 self._saved[first[name]] = blobs
-        self._unused = [name for name, blobs in weights.layers.items() if blobs and name not in first] if weights else []
+        self._unused = (
+            [name for name, blobs in weights.layers.items() if blobs and name not in first]
+            if weights
+            else []
+        )
 
         # Every sharer has a copy in the file, and the one that is loaded last wins for all.
         self._last_copy = {
@@ -51,9 +59,15 @@ class Parameters:
     def saved(self, layer: Message, index: int) -> SavedBlob | None:
         holder, index = self._last_copy.get(_spec(layer, index).name, (layer, index))
         blob = self._saved.get(holder, {}).get(index)
-        return read_blob(blob, f"blob {index} of layer `{holder.name}`") if isinstance(blob, Message) else blob
+        return (
+            read_blob(blob, f"blob {index} of layer `{holder.name}`")
+            if isinstance(blob, Message)
+            else blob
+        )
 
-    def trained(self, layer: Message, index: int, shape: Ints, filler: Filler | None = None) -> Array | None:
+    def trained(
+        self, layer: Message, index: int, shape: Ints, filler: Filler | None = None
+    ) -> Array | None:
         """The saved values of a blob. Where there are none, says so as loudly as that deserves."""
         spec = _spec(layer, index)
         if (blob := self.saved(layer, index)) is None:
@@ -63,17 +77,30 @@ class Parameters:
             else:
                 self._missing[layer] = None
             return None
-        if blob.fits(shape) or (spec.name and self._is_permissive(layer, index) and blob.array.size == math.prod(shape)):
+        if blob.fits(shape) or (
+            spec.name and self._is_permissive(layer, index) and blob.array.size == math.prod(shape)
+        ):
             return blob.array.reshape(shape)
         message = f"layer `{layer.name}` needs blob {index} in shape {describe(shape)}, but the weights have shape {describe(blob.array.shape)}"
         self._mismatch(layer, message)
         return None
 
-    def value(self, graph: Graph, layer: Message, index: int, shape: Ints, view: Ints, role: Role, filler: Filler) -> Value:
+    def value(
+        self,
+        graph: Graph,
+        layer: Message,
+        index: int,
+        shape: Ints,
+        view: Ints,
+        role: Role,
+        filler: Filler,
+    ) -> Value:
         spec = _spec(layer, index)
         trained = self.trained(layer, index, shape, filler)
         if (owner := self._shared.get(spec.name)) is not None:
-            if owner.shape != view and not (spec.share_mode == "PERMISSIVE" and owner.type.size == math.prod(view)):
+            if owner.shape != view and not (
+                spec.share_mode == "PERMISSIVE" and owner.type.size == math.prod(view)
+            ):
                 message = f"the shared blob `{spec.name}` has shape {describe(owner.shape)}, but layer `{layer.name}` needs {describe(view)}"
                 raise error("shape-mismatch", message, spec.span("name"))
             return owner.reshape(*view)
@@ -81,7 +108,18 @@ class Parameters:
             self.reserve(layer, shape)
         seed = zlib.crc32(f"{self.options.seed}:{layer.name}:{index}".encode())
         array = None if trained is None else trained.reshape(view)
-        op = Parameter(layer.name, index, role, view, array, spec.lr_mult, spec.decay_mult, spec.name, filler=filler, seed=seed)
+        op = Parameter(
+            layer.name,
+            index,
+            role,
+            view,
+            array,
+            spec.lr_mult,
+            spec.decay_mult,
+            spec.name,
+            filler=filler,
+            seed=seed,
+        )
         value = graph.add(op).output
         if spec.name:
             self._shared[spec.name] = value
@@ -99,7 +137,10 @@ class Parameters:
         saved = self.count(layer) or 0
         if saved > used or (0 < saved < used and layer in self._missing):
             self._missing.pop(layer, None)
-            self._mismatch(layer, f"layer `{layer.name}` has {counted(used, 'blob')}, but the weights have {saved}")
+            self._mismatch(
+                layer,
+                f"layer `{layer.name}` has {counted(used, 'blob')}, but the weights have {saved}",
+            )
 
     def report_missing(self) -> None:
         if not self._missing:
@@ -112,13 +153,21 @@ class Parameters:
             return
         message = f"the weights file `{self.weights.path}` lacks {names}"
         if self.options.allow_missing_weights:
-            self.report.warn("missing-weights", f"{message}, which will run on fillers", first.span("name"))
+            self.report.warn(
+                "missing-weights", f"{message}, which will run on fillers", first.span("name")
+            )
             return
         if self.weights.layers.get(first.name):
             hint = "Caffe loads weights only into the first layer of a name"
         else:
-            hint = suggest(first.name, self._unused) or (self._unused and f"it has {listing(self._unused, 4)}, which the model lacks") or ""
-        self.report.add(error("missing-weights", message, first.span("name"), label=hint, help=_USE_FILLER))
+            hint = (
+                suggest(first.name, self._unused)
+                or (self._unused and f"it has {listing(self._unused, 4)}, which the model lacks")
+                or ""
+            )
+        self.report.add(
+            error("missing-weights", message, first.span("name"), label=hint, help=_USE_FILLER)
+        )
 
     def _is_permissive(self, layer: Message, index: int) -> bool:
         holder = self._last_copy.get(_spec(layer, index).name, (layer, index))
@@ -128,7 +177,9 @@ class Parameters:
         if self.options.allow_missing_weights:
             self.report.warn("weights-mismatch", message, layer.span("name"))
         else:
-            self.report.add(error("weights-mismatch", message, layer.span("name"), help=_USE_FILLER))
+            self.report.add(
+                error("weights-mismatch", message, layer.span("name"), help=_USE_FILLER)
+            )
 
 
 def _spec(layer: Message, index: int) -> Message:

@@ -18,7 +18,18 @@ from netc.proto import Message
 
 ENTRY_POINT_GROUP = "netc.plugins"
 
-_FAMILIES = ("activation", "convolution", "data", "detection", "linear", "loss", "normalization", "pooling", "recurrent", "shape")
+_FAMILIES = (
+    "activation",
+    "convolution",
+    "data",
+    "detection",
+    "linear",
+    "loss",
+    "normalization",
+    "pooling",
+    "recurrent",
+    "shape",
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,9 @@ class Lowering:
         """The least and the most that the function takes."""
         code = self.function.__code__
         named = code.co_argcount - 1
-        return named - len(self.function.__defaults__ or ()), None if code.co_flags & inspect.CO_VARARGS else named
+        return named - len(
+            self.function.__defaults__ or ()
+        ), None if code.co_flags & inspect.CO_VARARGS else named
 
 
 def lowers(
@@ -100,8 +113,12 @@ class Registry(dict[str, Lowering]):
             self.update(dict.fromkeys(lowering.types, lowering))
             if lowering.fields:
                 block = lowering.blocks[0]
-                self.schema.extend(f"{block}: {' '.join(lowering.fields.split())}\nLayerParameter: {block} {block}")
-                _ = self.schema[block].fields  # a slip in them is the plug-in's fault, so find it now
+                self.schema.extend(
+                    f"{block}: {' '.join(lowering.fields.split())}\nLayerParameter: {block} {block}"
+                )
+                _ = self.schema[
+                    block
+                ].fields  # a slip in them is the plug-in's fault, so find it now
         return bool(lowerings)
 
 
@@ -110,4 +127,6 @@ def _blaming(plugin: str) -> Iterator[None]:
     try:
         yield
     except Exception as fault:
-        raise error("plugin", f"cannot load the plug-in `{plugin}`: {type(fault).__name__}: {fault}") from fault
+        raise error(
+            "plugin", f"cannot load the plug-in `{plugin}`: {type(fault).__name__}: {fault}"
+        ) from fault

@@ -20,7 +20,12 @@ _V1_TYPES = {
     "SOFTMAX_LOSS": "SoftmaxWithLoss",
     "TANH": "TanH",
 }
-_V0_TYPES = {"conv": "CONVOLUTION", "images": "IMAGE_DATA", "innerproduct": "INNER_PRODUCT", "pool": "POOLING"}
+_V0_TYPES = {
+    "conv": "CONVOLUTION",
+    "images": "IMAGE_DATA",
+    "innerproduct": "INNER_PRODUCT",
+    "pool": "POOLING",
+}
 _V0_BLOCKS = {
     "Concat": "concat_param",
     "Convolution": "convolution_param",
@@ -41,13 +46,20 @@ _V0_FIELDS = {
     "kernelsize": "kernel_size",
     "meanfile": "mean_file",
 }
-_PARAM_FIELDS = {"param": "name", "blob_share_mode": "share_mode", "blobs_lr": "lr_mult", "weight_decay": "decay_mult"}
+_PARAM_FIELDS = {
+    "param": "name",
+    "blob_share_mode": "share_mode",
+    "blobs_lr": "lr_mult",
+    "weight_decay": "decay_mult",
+}
 
 
 def upgrade(net: Message, report: Report) -> list[Message]:
     if net.layer and net.layers:
         message = "the file mixes `layer` with the older `layers`"
-        raise error("mixed-generations", message, net.span("layers"), help="write all of them one way")
+        raise error(
+            "mixed-generations", message, net.span("layers"), help="write all of them one way"
+        )
     layers = net.layer or _without_padding([_from_v1(old, report) for old in net.layers], report)
     return [*_input_layer(net), *layers]
 
@@ -72,7 +84,9 @@ def _from_v1(old: Message, report: Report) -> Message:
     elif old.has("type"):
         layer["type"], layer.spans["type"] = _type_name(old.type), old.spans.get("type", [])
     columns = [lists.get(name) or () for name in _PARAM_FIELDS]
-    layer["param"] = [dict(zip(_PARAM_FIELDS.values(), row, strict=True)) for row in zip_longest(*columns)]
+    layer["param"] = [
+        dict(zip(_PARAM_FIELDS.values(), row, strict=True)) for row in zip_longest(*columns)
+    ]
     return layer
 
 
@@ -90,7 +104,9 @@ def _from_v0(layer: Message, flat: Message, report: Report) -> None:
             block.adopt(new_name, flat, name)
             layer[_V0_BLOCKS[layer.type]] = block
         elif name not in ("name", "type", "blobs", *_PARAM_FIELDS) and layer.bottom:
-            report.warn("unused-field", f"Caffe ignores `{name}` in a `{flat.type}` layer", flat.span(name))
+            report.warn(
+                "unused-field", f"Caffe ignores `{name}` in a `{flat.type}` layer", flat.span(name)
+            )
 
 
 def _without_padding(layers: list[Message], report: Report) -> list[Message]:
@@ -101,7 +117,9 @@ def _without_padding(layers: list[Message], report: Report) -> list[Message]:
             if (padding := paddings.get(bottom)) is None:
                 continue
             if layer.type not in ("Convolution", "Pooling"):
-                message = f"only `conv` and `pool` can read a `padding` layer, but `{layer.name}` does"
+                message = (
+                    f"only `conv` and `pool` can read a `padding` layer, but `{layer.name}` does"
+                )
                 report.add(error("bad-parameter", message, layer.span("bottom", i)))
                 continue
             block, pad = layer[_V0_BLOCKS[layer.type]], padding.convolution_param.pad
@@ -126,7 +144,12 @@ def _input_layer(net: Message) -> list[Message]:
     if dims and not shapes:
         if len(dims) != 4 * len(net.input):
             message = f"`input_dim` takes four numbers for each input, but there are {len(dims)}"
-            raise error("bad-parameter", message, net.span("input_dim"), help="`input_shape { dim: ... }` takes any number")
+            raise error(
+                "bad-parameter",
+                message,
+                net.span("input_dim"),
+                help="`input_shape { dim: ... }` takes any number",
+            )
         shapes = [{"dim": dims[i : i + 4]} for i in range(0, len(dims), 4)]
     layer["input_param"] = block = layer.input_param
     block["shape"] = shapes

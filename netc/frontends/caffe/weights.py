@@ -43,7 +43,12 @@ def read_weights(path: Path) -> Weights:
         layers[layer.name] = dict(enumerate(layer.blobs))
     if not layers:
         message = f"the weights file `{path}` has no layers"
-        raise error("wrong-file", message, net.whole, help="is it a solver state, a mean image or another format?")
+        raise error(
+            "wrong-file",
+            message,
+            net.whole,
+            help="is it a solver state, a mean image or another format?",
+        )
     return Weights(path, layers)
 
 
@@ -62,7 +67,9 @@ def _read_hdf5(path: Path) -> dict[str, Mapping[int, Message | SavedBlob]]:
     try:
         with h5py.File(path, "r") as file:
             if not isinstance(file.get("data"), h5py.Group):
-                raise error("wrong-file", f"`{path}` is HDF5, but has no group `data` of Caffe weights")
+                raise error(
+                    "wrong-file", f"`{path}` is HDF5, but has no group `data` of Caffe weights"
+                )
             file["data"].visititems(visit)
     except (OSError, RuntimeError, ValueError, TypeError, KeyError) as fault:
         raise error("damaged", f"`{path}` is truncated or damaged: {fault}") from None

@@ -37,7 +37,10 @@ class Wiring:
     @property
     def unread(self) -> list[str]:
         """The net's outputs, in Caffe's order."""
-        return sorted((name for name in self.latest if name in self._writers and not self._is_read(name)), key=str.encode)
+        return sorted(
+            (name for name in self.latest if name in self._writers and not self._is_read(name)),
+            key=str.encode,
+        )
 
     def needed_for(self, outputs: Iterable[Blob]) -> tuple[list[Step], set[Blob]]:
         """The steps that these blobs depend on, and the blobs that pass between them."""
@@ -45,7 +48,9 @@ class Wiring:
         for step in reversed(self.steps):
             if not blobs.isdisjoint((*step.tops, *step.aliases)):
                 steps.append(step)
-                blobs.update(step.bottoms, (Blob(name, version - 1) for name, version in step.aliases))
+                blobs.update(
+                    step.bottoms, (Blob(name, version - 1) for name, version in step.aliases)
+                )
         return steps[::-1], blobs
 
     def _is_read(self, name: str) -> bool:
@@ -57,7 +62,9 @@ class Wiring:
         for i, blob in enumerate(bottoms):
             if blob.version < 0:
                 faults.append(self._unknown_bottom(layer, i))
-            elif layer.top[i : i + 1] == [blob.name] and (blob in self._readers or bottoms.count(blob) > 1):
+            elif layer.top[i : i + 1] == [blob.name] and (
+                blob in self._readers or bottoms.count(blob) > 1
+            ):
                 faults.append(self._still_needed(layer, i, blob))
         for i, blob in enumerate(bottoms):
             self._readers.setdefault(blob, _label(layer, "bottom", i, "read here"))
@@ -69,7 +76,15 @@ class Wiring:
             elif name in self.latest:
                 message = f"blob `{name}` is the top of two layers"
                 advice = "a top may reuse a name only in place, as the bottom at the same position"
-                faults.append(error("duplicate-top", message, layer.span("top", i), related=[self._writers[name]], help=advice))
+                faults.append(
+                    error(
+                        "duplicate-top",
+                        message,
+                        layer.span("top", i),
+                        related=[self._writers[name]],
+                        help=advice,
+                    )
+                )
             elif _shares_storage(layer):
                 self._storage[name] = self._storage.setdefault(layer.bottom[0], [layer.bottom[0]])
                 self._storage[name].append(name)
@@ -83,7 +98,11 @@ class Wiring:
 
     def _overwrite(self, name: str, position: int) -> list[Blob]:
         sharers = self._storage.get(name, [])
-        sharers[:] = [n for n in sharers if n == name or (n in self.latest and self._last_read.get(n, position + 1) > position)]
+        sharers[:] = [
+            n
+            for n in sharers
+            if n == name or (n in self.latest and self._last_read.get(n, position + 1) > position)
+        ]
         aliases = []
         for other in sharers:
             if other != name:
@@ -100,7 +119,9 @@ class Wiring:
             advice = "a later layer writes it, but Caffe runs the layers in the order of the file"
         else:
             advice = suggest(name, self.latest) if self._unknown <= _MOST_SUGGESTIONS else ""
-        advice = advice or "if its layer has `include` or `exclude` rules, see `--phase` and `--stage`"
+        advice = (
+            advice or "if its layer has `include` or `exclude` rules, see `--phase` and `--stage`"
+        )
         message = f"layer `{layer.name}` reads `{name}`, which no earlier layer writes"
         return error("unknown-blob", message, layer.span("bottom", index), help=advice)
 
@@ -126,4 +147,6 @@ def _shares_storage(layer: Message) -> bool:
         return False
     if layer.type == "Permute":
         return bool(layer.permute_param.order == list(range(len(layer.permute_param.order))))
-    return layer.type in ("Split", "Flatten", "Reshape", "Concat") or (layer.type == "Slice" and len(layer.top) == 1)
+    return layer.type in ("Split", "Flatten", "Reshape", "Concat") or (
+        layer.type == "Slice" and len(layer.top) == 1
+    )

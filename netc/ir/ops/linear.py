@@ -11,7 +11,16 @@ import numpy as np
 from netc.ir.dims import Dim, differ
 from netc.ir.op import Op
 from netc.ir.ops.windows import Pads, positions, slide, taps
-from netc.ir.types import Array, Ints, ShapeError, Tensor, broadcast, describe, expect_shape, pinned_shape
+from netc.ir.types import (
+    Array,
+    Ints,
+    ShapeError,
+    Tensor,
+    broadcast,
+    describe,
+    expect_shape,
+    pinned_shape,
+)
 
 if TYPE_CHECKING:
     from netc.ir.graph import Value
@@ -77,7 +86,9 @@ class Deconv(Convolution):
         y = np.zeros((batch, filters, *full), x.dtype)
         for i, tap in enumerate(taps(kernel, self.stride, self.dilation, extents)):
             y[..., *(slice(*bounds) for bounds in tap)] += columns[:, :, i]
-        kept = (slice(before, n - after) for n, (before, after) in zip(full, self.pads, strict=True))
+        kept = (
+            slice(before, n - after) for n, (before, after) in zip(full, self.pads, strict=True)
+        )
         return _biased(y[..., *kept], bias)
 
 
@@ -99,7 +110,9 @@ class Linear(Op):
     def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         outputs, features = weight.shape
         if differ(x.shape[-1], features):
-            raise ShapeError(f"the input has {x.shape[-1]} features but the weights expect {features}")
+            raise ShapeError(
+                f"the input has {x.shape[-1]} features but the weights expect {features}"
+            )
         if bias is not None:
             expect_shape(bias.shape, (outputs,), "the bias")
         return x.shaped(*x.shape[:-1], outputs)
@@ -110,7 +123,9 @@ class Linear(Op):
         return y if bias is None else y + bias
 
 
-def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None, channels: Dim, filters: Dim) -> None:
+def _check_operands(
+    x: Tensor, weight: Tensor, bias: Tensor | None, channels: Dim, filters: Dim
+) -> None:
     if x.rank != weight.rank:
         raise ShapeError(f"the input must have {weight.rank} axes, but it is {describe(x.shape)}")
     if differ(x.shape[1], channels):

@@ -69,7 +69,9 @@ class NormalizedLoss(Op):
             return summed
         if self.normalization == "VALID" and valid is not None:
             return summed / Max()(total(valid), 1)
-        return summed / (losses.shape[0] if self.normalization == "BATCH_SIZE" else losses.type.size)
+        return summed / (
+            losses.shape[0] if self.normalization == "BATCH_SIZE" else losses.type.size
+        )
 
 
 class SoftmaxLoss(NormalizedLoss):

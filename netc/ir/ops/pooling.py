@@ -49,7 +49,9 @@ class Pool(Op):
         It is the least that serves a fixed extent, and serves every value of a symbolic one.
         """
         cells = []
-        for extent, size, stride, pad in zip(shape[2:], self.kernel, self.stride, self.pads, strict=True):
+        for extent, size, stride, pad in zip(
+            shape[2:], self.kernel, self.stride, self.pads, strict=True
+        ):
             room = stride - 1 if self.ceil else 0
             if self.is_padded:
                 # Caffe drops a last window that starts in the padding, but checks that, on both
@@ -64,7 +66,9 @@ class Pool(Op):
 
     def floor_pads(self, shape: Shape) -> Pads:
         """`pads` with the overhang added at each end."""
-        return tuple((a, b + extra) for (a, b), extra in zip(self.pads, self.overhang(shape), strict=True))
+        return tuple(
+            (a, b + extra) for (a, b), extra in zip(self.pads, self.overhang(shape), strict=True)
+        )
 
     def infer(self, x: Tensor) -> Tensor:
         expect_rank(x.shape, 2 + len(self.kernel))
@@ -115,7 +119,9 @@ class AvgPool(Pool):
         """How many cells of each window along `axis` the divisor counts."""
         before, after = self.pads[axis - 2]
         start = x.graph.arange(steps) * self.stride[axis - 2] - before
-        stop = Min()(start + self.kernel[axis - 2], x.shape[axis] + (after if self.count_pads else 0))
+        stop = Min()(
+            start + self.kernel[axis - 2], x.shape[axis] + (after if self.count_pads else 0)
+        )
         count = stop - (start if self.count_pads else Max()(start, 0))
         return count.reshape(steps, *[1] * (x.rank - 1 - axis))
 
@@ -147,7 +153,9 @@ class MaxUnpool(Op):
         batch, channels, *extents = common(x.shape, mask.shape, "the values and the mask")
         zeros = Expand((batch, channels, product(self.size)))(x.graph.constant(0, x.dtype))
         indices, updates = (v.reshape(batch, channels, product(extents)) for v in (mask, x))
-        return Scatter()(zeros, indices.cast(DType.INT64), updates).reshape(batch, channels, *self.size)
+        return Scatter()(zeros, indices.cast(DType.INT64), updates).reshape(
+            batch, channels, *self.size
+        )
 
 
 class GlobalMaxPool(Op):

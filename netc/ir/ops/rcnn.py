@@ -15,7 +15,17 @@ from netc.ir.ops.indexing import NonMaxSuppression, NonZero, Take, TopK
 from netc.ir.ops.linear import MatMul
 from netc.ir.ops.reduction import ReduceSum
 from netc.ir.ops.shape import Pad
-from netc.ir.types import FLT_MAX, Array, DType, Ints, ShapeError, Tensor, describe, expect_rank, expect_shape
+from netc.ir.types import (
+    FLT_MAX,
+    Array,
+    DType,
+    Ints,
+    ShapeError,
+    Tensor,
+    describe,
+    expect_rank,
+    expect_shape,
+)
 
 if TYPE_CHECKING:
     from netc.ir.graph import Value
@@ -48,7 +58,9 @@ class RoiMaxPool(Op):
 
 def _bins(first: int, last: int, count: int) -> list[slice]:
     edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / count)
-    starts, stops = (np.maximum(e.astype(int) + first, 0) for e in (np.floor(edges), np.ceil(edges)))
+    starts, stops = (
+        np.maximum(e.astype(int) + first, 0) for e in (np.floor(edges), np.ceil(edges))
+    )
     return list(map(slice, starts[:-1], stops[1:]))
 
 
@@ -64,7 +76,9 @@ class PSRoiPool(Op):
         expect_rank(x.shape, 4, "the feature map")
         (batch, channels, height, width), regions, bins = x.shape, rois.shape[0], self.bins
         if differ(channels, self.channels * bins * bins):
-            raise ShapeError(f"{channels} channels are not {self.channels} for each of {bins}x{bins} bins")
+            raise ShapeError(
+                f"{channels} channels are not {self.channels} for each of {bins}x{bins} bins"
+            )
         # R-FCN rounds before it scales, and sends halves away from zero.
         corners = rois.slice(1, 1, 5)
         rounded = Floor()(Abs()(corners) + 0.5)
@@ -81,8 +95,12 @@ class PSRoiPool(Op):
             return inside / Max()(ReduceSum((2,), keep=True)(inside), 1)
 
         image = Equal()(rois.slice(1, 0, 1), x.graph.arange(batch)).cast(x.dtype)
-        rows = membership(1, height).reshape(bins, regions, 1, height) * image.reshape(regions, batch, 1)
-        planes = x.reshape(batch, self.channels, bins, bins, height, width).transpose(2, 0, 4, 1, 3, 5)
+        rows = membership(1, height).reshape(bins, regions, 1, height) * image.reshape(
+            regions, batch, 1
+        )
+        planes = x.reshape(batch, self.channels, bins, bins, height, width).transpose(
+            2, 0, 4, 1, 3, 5
+        )
         strips = MatMul()(
             rows.reshape(bins, regions, batch * height),
             planes.reshape(bins, batch * height, self.channels * bins * width),
@@ -115,7 +133,9 @@ class Proposal(Op):
         expect_shape(scores.shape, (1, 2 * kinds, height, width), "the map of scores")
         expect_shape(deltas.shape, (1, 4 * kinds, height, width), "the map of deltas")
         if not isinstance(facts := info.type.size, int) or facts < 3 + self.pvanet:
-            raise ShapeError(f"the image info needs {3 + self.pvanet} numbers, not {describe(info.shape)}")
+            raise ShapeError(
+                f"the image info needs {3 + self.pvanet} numbers, not {describe(info.shape)}"
+            )
 
         def pair(*indices: int) -> Value:
             return Take(0)(info.reshape(facts), info.graph.constant(indices, DType.INT64))

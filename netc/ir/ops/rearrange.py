@@ -57,7 +57,9 @@ class Filter(Op):
         *items, selector = operands
         batch = selector.shape[0]
         if differ(selector.type.size, batch):
-            raise ShapeError(f"the selector needs one value an item, but is {describe(selector.shape)}")
+            raise ShapeError(
+                f"the selector needs one value an item, but is {describe(selector.shape)}"
+            )
         for x in items:
             expect_shape(x.shape[:1], (batch,), "the batch")
         kept = NonZero(self.count)(~Equal()(selector.reshape(batch), 0))

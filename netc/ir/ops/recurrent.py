@@ -48,14 +48,18 @@ class Recurrent(Op):
         states = tuple(next(rest) for _ in range(self.state_count if self.exposed else 0))
         weight, bias = next(rest), next(rest)
         static_weight = next(rest) if self.static else None
-        return RecurrentOperands(x, cont, static, states, weight, bias, static_weight, next(rest), tuple(rest))
+        return RecurrentOperands(
+            x, cont, static, states, weight, bias, static_weight, next(rest), tuple(rest)
+        )
 
     def infer(self, *operands: Tensor) -> tuple[Tensor, ...]:
         given = self.unpack(operands)
         steps, batch, _ = given.x.shape
         hidden = given.hidden_weight.shape[1]
         if not 0 < pinned(steps, "the number of time steps") <= limits.UNROLLED_STEPS:
-            raise ShapeError(f"{steps} time steps are outside the limit of 1 to {limits.UNROLLED_STEPS}")
+            raise ShapeError(
+                f"{steps} time steps are outside the limit of 1 to {limits.UNROLLED_STEPS}"
+            )
         expect_shape(given.cont.shape, (steps, batch), "`cont`")
         if given.static is not None:
             expect_shape(given.static.shape[:1], (batch,), "the batch of the static input")

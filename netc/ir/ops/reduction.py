@@ -23,7 +23,9 @@ class Reduce(Op):
     keep: bool = False
 
     def infer(self, x: Tensor) -> Tensor:
-        kept = [(axis, dim) for axis, dim in enumerate(x.shape) if self.keep or axis not in self.axes]
+        kept = [
+            (axis, dim) for axis, dim in enumerate(x.shape) if self.keep or axis not in self.axes
+        ]
         return x.shaped(*(1 if axis in self.axes else dim for axis, dim in kept))
 
 

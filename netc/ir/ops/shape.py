@@ -62,7 +62,9 @@ class Concat(Op):
         for other in others:
             if other.rank != first.rank or not agree(rest, other.resized(self.axis, 0).shape):
                 shapes = f"{describe(first.shape)} and {describe(other.shape)}"
-                raise ShapeError(f"the inputs may differ only on axis {self.axis}, but are {shapes}")
+                raise ShapeError(
+                    f"the inputs may differ only on axis {self.axis}, but are {shapes}"
+                )
             rest = common(rest, other.resized(self.axis, 0).shape)
             total = total + other.shape[self.axis]
         return first.shaped(*rest).resized(self.axis, total)

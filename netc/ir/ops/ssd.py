@@ -83,7 +83,9 @@ class DetectionOutput(Op):
         per_box = 4 if self.shared_location else 4 * self.classes
         for x, each, what in ((offsets, per_box, "offsets"), (scores, self.classes, "scores")):
             if differ(product(x.shape[1:]), boxes * each):
-                raise ShapeError(f"{boxes} priors need {boxes * each} {what} an image, not {describe(x.shape)}")
+                raise ShapeError(
+                    f"{boxes} priors need {boxes * each} {what} an image, not {describe(x.shape)}"
+                )
         return offsets.shaped(1, 1, self.count, 7)
 
     def decompose(self, offsets: Value, scores: Value, priors: Value) -> Value:
@@ -165,7 +167,9 @@ class DetectionOutput(Op):
         thresholds = [np.float32(self.nms_threshold)]
         while self.eta < 1 and thresholds[-1] > 0.5:
             if len(thresholds) > limits.UNROLLED_STEPS:
-                raise ShapeError(f"`eta` takes over the limit of {limits.UNROLLED_STEPS} steps to settle")
+                raise ShapeError(
+                    f"`eta` takes over the limit of {limits.UNROLLED_STEPS} steps to settle"
+                )
             thresholds.append(thresholds[-1] * np.float32(self.eta))
         return [float(threshold) for threshold in thresholds]
 

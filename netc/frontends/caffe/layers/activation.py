@@ -29,10 +29,16 @@ def prelu(layer: Layer, x: Value) -> Value:
     if x.rank < 2:
         raise ShapeError(f"the input needs a channel axis, but it is {describe(x.shape)}")
     shape = () if layer.param.channel_shared else x.shape[1:2]
-    if not shape and (saved := layer.context.parameters.saved(layer.message, 0)) and saved.fits((1,)):
+    if (
+        not shape
+        and (saved := layer.context.parameters.saved(layer.message, 0))
+        and saved.fits((1,))
+    ):
         # Caffe saved a shared slope with one axis until 2016.
         return ops.PReLU()(x, layer.blob(0, (1,), Role.SLOPE, view=()))
-    return ops.PReLU()(x, layer.blob(0, shape, Role.SLOPE, "filler" if layer.param.has("filler") else 0.25))
+    return ops.PReLU()(
+        x, layer.blob(0, shape, Role.SLOPE, "filler" if layer.param.has("filler") else 0.25)
+    )
 
 
 @lowers("ELU", "elu_param", in_place=True)
@@ -111,7 +117,9 @@ def dropout(layer: Layer, x: Value) -> Value:
         layer.context.report.warn("random-layer", message)
     elif layer.is_training or param.sample_weights_test:
         advice = "remove `phase: TRAIN` or `sample_weights_test`"
-        raise layer.error("is random even at inference", "sample_weights_test", code="random-layer", help=advice)
+        raise layer.error(
+            "is random even at inference", "sample_weights_test", code="random-layer", help=advice
+        )
     # Faster R-CNN's ZF nets scale at inference, not in training.
     return _scaled(ops.Dropout(ratio)(x), 1 if param.scale_train else 1 - ratio)
 

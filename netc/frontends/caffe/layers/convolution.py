@@ -52,7 +52,9 @@ class _Geometry(NamedTuple):
         pads = []
         for extent, reach, stride, (before, after) in axes:
             short = reach - (extent + before + after)
-            pads.append((before, after + (short if isinstance(short, int) and 0 < short < stride else 0)))
+            pads.append(
+                (before, after + (short if isinstance(short, int) and 0 < short < stride else 0))
+            )
         return tuple(pads)
 
 
@@ -61,7 +63,9 @@ def _per_axis(layer: Layer, name: str, stem: str, rank: int, default: int) -> In
     pair = [f"{stem}_h", f"{stem}_w"] if stem else []
     if any(map(param.has, pair)):
         if values or rank != 2:
-            raise layer.error(f"can have `{pair[0]}` and `{pair[1]}` only in 2-D and without `{name}`", pair[0])
+            raise layer.error(
+                f"can have `{pair[0]}` and `{pair[1]}` only in 2-D and without `{name}`", pair[0]
+            )
         return tuple(param[field] if name == "pad" else layer.positive(field) for field in pair)
     if len(values) not in (0, 1, rank):
         raise layer.error(f"needs one `{name}`, or one for each of its {rank} axes", name)
@@ -72,18 +76,25 @@ def _per_axis(layer: Layer, name: str, stem: str, rank: int, default: int) -> In
 
 def _blobs(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
     weight = layer.blob(0, shape, Role.WEIGHT, "weight_filler")
-    return [weight, *([layer.blob(1, (outputs,), Role.BIAS, "bias_filler")] if layer.param.bias_term else [])]
+    return [
+        weight,
+        *([layer.blob(1, (outputs,), Role.BIAS, "bias_filler")] if layer.param.bias_term else []),
+    ]
 
 
 def _channels(layer: Layer, x: Value, axis: int) -> tuple[int, int, int]:
     inputs = pinned(x.shape[axis], "the number of channels")
     outputs, groups = layer.positive("num_output"), layer.positive("group")
     if inputs % groups or outputs % groups:
-        raise layer.error(f"cannot divide {inputs} inputs and {outputs} outputs into {groups} groups", "group")
+        raise layer.error(
+            f"cannot divide {inputs} inputs and {outputs} outputs into {groups} groups", "group"
+        )
     return inputs, outputs, groups
 
 
-def _convolve(layer: Layer, geometry: _Geometry, groups: int, x: Value, blobs: list[Value]) -> Value:
+def _convolve(
+    layer: Layer, geometry: _Geometry, groups: int, x: Value, blobs: list[Value]
+) -> Value:
     pads = geometry.fitted(x)
     if layer.param.has("tf_pad"):
         pads = ((0, 0),) * len(pads)
@@ -106,7 +117,10 @@ def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
     geometry = _Geometry.of(layer, x)
     inputs, outputs, groups = _channels(layer, x, geometry.axis)
     blobs = _blobs(layer, (outputs, inputs // groups, *geometry.kernel), outputs)
-    return [geometry.batched(each, lambda x: _convolve(layer, geometry, groups, x, blobs)) for each in (x, *more)]
+    return [
+        geometry.batched(each, lambda x: _convolve(layer, geometry, groups, x, blobs))
+        for each in (x, *more)
+    ]
 
 
 @lowers("ConvolutionDepthwise", "convolution_param", fork="MobileNet ports")
@@ -133,4 +147,9 @@ def deconvolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
 @lowers("Im2col", "convolution_param")
 def im2col(layer: Layer, x: Value) -> Value:
     geometry = _Geometry.of(layer, x)
-    return geometry.batched(x, lambda x: ops.Im2col(geometry.kernel, geometry.stride, geometry.fitted(x), geometry.dilation)(x))
+    return geometry.batched(
+        x,
+        lambda x: ops.Im2col(
+            geometry.kernel, geometry.stride, geometry.fitted(x), geometry.dilation
+        )(x),
+    )

@@ -19,7 +19,9 @@ def _one_each(layer: Layer, name: str) -> list[Any]:
     """A repeated field that is absent, given once for all tops, or given for each."""
     items: list[Any] = layer.param[name]
     if len(items) not in (0, 1, len(layer.tops)):
-        raise layer.error(f"needs one `{name}`, or one for each of its {len(layer.tops)} tops", name)
+        raise layer.error(
+            f"needs one `{name}`, or one for each of its {len(layer.tops)} tops", name
+        )
     return items * len(layer.tops) if len(items) == 1 else items
 
 
@@ -44,13 +46,21 @@ def memory_data(layer: Layer) -> list[Value | None]:
 @lowers("Data", "data_param", "transform_param")
 def data(layer: Layer) -> list[Value | None]:
     transform = layer.message.transform_param
-    channels = 1 if transform.force_gray else len(transform.mean_value) if len(transform.mean_value) > 1 else 3
+    channels = (
+        1
+        if transform.force_gray
+        else len(transform.mean_value)
+        if len(transform.mean_value) > 1
+        else 3
+    )
     return _images(layer, channels)
 
 
 @lowers("ImageData", "image_data_param", "transform_param")
 def image_data(layer: Layer) -> list[Value | None]:
-    return _images(layer, 3 if layer.param.is_color else 1, layer.param.new_height, layer.param.new_width)
+    return _images(
+        layer, 3 if layer.param.is_color else 1, layer.param.new_height, layer.param.new_width
+    )
 
 
 @lowers("WindowData", "window_data_param", "transform_param")
@@ -71,19 +81,32 @@ def _images(layer: Layer, channels: int, height: int = 0, width: int = 0) -> lis
 
 def _note_transform(layer: Layer) -> None:
     transform, options = layer.message.transform_param, layer.context.options
-    flags = [f"--mean {','.join(f'{mean:g}' for mean in transform.mean_value)}"] * bool(transform.mean_value)
+    flags = [f"--mean {','.join(f'{mean:g}' for mean in transform.mean_value)}"] * bool(
+        transform.mean_value
+    )
     flags += [f"--mean {transform.mean_file}"] * transform.has("mean_file")
     flags += [f"--scale {transform.scale:g}"] * (transform.scale != 1)
     if flags and layer.tops and not (options.mean or options.scale):
-        message = f"the input of the compiled model is `{layer.tops[0]}` after its `transform_param`"
-        layer.context.report.note("transform-left-out", message, transform.whole, help=f"to build that in, pass `{' '.join(flags)}`")
+        message = (
+            f"the input of the compiled model is `{layer.tops[0]}` after its `transform_param`"
+        )
+        layer.context.report.note(
+            "transform-left-out",
+            message,
+            transform.whole,
+            help=f"to build that in, pass `{' '.join(flags)}`",
+        )
 
 
 @lowers("DummyData", "dummy_data_param")
 def dummy_data(layer: Layer) -> list[Value | None]:
     shapes = [shape.dim for shape in _one_each(layer, "shape")]
-    shapes = shapes or list(zip(*(_one_each(layer, n) for n in ("num", "channels", "height", "width")), strict=False))
-    fillers = _one_each(layer, "data_filler") or [layer.message.schema.schema["FillerParameter"]()] * len(layer.tops)
+    shapes = shapes or list(
+        zip(*(_one_each(layer, n) for n in ("num", "channels", "height", "width")), strict=False)
+    )
+    fillers = _one_each(layer, "data_filler") or [
+        layer.message.schema.schema["FillerParameter"]()
+    ] * len(layer.tops)
     tops: list[Value | None] = []
     for i, (name, filler) in enumerate(zip(layer.tops, fillers, strict=True)):
         shape = tuple(shapes[i]) if shapes else None

@@ -13,7 +13,9 @@ from netc.ir import Value, ops
 from netc.ir.types import FLT_MAX
 
 _NUMBER = r"\d{1,6}(?:\.\d*)?"
-_SETTING = re.compile(rf"""["']?(\w+)["']?\s*:\s*(?:!!python/tuple\s*)?({_NUMBER}|[\[(][\s\d.,]*[\])]|(?:\s*-\s+{_NUMBER})+)""")
+_SETTING = re.compile(
+    rf"""["']?(\w+)["']?\s*:\s*(?:!!python/tuple\s*)?({_NUMBER}|[\[(][\s\d.,]*[\])]|(?:\s*-\s+{_NUMBER})+)"""
+)
 
 
 @lowers("PriorBox", "prior_box_param", fork="SSD")
@@ -41,7 +43,9 @@ def prior_box(layer: Layer, features: Value, image: Value) -> Value:
 
     variance = tuple(param.variance or [0.1])
     step, size = _both_axes(layer, "step", "step"), _both_axes(layer, "img_size", "img")
-    return ops.PriorBox(tuple(sizes), variance, param.offset, param.clip, step, size)(features, image)
+    return ops.PriorBox(tuple(sizes), variance, param.offset, param.clip, step, size)(
+        features, image
+    )
 
 
 def _both_axes(layer: Layer, name: str, stem: str) -> tuple[Any, Any] | None:
@@ -51,7 +55,9 @@ def _both_axes(layer: Layer, name: str, stem: str) -> tuple[Any, Any] | None:
 
 
 @lowers("DetectionOutput", "detection_output_param", fork="SSD")
-def detection_output(layer: Layer, offsets: Value, scores: Value, priors: Value, _image: Value | None = None) -> Value:
+def detection_output(
+    layer: Layer, offsets: Value, scores: Value, priors: Value, _image: Value | None = None
+) -> Value:
     """A fourth bottom is the image to draw on."""
     param, nms, classes = layer.param, layer.param.nms_param, layer.positive("num_classes")
     if not (0 <= nms.nms_threshold <= 1 and 0 < nms.eta <= 1):
@@ -95,9 +101,19 @@ def _regions(rois: Value) -> Value:
 @lowers("Proposal", "proposal_param", fork="PVANet")
 def proposal(layer: Layer, scores: Value, deltas: Value, info: Value) -> tuple[Value, ...]:
     param = layer.param
-    anchors = _anchors(layer, param.base_size, param.ratio, param.scale, lambda x: math.floor(x + 0.5))
+    anchors = _anchors(
+        layer, param.base_size, param.ratio, param.scale, lambda x: math.floor(x + 0.5)
+    )
     counts = layer.positive("pre_nms_topn"), layer.positive("post_nms_topn")
-    op = ops.Proposal(layer.count(), anchors, layer.positive("feat_stride"), param.min_size, *counts, param.nms_thresh, pvanet=True)
+    op = ops.Proposal(
+        layer.count(),
+        anchors,
+        layer.positive("feat_stride"),
+        param.min_size,
+        *counts,
+        param.nms_thresh,
+        pvanet=True,
+    )
     return op.apply(scores, deltas, info)[: max(len(layer.tops), 1)]
 
 
@@ -115,15 +131,27 @@ def python_proposal(layer: Layer, scores: Value, deltas: Value, info: Value) -> 
 def _settings(layer: Layer) -> dict[str, list[float]]:
     """`param_str` is YAML. It is matched, never evaluated."""
     text = layer.param.param_str
-    settings = {name: [*map(float, re.findall(_NUMBER, value))] for name, value in _SETTING.findall(text)}
+    settings = {
+        name: [*map(float, re.findall(_NUMBER, value))] for name, value in _SETTING.findall(text)
+    }
     rest = _SETTING.sub("", text).strip("{}, \t\r\n")
-    if rest or len(settings.get("feat_stride", ())) != 1 or settings.keys() - {"feat_stride", "scales"}:
-        raise layer.error("needs `param_str` to hold `feat_stride`, perhaps `scales`, and no more", "param_str")
+    if (
+        rest
+        or len(settings.get("feat_stride", ())) != 1
+        or settings.keys() - {"feat_stride", "scales"}
+    ):
+        raise layer.error(
+            "needs `param_str` to hold `feat_stride`, perhaps `scales`, and no more", "param_str"
+        )
     return settings
 
 
 def _anchors(
-    layer: Layer, base: int, ratios: Sequence[float], scales: Sequence[float], rounded: Callable[[float], int]
+    layer: Layer,
+    base: int,
+    ratios: Sequence[float],
+    scales: Sequence[float],
+    rounded: Callable[[float], int],
 ) -> tuple[tuple[float, ...], ...]:
     if not (ratios and scales and all(0 < number < math.inf for number in (*ratios, *scales))):
         raise layer.error("needs positive ratios and scales for its anchors")

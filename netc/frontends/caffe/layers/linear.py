@@ -33,8 +33,12 @@ def embed(layer: Layer, indices: Value) -> Value:
 def scale(layer: Layer, x: Value, factor: Value | None = None) -> Value:
     is_learned = factor is None
     if factor is None:
-        factor = layer.blob(0, _operand_shape(layer, x), Role.SCALE, "filler" if layer.param.has("filler") else 1.0)
-    return ops.Scale(layer.axis(x) if factor.rank else 0)(x, factor, *_bias(layer, is_learned, factor.shape))
+        factor = layer.blob(
+            0, _operand_shape(layer, x), Role.SCALE, "filler" if layer.param.has("filler") else 1.0
+        )
+    return ops.Scale(layer.axis(x) if factor.rank else 0)(
+        x, factor, *_bias(layer, is_learned, factor.shape)
+    )
 
 
 @lowers("Bias", "bias_param", in_place=True)
@@ -50,7 +54,9 @@ def parameter(layer: Layer) -> Value:
 
 
 def _bias(layer: Layer, index: int, shape: Shape) -> list[Value]:
-    return [layer.blob(int(index), shape, Role.BIAS, "bias_filler")] if layer.param.bias_term else []
+    return (
+        [layer.blob(int(index), shape, Role.BIAS, "bias_filler")] if layer.param.bias_term else []
+    )
 
 
 def _operand_shape(layer: Layer, x: Value) -> Shape:
@@ -58,5 +64,7 @@ def _operand_shape(layer: Layer, x: Value) -> Shape:
         return ()
     axis = layer.axis(x)
     if not -1 <= count <= x.rank - axis:
-        raise layer.error(f"has `num_axes` {count}, but its input is {describe(x.shape)}", "num_axes")
+        raise layer.error(
+            f"has `num_axes` {count}, but its input is {describe(x.shape)}", "num_axes"
+        )
     return x.shape[axis:] if count == -1 else x.shape[axis : axis + count]

@@ -11,7 +11,9 @@ from netc.ir import Value, ops
 from netc.ir.ops.loss import Normalization
 
 
-def _normalization(layer: Layer, default: Normalization = "VALID") -> tuple[Normalization, int | None]:
+def _normalization(
+    layer: Layer, default: Normalization = "VALID"
+) -> tuple[Normalization, int | None]:
     param = layer.message.loss_param
     if param.has("normalize"):
         default = "VALID" if param.normalize else "BATCH_SIZE"
@@ -26,10 +28,14 @@ def softmax_with_loss(layer: Layer, scores: Value, labels: Value) -> list[Value]
 
 
 @lowers("InfogainLoss", "infogain_loss_param", "loss_param", is_loss=True)
-def infogain_loss(layer: Layer, scores: Value, labels: Value, gains: Value | None = None) -> list[Value]:
+def infogain_loss(
+    layer: Layer, scores: Value, labels: Value, gains: Value | None = None
+) -> list[Value]:
     if gains is None:
         if not (path := Path(layer.param.source.replace("\0", ""))).is_file():
-            raise layer.error("needs its matrix as a third bottom, or in the file that `source` names", "source")
+            raise layer.error(
+                "needs its matrix as a third bottom, or in the file that `source` names", "source"
+            )
         layer.context.files.append(path)
         gains = layer.graph.constant(read_binaryproto(path).array)
     axis = layer.axis(scores)
@@ -64,5 +70,10 @@ def contrastive_loss(layer: Layer, a: Value, b: Value, similar: Value) -> Value:
 
 @lowers("Accuracy", "accuracy_param")
 def accuracy(layer: Layer, scores: Value, labels: Value) -> tuple[Value, ...]:
-    op = ops.Accuracy(layer.positive("top_k"), layer.axis(scores), layer.param.get("ignore_label"), len(layer.tops) == 2)
+    op = ops.Accuracy(
+        layer.positive("top_k"),
+        layer.axis(scores),
+        layer.param.get("ignore_label"),
+        len(layer.tops) == 2,
+    )
     return op.apply(scores, labels)

@@ -14,7 +14,12 @@ from netc.ir.types import describe, expect_rank, pinned
 @lowers("BatchNorm", "batch_norm_param", in_place=True)
 def batch_norm(layer: Layer, x: Value) -> Value:
     param, channels = layer.param, _channels(x)
-    if layer.saved_blobs == 5 or param.scale_bias or param.has("scale_filler") or param.has("bias_filler"):
+    if (
+        layer.saved_blobs == 5
+        or param.scale_bias
+        or param.has("scale_filler")
+        or param.has("bias_filler")
+    ):
         return _nvcaffe_batch_norm(layer, x)
     if layer.is_training if not param.has("use_global_stats") else not param.use_global_stats:
         layer.blob_count = 3
@@ -45,7 +50,10 @@ def _nvcaffe_batch_norm(layer: Layer, x: Value) -> Value:
         as_image = saved is not None and saved.array.shape == (1, *shape, 1, 1)
         return layer.blob(index, (1, *shape, 1, 1) if as_image else shape, role, filler, view=shape)
 
-    affine = blob(scale, Role.SCALE, "scale_filler" if param.has("scale_filler") else 1.0), blob(bias, Role.BIAS, "bias_filler")
+    affine = (
+        blob(scale, Role.SCALE, "scale_filler" if param.has("scale_filler") else 1.0),
+        blob(bias, Role.BIAS, "bias_filler"),
+    )
     eps = max(param.eps, 1e-5)
     if layer.is_training:
         return ops.Scale(1)(_standardized(x, eps), *affine)
@@ -63,16 +71,22 @@ def bn(layer: Layer, x: Value) -> Value:
     segnet = any(map(param.has, ("scale_filler", "shift_filler", "bn_mode")))
     pspnet = any(map(param.has, ("slope_filler", "bias_filler", "momentum", "eps", "frozen")))
     if segnet == pspnet and layer.saved_blobs not in (2, 4):
-        raise layer.error("could be SegNet's or PSPNet's, and neither its fields nor the weights tell")
+        raise layer.error(
+            "could be SegNet's or PSPNet's, and neither its fields nor the weights tell"
+        )
     if layer.saved_blobs == 2 if segnet == pspnet else segnet:
         # SegNet keeps no statistics: unless told otherwise, it takes the batch's in any phase.
         x = x if param.bn_mode == "INFERENCE" else _standardized(x, 1e-9)
-        return ops.Scale(1)(x, blob(0, Role.SCALE, "scale_filler"), blob(1, Role.BIAS, "shift_filler"))
+        return ops.Scale(1)(
+            x, blob(0, Role.SCALE, "scale_filler"), blob(1, Role.BIAS, "shift_filler")
+        )
     affine = blob(0, Role.SCALE, "slope_filler"), blob(1, Role.BIAS, "bias_filler")
     if layer.is_training and not param.frozen:
         layer.blob_count = 4
         return ops.Scale(1)(_standardized(x, param.eps), *affine)
-    return ops.BatchNorm(param.eps, param.momentum)(x, blob(2, Role.MEAN), blob(3, Role.VARIANCE), *affine)
+    return ops.BatchNorm(param.eps, param.momentum)(
+        x, blob(2, Role.MEAN), blob(3, Role.VARIANCE), *affine
+    )
 
 
 @lowers("LRN", "lrn_param")
@@ -97,11 +111,17 @@ def mvn(layer: Layer, x: Value) -> Value:
 @lowers("Normalize", "norm_param", in_place=True, fork="SSD")
 def normalize(layer: Layer, x: Value) -> Value:
     param, channels, whole = layer.param, _channels(x), tuple(range(1, x.rank))
-    if not layer.message.has("norm_param") and layer.context.parameters.weights and not layer.saved_blobs:
+    if (
+        not layer.message.has("norm_param")
+        and layer.context.parameters.weights
+        and not layer.saved_blobs
+    ):
         return ops.L2Normalize(whole, 0.0)(x)  # yjxiong's layer of this name has no blob
     y = ops.L2Normalize(whole if param.across_spatial else (1,), param.eps)(x)
     filler = "scale_filler" if param.has("scale_filler") else 1.0
-    return ops.Scale(1)(y, layer.blob(0, () if param.channel_shared else (channels,), Role.SCALE, filler))
+    return ops.Scale(1)(
+        y, layer.blob(0, () if param.channel_shared else (channels,), Role.SCALE, filler)
+    )
 
 
 @lowers("Softmax", "softmax_param", in_place=True)

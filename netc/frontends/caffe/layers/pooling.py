@@ -17,7 +17,10 @@ def pooling(layer: Layer, x: Value) -> list[Value]:
     stride, pad = _pair(layer, "stride", "stride"), _pair(layer, "pad", "pad")
     wants_mask = method == "MAX" and len(layer.tops) == 2
     if param.global_pooling:
-        if any(map(param.has, ("kernel_size", "kernel_h", "kernel_w"))) or (stride, pad) != ((1, 1), (0, 0)):
+        if any(map(param.has, ("kernel_size", "kernel_h", "kernel_w"))) or (stride, pad) != (
+            (1, 1),
+            (0, 0),
+        ):
             raise layer.error("is global, so it takes no kernel, stride or pad", "global_pooling")
         if method != "STOCHASTIC" and not wants_mask:
             return [(ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)]
@@ -27,10 +30,19 @@ def pooling(layer: Layer, x: Value) -> list[Value]:
     if any(p >= k for p, k in zip(pad, kernel, strict=True)):
         raise layer.error("needs `pad` to be smaller than the kernel", "pad")
 
-    window = kernel, stride, tuple((p, p) for p in pad), param.ceil_mode and param.round_mode == "CEIL"
+    window = (
+        kernel,
+        stride,
+        tuple((p, p) for p in pad),
+        param.ceil_mode and param.round_mode == "CEIL",
+    )
     largest, mean = ops.MaxPool(*window), ops.AvgPool(*window)
     if param.torch_pooling and largest.infer(x.type) != replace(largest, ceil=False).infer(x.type):
-        raise layer.error("has `torch_pooling`, which rounds down in some forks and does nothing in others", "torch_pooling", help="write `round_mode: FLOOR` in its place, or remove it")
+        raise layer.error(
+            "has `torch_pooling`, which rounds down in some forks and does nothing in others",
+            "torch_pooling",
+            help="write `round_mode: FLOOR` in its place, or remove it",
+        )
     if method == "MAX":
         return [largest(x), *([ops.MaxPoolMask(*window)(x)] if wants_mask else [])]
     if method == "AVE":
@@ -44,8 +56,12 @@ def _pair(layer: Layer, name: str, stem: str) -> tuple[int, ...]:
     param, fields = layer.param, [f"{stem}_h", f"{stem}_w"]
     given = [field for field in fields if param.has(field)]
     if given and (len(given) == 1 or param.has(name)):
-        raise layer.error(f"takes either `{name}` or both `{fields[0]}` and `{fields[1]}`", given[0])
-    return tuple(param[field] if name == "pad" else layer.positive(field) for field in given or [name] * 2)
+        raise layer.error(
+            f"takes either `{name}` or both `{fields[0]}` and `{fields[1]}`", given[0]
+        )
+    return tuple(
+        param[field] if name == "pad" else layer.positive(field) for field in given or [name] * 2
+    )
 
 
 @lowers("SPP", "spp_param")
@@ -66,11 +82,15 @@ def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
     param = layer.param
     if mask is None:
         if stray := [name for name in param.given if name != "scale"]:
-            raise layer.error(f"has `{stray[0]}`, which needs a pooling mask as a second bottom", stray[0])
+            raise layer.error(
+                f"has `{stray[0]}`, which needs a pooling mask as a second bottom", stray[0]
+            )
         return ops.UpsampleNearest((layer.positive("scale") if param.has("scale") else 1,) * 2)(x)
     if param.has("upsample_h") and param.has("upsample_w"):
         return ops.MaxUnpool((layer.positive("upsample_h"), layer.positive("upsample_w")))(x, mask)
-    scales = _pair(layer, "scale", "scale") if param.has("scale") or param.has("scale_h") else (2, 2)
+    scales = (
+        _pair(layer, "scale", "scale") if param.has("scale") or param.has("scale_h") else (2, 2)
+    )
     axes = zip(x.shape[2:], scales, (param.pad_out_h, param.pad_out_w), strict=True)
     return ops.MaxUnpool(tuple(extent * scale - int(less) for extent, scale, less in axes))(x, mask)
 

@@ -15,18 +15,32 @@ def recurrent(layer: Layer, x: Value, cont: Value, *more: Value) -> tuple[Value,
     kind = ops.LSTM if layer.message.type == "LSTM" else ops.RNN
     hidden, exposed = layer.positive("num_output"), layer.param.expose_hidden
     if (statics := len(more) - exposed * kind.state_count) not in (0, 1):
-        raise layer.error("takes x, cont, a static input or none, and with `expose_hidden` the states", code="wrong-arity")
+        raise layer.error(
+            "takes x, cont, a static input or none, and with `expose_hidden` the states",
+            code="wrong-arity",
+        )
     if x.rank < 3 or (statics and more[0].rank < 2):
-        raise ShapeError(f"the input must be time x batch x features, but it is {describe(x.shape)}")
+        raise ShapeError(
+            f"the input must be time x batch x features, but it is {describe(x.shape)}"
+        )
     x = x.reshape(*x.shape[:2], product(x.shape[2:]))
     static = [s.reshape(s.shape[0], product(s.shape[1:])) for s in more[:statics]]
 
     gates = 4 * hidden if kind is ops.LSTM else hidden
-    shapes: list[tuple[Dim, ...]] = [(gates, x.shape[2]), (gates,), *((gates, s.shape[1]) for s in static), (gates, hidden)]
+    shapes: list[tuple[Dim, ...]] = [
+        (gates, x.shape[2]),
+        (gates,),
+        *((gates, s.shape[1]) for s in static),
+        (gates, hidden),
+    ]
     if kind is ops.RNN:
         shapes += [(hidden, hidden), (hidden,)]
     blobs = [
-        layer.blob(i, shape, *((Role.WEIGHT, "weight_filler") if len(shape) == 2 else (Role.BIAS, "bias_filler")))
+        layer.blob(
+            i,
+            shape,
+            *((Role.WEIGHT, "weight_filler") if len(shape) == 2 else (Role.BIAS, "bias_filler")),
+        )
         for i, shape in enumerate(shapes)
     ]
     return kind(bool(statics), exposed).apply(x, cont, *static, *more[statics:], *blobs)

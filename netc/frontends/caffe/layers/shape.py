@@ -36,7 +36,9 @@ def reshape(layer: Layer, x: Value) -> Value:
     start = param.axis if param.axis >= 0 else x.rank + param.axis + 1
     stop = x.rank if param.num_axes == -1 else start + param.num_axes
     if not 0 <= start <= stop <= x.rank:
-        raise layer.error(f"has `axis` and `num_axes` outside its input, {describe(x.shape)}", "axis")
+        raise layer.error(
+            f"has `axis` and `num_axes` outside its input, {describe(x.shape)}", "axis"
+        )
     if dims.count(-1) > 1 or min(dims, default=0) < -1 or 0 in dims[x.rank - start :]:
         raise layer.error(f"cannot apply the shape {dims} to {describe(x.shape)}", "shape")
     middle: list[Dim] = [dim or x.shape[axis] for axis, dim in enumerate(dims, start)]
@@ -60,14 +62,20 @@ def concat(layer: Layer, x: Value, *more: Value) -> Value:
 
 @lowers("Slice", "slice_param")
 def slice_(layer: Layer, x: Value) -> list[Value]:
-    axis, points, parts = _axis_or_alias(layer, x, "slice_dim"), layer.param.slice_point, max(len(layer.tops), 1)
+    axis, points, parts = (
+        _axis_or_alias(layer, x, "slice_dim"),
+        layer.param.slice_point,
+        max(len(layer.tops), 1),
+    )
     extent = x.shape[axis]
     if not points:
         if differ(extent // parts * parts, extent):
             raise ShapeError(f"an extent of {extent} does not divide into {parts} equal tops")
         points = [extent // parts * i for i in range(1, parts)]
     elif len(points) != parts - 1:
-        raise layer.error(f"has {parts} tops, so it needs {parts - 1} of `slice_point`", "slice_point")
+        raise layer.error(
+            f"has {parts} tops, so it needs {parts - 1} of `slice_point`", "slice_point"
+        )
     return [x.slice(axis, start, stop) for start, stop in pairwise([0, *points, extent])]
 
 
@@ -142,7 +150,9 @@ def argmax(layer: Layer, x: Value) -> Value:
 @lowers("Reduction", "reduction_param")
 def reduction(layer: Layer, x: Value) -> Value:
     operation, axes = layer.param.operation, tuple(range(layer.axis(x), x.rank))
-    terms = ops.Abs()(x) if operation == "ASUM" else ops.Power(2.0)(x) if operation == "SUMSQ" else x
+    terms = (
+        ops.Abs()(x) if operation == "ASUM" else ops.Power(2.0)(x) if operation == "SUMSQ" else x
+    )
     y = (ops.ReduceMean if operation == "MEAN" else ops.ReduceSum)(axes)(terms)
     return y if layer.param.coeff == 1 else ops.Power(scale=layer.param.coeff)(y)
 
