@@ -1,4 +1,4 @@
-"""netc compiles Caffe-era neural networks: Caffe's numbers, or a refusal that points at the line."""
+"""A compiler for Caffe-era networks: Caffe's numbers, or a refusal that points at the line."""
 
 from __future__ import annotations
 

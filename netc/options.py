@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -44,7 +44,7 @@ class Options:
     implied_crop: bool = False
 
     # Preprocessing to build in.
-    mean: Sequence[float] | StrPath = ()
+    mean: Sequence[float] | float | StrPath = ()
     scale: Sequence[float] | float = ()
     input_order: str = "bgr"
     input_layout: str = "nchw"
@@ -66,6 +66,11 @@ class Options:
     tune: bool = False
     tuning_file: StrPath | None = None
 
+    @property
+    def preprocesses(self) -> bool:
+        reordered = (self.input_order, self.input_layout) != ("bgr", "nchw")
+        return reordered or self.mean != () or self.scale != ()
+
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
@@ -83,6 +88,10 @@ class Options:
         ):
             if isinstance(getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, (getattr(self, name),))
+        for name in ("mean", "scale"):
+            if not isinstance(value := getattr(self, name), str | os.PathLike):
+                numbers = value if isinstance(value, Iterable) else [value]
+                object.__setattr__(self, name, tuple(map(float, numbers)))
         for name, shape in self.input_shapes.items():
             if not all(
                 dim.isidentifier() and dim.isascii() if isinstance(dim, str) else dim > 0

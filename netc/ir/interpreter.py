@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from typing import Any
+
 import numpy as np
 
 from netc.diagnostics import error, listing
@@ -35,7 +37,7 @@ def trace(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Value, Ar
         if isinstance(node.op, Input):
             results: Sequence[Array] = [np.asarray(inputs[node.op.name], node.output.dtype.numpy)]
         else:
-            results = _step(node, [live[value] for value in node.inputs], sizes)
+            results = step(node, [live[value] for value in node.inputs], sizes)
         for value in node.inputs:
             if last_user[value] is node:
                 live.pop(value, None)
@@ -64,7 +66,7 @@ def expansion(op: Op, types: Sequence[Tensor]) -> Graph:
     return graph
 
 
-def _step(node: Node[Op], operands: list[Array], sizes: dict[str, int]) -> tuple[Array, ...]:
+def step(node: Node[Op], operands: Sequence[Any], sizes: dict[str, int]) -> tuple[Array, ...]:
     op = node.op.bind(sizes)
     try:
         if sizes:  # what could not be proved about the symbols is checked now

@@ -32,7 +32,10 @@ FLOATS = {"float": np.dtype("<f4"), "double": np.dtype("<f8")}
 _ZEROS: dict[str, Any] = {
     **dict.fromkeys(INTEGERS, 0),
     **dict.fromkeys(FLOATS, 0.0),
-    "bool": False, "string": "", "bytes": b"", "any": None,
+    "bool": False,
+    "string": "",
+    "bytes": b"",
+    "any": None,
 }
 
 

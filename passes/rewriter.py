@@ -1,0 +1,131 @@
+"""Applies rules to a graph until none fires. It alone edits uses, blob names and origins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from netc.ir import Graph, Node, Op, Value
+from netc.ir.ops import Input, Stored
+from netc.ir.verifier import InvalidGraphError
+from netc.passes.context import Context
+
+_DEEPEST = 100  # rewrites of what a rewrite emitted; real chains are a few long
+
+
+class Declined(NamedTuple):
+    """The rule found its pattern but may not fire. `--remarks` shows the reason."""
+
+    reason: str
+
+
+Outcome: TypeAlias = Value | tuple[Value, ...] | Declined | None
+
+
+class Rule(NamedTuple):
+    roots: tuple[type[Op], ...]
+    function: Callable[[Any, Context], Outcome]
+
+
+def rewrite(*roots: type[Op]) -> Callable[[Callable[[Any, Context], Outcome]], Rule]:
+    """Makes a rule of `function(node, context)`, for nodes of these ops.
+
+    It emits and returns what replaces the node's results, or None where its pattern is absent.
+    """
+    return lambda function: Rule(roots, function)
+
+
+def apply(graph: Graph, context: Context, *rules: Rule) -> bool:
+    """One sweep in order. What a rule emits is visited next, so chains fold in linear time."""
+    pending = [(node, 0) for node in reversed(graph.nodes)]
+    kept: list[Node[Op]] = []
+    erased: set[Node[Op]] = set()
+    while pending:
+        node, depth = pending.pop()
+        if node in erased:
+            continue
+        for rule in rules:
+            if (
+                isinstance(node.op, rule.roots)
+                and (emitted := _try(rule, node, context, erased)) is not None
+            ):
+                if depth > _DEEPEST:
+                    raise InvalidGraphError(
+                        f"`{rule.function.__name__}` does not converge on {node}"
+                    )
+                pending += [(new, depth + 1) for new in reversed(emitted)]
+                break
+        else:
+            kept.append(node)
+    graph.nodes = [node for node in kept if node not in erased]
+    return bool(erased)
+
+
+def _try(
+    rule: Rule, node: Node[Op], context: Context, erased: set[Node[Op]]
+) -> list[Node[Op]] | None:
+    """The new nodes, if the rule fired."""
+    graph = node.graph
+    graph.nodes = emitted = []
+    graph.origins = node.origins
+    outcome = rule.function(node, context)
+    graph.origins = ()
+    if outcome is None or isinstance(outcome, Declined):
+        assert not emitted, f"`{rule.function.__name__}` emitted nodes and then did not fire"
+        if outcome:
+            context.declined.append((node.origin, outcome.reason))
+        return None
+
+    results = (outcome,) if isinstance(outcome, Value) else outcome
+    for old, new in zip(node.outputs, results, strict=True):
+        _redirect(old, new, is_new=new.node in emitted)
+    _credit_absorbed(node, emitted)
+    _erase(node, erased)
+    for unused in reversed(emitted):
+        if unused not in erased and _is_dead(unused):
+            _erase(unused, erased)
+    return emitted
+
+
+def _redirect(old: Value, new: Value, *, is_new: bool) -> None:
+    if not old.type.admits(new.type):
+        raise InvalidGraphError(f"{old} cannot be replaced by {new}")
+    for user in list(old.users):
+        user.set_inputs(new if value is old else value for value in user.inputs)
+    if new.blob is None and (is_new or not new.is_stored):
+        new.blob = old.blob
+
+
+def _credit_absorbed(node: Node[Op], emitted: Sequence[Node[Op]]) -> None:
+    """A producer that the new nodes reach past has become part of them."""
+    for value in node.inputs:
+        producer = value.node
+        if not producer.inputs or not value.is_private_to(node):
+            continue
+        if any(producer.inputs[0] in new.inputs for new in emitted):
+            for new in emitted:
+                # The layer whose op survives stays first, since targets name the node after it.
+                own_first = type(new.op) is type(node.op) is not type(producer.op)
+                parts = (
+                    (new.origins, producer.origins)
+                    if own_first
+                    else (producer.origins, new.origins)
+                )
+                new.origins = tuple(dict.fromkeys(parts[0] + parts[1]))
+
+
+def _erase(node: Node[Op], erased: set[Node[Op]]) -> None:
+    """Removes a node, and what only it read, so that later guards see the true uses."""
+    doomed = [node]
+    while doomed:
+        node = doomed.pop()
+        erased.add(node)
+        producers = dict.fromkeys(value.node for value in node.inputs)
+        node.set_inputs(())
+        doomed += filter(_is_dead, producers)
+
+
+def _is_dead(node: Node[Op]) -> bool:
+    if any(value.users for value in node.outputs):
+        return False
+    return isinstance(node.op, Stored) or not (isinstance(node.op, Input) or node.op.defines)
