@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from netc.compiler import Compiled, compile
     from netc.diagnostics import Diagnostic, NetcError
+    from netc.loader import load
 
 __version__ = "0.1.0"
-__all__ = ["Compiled", "Diagnostic", "NetcError", "__version__", "compile"]
+__all__ = ["Compiled", "Diagnostic", "NetcError", "__version__", "compile", "load"]
 
 # Each name is imported on first use, so that `netc --help` starts without NumPy.
 _HOMES = {
     "Compiled": "netc.compiler",
     "compile": "netc.compiler",
+    "load": "netc.loader",
     "Diagnostic": "netc.diagnostics",
     "NetcError": "netc.diagnostics",
 }

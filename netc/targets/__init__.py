@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from netc.diagnostics import NetcError, Report, error
 from netc.files import Files
 from netc.ir import Array, Graph, Node, Op
+from netc.ir.schedule import Engine
 from netc.options import Options
 
 # Options that mean nothing unless the target lists them in `honours`.
@@ -30,6 +31,7 @@ class Target:
     suffix: ClassVar[str]  # of the default output; empty for a folder
     honours: ClassVar[tuple[str, ...]] = ()
     widens: ClassVar[tuple[type[Op], ...]] = ()  # ops that it computes in float32 from any float
+    engines: ClassVar[tuple[str, ...]] = ()  # what `--engine` may name; empty allows any
 
     def __init__(self, options: Options, report: Report) -> None:
         self.options, self.report = options, report
@@ -52,6 +54,14 @@ class Target:
     def spells(self, node: Node[Op]) -> bool:
         """Whether `emit` can write this node as it is. If not, it gets the node's parts."""
         return True
+
+    def op_types(self, node: Node[Op]) -> tuple[str, ...]:
+        """The names by which `--engine OP=NAME` picks this node, the most specific first."""
+        return (node.op.kind, node.origin.type)
+
+    def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
+        """Asked for each node in order by `assign-engines`, where that is a finishing pass."""
+        return Engine(forced) if forced else None
 
     def refusal(self, node: Node[Op]) -> NetcError:
         """Why a primitive that it does not spell stops the build."""
