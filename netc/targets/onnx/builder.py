@@ -1,0 +1,163 @@
+"""Collects ONNX nodes and initializers, and gives every tensor its name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Value, ops
+from netc.names import Namer
+from netc.proto import Message
+from netc.targets.onnx.schema import SCHEMA
+
+Operand: TypeAlias = Value | str  # an ONNX tensor is its name
+
+_ATTRIBUTE_TYPES = {float: "f", int: "i", str: "s", tuple: "ints"}
+
+
+class Builder:
+    """Calling it adds a node to those of the IR node that `begin` named, and gives its result."""
+
+    def __init__(self, graph: Graph, opset: int) -> None:
+        self.opset = opset
+        self.nodes: list[Message] = []
+        self.initializers: dict[str, Array] = {}
+        self.counts = {name for node in graph.nodes for name in node.op.defines}
+        inputs, outputs = graph.inputs, graph.outputs
+        self._fresh_tensor, self._fresh_node = Namer([*inputs, *outputs, ""]), Namer([""])
+        self._names = {value: name for name, value in inputs.items()}
+        self._wanted = self._blob_names(graph)
+        self._sources = graph.symbol_sources()
+        self._literals: dict[tuple[Any, ...], str] = {}
+        self._sizes: dict[Dim, str] = {}
+        self._layer, self._first = "", 0
+
+    def __call__(self, op_type: str, *inputs: Operand, **attributes: Any) -> str:
+        (result,) = self.several(1, op_type, *inputs, **attributes)
+        return result
+
+    def several(self, results: int, op_type: str, *inputs: Operand, **attributes: Any) -> list[str]:
+        outputs = [self._fresh_tensor(f"{self._layer}/{op_type}") for _ in range(results)]
+        node = SCHEMA["Node"](
+            op_type=op_type,
+            input=[self.name(operand) for operand in inputs],
+            output=outputs,
+            attribute=[_attribute(*item) for item in attributes.items()],
+        )
+        self.nodes.append(node)
+        return outputs
+
+    def begin(self, node: Node[Op]) -> None:
+        self._layer, self._first = node.origin.layer, len(self.nodes)
+
+    def finish(self, node: Node[Op], results: Iterable[str]) -> None:
+        """Names the last ONNX node after the source layer, and its results after their blobs."""
+        made = self.nodes[self._first :]
+        for value, result in zip(node.outputs, results, strict=True):
+            if made and result in made[-1].output and value in self._wanted:
+                made[-1].output[made[-1].output.index(result)] = result = self._wanted[value]
+            self._names[value] = result
+        for each in made:
+            label = self._layer if each is made[-1] else f"{self._layer}/{each.op_type}"
+            each["name"] = self._fresh_node(label)
+
+    def export(self, name: str, value: Value) -> None:
+        if self.name(value) != name:
+            self("Identity", value)
+            self.nodes[-1]["output"] = [name]
+
+    def name(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        if operand not in self._names:  # a weight is written when it is first read
+            self._names[operand] = self.stored(operand, operand.array.shape)
+        return self._names[operand]
+
+    def stored(self, value: Value, shape: Ints) -> str:
+        """An initializer for a constant or a parameter, with its elements in `shape`."""
+        op = value.node.op
+        if isinstance(op, ops.Parameter):
+            label = f"{op.layer}.{op.role}"
+        else:
+            label = f"{self._layer}.{'weight' if value.rank > 1 else 'constant'}"
+        return self._initializer(label, value.array.reshape(shape))
+
+    def constant(self, data: Any, dtype: DType = DType.INT64) -> str:
+        array = np.asarray(data, dtype.numpy)
+        key = dtype, array.shape, array.tobytes()
+        if key not in self._literals:
+            self._literals[key] = self._initializer(f"{self._layer}.constant", array)
+        return self._literals[key]
+
+    def vector(self, *dims: Dim) -> str:
+        """The dimensions as one 1-D tensor."""
+        parts = []
+        for is_fixed, run in groupby(dims, lambda dim: isinstance(dim, int)):
+            parts += [self.constant(list(run))] if is_fixed else map(self._size, run)
+        if len(parts) > 1:
+            return self("Concat", *parts, axis=0)
+        return parts[0] if parts else self.constant([])
+
+    def scalar(self, dim: Dim) -> str:
+        if isinstance(dim, int):
+            return self.constant(dim)
+        return self("Squeeze", self._size(dim), self.constant([0]))
+
+    def _size(self, dim: Dim) -> str:
+        if isinstance(dim, int):
+            return self.constant([dim])
+        if dim not in self._sizes:
+            if dim.name:
+                value, axis = self._sources[dim.name]
+                size = self("Gather", self("Shape", value), self.constant([axis]), axis=0)
+            else:
+                size = dim.fold(self._leaf).name
+            self._sizes[dim] = size
+        return self._sizes[dim]
+
+    def _leaf(self, leaf: int | str) -> _Size:
+        if isinstance(leaf, str):
+            value, axis = self._sources[leaf]
+            return _Size(self, self._size(value.shape[axis]))
+        return _Size(self, self._size(leaf))
+
+    def _initializer(self, label: str, array: Array) -> str:
+        name = self._fresh_tensor(label)
+        self.initializers[name] = array
+        return name
+
+    def _blob_names(self, graph: Graph) -> dict[Value, str]:
+        """The plain name of a blob goes to its last version, which is what Caffe users ask for."""
+        names = {value: name for name, value in reversed(graph.outputs.items())}
+        for node in reversed(graph.operations):
+            for value in node.outputs:
+                if value.blob and value not in names:
+                    names[value] = self._fresh_tensor(value.blob.name)
+        return names
+
+
+@dataclass
+class _Size:
+    """A tensor of one element, on which `Expr.fold` can do its arithmetic."""
+
+    onnx: Builder
+    name: str
+
+    def __add__(self, other: _Size) -> _Size:
+        return _Size(self.onnx, self.onnx("Add", self.name, other.name))
+
+    def __mul__(self, other: _Size) -> _Size:
+        return _Size(self.onnx, self.onnx("Mul", self.name, other.name))
+
+    def __floordiv__(self, other: _Size) -> _Size:
+        # Div rounds toward zero, but an expression in canonical form divides no negative number.
+        return _Size(self.onnx, self.onnx("Div", self.name, other.name))
+
+
+def _attribute(name: str, value: Any) -> Message:
+    field = _ATTRIBUTE_TYPES[type(value)]
+    return SCHEMA["Attribute"](name=name, type=field, **{field: value})

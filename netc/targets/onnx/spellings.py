@@ -1,0 +1,309 @@
+"""Each op as standard ONNX operators, in forms that onnxruntime and OpenCV both get right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from netc.ir import Dim, DType, Ints, Node, Op, Shape, Value, ops
+from netc.ir.dims import product, symbols
+from netc.ir.ops.windows import Pads
+from netc.targets.onnx.builder import Builder, Operand
+from netc.targets.onnx.schema import DATA_TYPES
+
+Write: TypeAlias = Callable[..., str | Sequence[str]]
+
+
+class Spelling(NamedTuple):
+    """`write(onnx, op, *operands)` serves the nodes for which `fits(op, *operands)` holds."""
+
+    write: Write
+    fits: Callable[..., bool] = lambda *_: True
+
+
+def _same(op_type: str, **attributes: str) -> Spelling:
+    """An operator with the op's own operands. Each of its attributes is the field given here."""
+    return Spelling(
+        lambda onnx, op, *operands: onnx(
+            op_type, *operands, **{name: getattr(op, field) for name, field in attributes.items()}
+        )
+    )
+
+
+_NAMESAKES = (
+    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Max, ops.Min, ops.Neg, ops.Abs, ops.Exp),
+    *(ops.Log, ops.Sqrt, ops.Floor, ops.Tanh, ops.Sigmoid, ops.And, ops.Or, ops.Not, ops.Greater),
+    *(ops.Equal, ops.Where, ops.MatMul),
+)
+SPELLINGS: dict[type[Op], Spelling] = {
+    **{op: _same(op.__name__) for op in _NAMESAKES},
+    ops.Concat: _same("Concat", axis="axis"),
+    ops.Transpose: _same("Transpose", perm="order"),
+    ops.Take: _same("Gather", axis="axis"),
+    ops.Softmax: _same("Softmax", axis="axis"),
+    ops.LogSoftmax: _same("LogSoftmax", axis="axis"),
+    ops.GlobalAvgPool: _same("GlobalAveragePool"),
+    ops.GlobalMaxPool: _same("GlobalMaxPool"),
+}
+
+
+def spelling(node: Node[Op]) -> Write | None:
+    found = SPELLINGS.get(type(node.op))
+    return found.write if found and found.fits(node.op, *node.inputs) else None
+
+
+def _spells(*kinds: type[Op], **when: Callable[..., bool]) -> Callable[[Write], Write]:
+    def register(write: Write) -> Write:
+        SPELLINGS.update(dict.fromkeys(kinds, Spelling(write, **when)))
+        return write
+
+    return register
+
+
+# Layers with weights
+
+
+@_spells(ops.Conv, ops.Deconv)
+def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *bias: Value) -> str:
+    return onnx(
+        "Conv" if isinstance(op, ops.Conv) else "ConvTranspose",
+        *(x, weight, *bias),
+        kernel_shape=weight.shape[2:],
+        strides=op.stride,
+        pads=_starts_then_ends(op.pads),
+        dilations=op.dilation,
+        group=op.groups,
+    )
+
+
+@_spells(ops.Linear)
+def _linear(onnx: Builder, op: ops.Linear, x: Value, weight: Value, *bias: Value) -> str:
+    *outer, features = x.shape
+    rows, outputs = product(outer), weight.shape[0]
+    matrix = _reshaped(onnx, x, x.shape, (rows, features))
+    y = onnx("Gemm", matrix, weight, *bias, transB=1)
+    return _reshaped(onnx, y, (rows, outputs), (*outer, outputs))
+
+
+def _are_per_channel(x: Value, *operands: Value) -> bool:
+    return x.rank > 1 and all(each.is_stored and each.rank == 1 for each in operands)
+
+
+@_spells(ops.BatchNorm, fits=lambda op, *operands: _are_per_channel(*operands))
+def _batch_norm(
+    onnx: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
+) -> str:
+    neutral = (_filled(onnx, mean, value) for value in (1, 0)[len(affine) :])
+    return onnx("BatchNormalization", x, *affine, *neutral, mean, variance, epsilon=float(op.eps))
+
+
+def _is_frozen_affine(op: ops.Scale, x: Value, *operands: Value) -> bool:
+    frozen = all(each.is_constant for each in operands)
+    return (
+        (op.axis, x.rank, len(operands)) == (1, 4, 2) and frozen and _are_per_channel(x, *operands)
+    )
+
+
+@_spells(ops.Scale, fits=_is_frozen_affine)
+def _scale(onnx: Builder, op: ops.Scale, x: Value, scale: Value, bias: Value) -> str:
+    # onnxruntime keeps this in its blocked layout and fuses the ReLU, unlike Mul and Add.
+    statistics = _filled(onnx, scale, 0), _filled(onnx, scale, 1)
+    return onnx("BatchNormalization", x, scale, bias, *statistics, epsilon=0.0)
+
+
+def _filled(onnx: Builder, like: Value, number: float) -> str:
+    return onnx.constant(np.full(like.array.shape, number), like.dtype)
+
+
+# Activations and normalisation
+
+
+@_spells(ops.ReLU)
+def _relu(onnx: Builder, op: ops.ReLU, x: Value) -> str:
+    return onnx("LeakyRelu", x, alpha=float(op.slope)) if op.slope else onnx("Relu", x)
+
+
+@_spells(ops.PReLU, fits=lambda op, x, slope: slope.is_stored)
+def _prelu(onnx: Builder, op: ops.PReLU, x: Value, slope: Value) -> str:
+    return onnx("PRelu", x, onnx.stored(slope, (-1, *[1] * (x.rank - 2))))
+
+
+@_spells(ops.ELU)
+def _elu(onnx: Builder, op: ops.ELU, x: Value) -> str:
+    return onnx("Elu", x, alpha=float(op.alpha))
+
+
+@_spells(ops.Clip)
+def _clip(onnx: Builder, op: ops.Clip, x: Value) -> str:
+    return onnx("Clip", x, *(_number(onnx, bound, x.dtype) for bound in (op.low, op.high)))
+
+
+# onnxruntime asserts that both are positive.
+@_spells(ops.LRN, fits=lambda op, x: op.alpha > 0 and op.beta > 0)
+def _lrn(onnx: Builder, op: ops.LRN, x: Value) -> str:
+    numbers = {"alpha": float(op.alpha), "beta": float(op.beta), "bias": float(op.k)}
+    return onnx("LRN", x, size=op.size, **numbers)
+
+
+@_spells(ops.ReduceSum, ops.ReduceMean, ops.ReduceMax)
+def _reduce(onnx: Builder, op: ops.Reduce, x: Value) -> str:
+    if onnx.opset >= 18 or isinstance(op, ops.ReduceSum):
+        return onnx(op.kind, x, onnx.constant(op.axes), keepdims=int(op.keep))
+    return onnx(op.kind, x, axes=op.axes, keepdims=int(op.keep))
+
+
+def _number(onnx: Builder, number: float, dtype: DType) -> str:
+    with np.errstate(over="ignore"):  # the lowest float32 becomes the lowest of a narrower type
+        return onnx.constant(number, dtype)
+
+
+# Pooling and resampling. Runtimes disagree on `ceil_mode`, so its overhang is written as padding.
+
+
+def _windows_touch_data(op: ops.Pool, x: Value) -> bool:
+    return all(max(pad) < size for pad, size in zip(op.floor_pads(x.shape), op.kernel, strict=True))
+
+
+def _divides_evenly(op: ops.AvgPool, x: Value) -> bool:
+    """ONNX's divisor counts all of the padding or none of it."""
+    counts_a_part = op.count_pads and op.is_padded and any(op.overhang(x.shape))
+    return _windows_touch_data(op, x) and not counts_a_part
+
+
+def _geometry(op: ops.Pool, x: Value) -> dict[str, Any]:
+    pads = _starts_then_ends(op.floor_pads(x.shape))
+    return {"kernel_shape": op.kernel, "strides": op.stride, "pads": pads}
+
+
+def _starts_then_ends(pads: Pads) -> Ints:
+    return tuple(pad[end] for end in (0, 1) for pad in pads)
+
+
+@_spells(ops.MaxPool, fits=_windows_touch_data)
+def _max_pool(onnx: Builder, op: ops.MaxPool, x: Value) -> str:
+    return onnx("MaxPool", x, **_geometry(op, x))
+
+
+@_spells(ops.AvgPool, fits=_divides_evenly)
+def _average_pool(onnx: Builder, op: ops.AvgPool, x: Value) -> str:
+    counts_pads = op.count_pads and op.is_padded
+    return onnx("AveragePool", x, **_geometry(op, x), count_include_pad=int(counts_pads))
+
+
+@_spells(ops.RoiMaxPool)
+def _roi_pool(onnx: Builder, op: ops.RoiMaxPool, x: Value, rois: Value) -> str:
+    return onnx("MaxRoiPool", x, rois, pooled_shape=op.bins, spatial_scale=float(op.scale))
+
+
+@_spells(ops.UpsampleNearest)
+def _upsample(onnx: Builder, op: ops.UpsampleNearest, x: Value) -> str:
+    scales = onnx.constant((1, 1, *op.scales), DType.FLOAT32)
+    grid = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return onnx("Resize", x, "", scales, mode="nearest", **grid)
+
+
+@_spells(ops.ResizeBilinear)
+def _resize(onnx: Builder, op: ops.ResizeBilinear, x: Value) -> str:
+    sizes = onnx.vector(*x.shape[:2], *op.size)
+    grid = {"coordinate_transformation_mode": "align_corners"}
+    return onnx("Resize", x, "", "", sizes, mode="linear", **grid)
+
+
+# Shapes
+
+
+@_spells(ops.Reshape)
+def _reshape(onnx: Builder, op: ops.Reshape, x: Value) -> str:
+    if x.is_stored and len(x.users) == 1 and not op.symbols:
+        return onnx.stored(x, op.evaluate(x.array).shape)
+    return _reshaped(onnx, x, x.shape, op.shape)
+
+
+def _reshaped(onnx: Builder, x: Operand, old: Shape, new: Shape) -> str:
+    """Writes 0 (copy) and -1 (the rest) for symbols where it can, so the shape is a constant."""
+    if old == new:
+        return onnx.name(x)
+    dims: list[Dim] = [
+        0 if not isinstance(dim, int) and old[axis : axis + 1] == (dim,) else dim
+        for axis, dim in enumerate(new)
+    ]
+    open_axes = [axis for axis, dim in enumerate(dims) if not isinstance(dim, int)]
+    if len(open_axes) == 1:
+        (axis,) = open_axes
+        if not symbols(new[:axis] + new[axis + 1 :]) & onnx.counts:  # which could be zero
+            dims[axis], open_axes = -1, []
+    if open_axes and symbols(new) & onnx.counts and onnx.opset >= 14:
+        return onnx("Reshape", x, onnx.vector(*new), allowzero=1)
+    return onnx("Reshape", x, onnx.vector(*dims))
+
+
+@_spells(ops.Expand)
+def _expand(onnx: Builder, op: ops.Expand, x: Value) -> str:
+    return onnx("Expand", x, onnx.vector(*op.shape))
+
+
+@_spells(ops.Slice)
+def _slice(onnx: Builder, op: ops.Slice, x: Value) -> str:
+    return onnx("Slice", x, *map(onnx.vector, (op.start, op.stop, op.axis, op.step)))
+
+
+@_spells(ops.Pad)
+def _pad(onnx: Builder, op: ops.Pad, x: Value) -> str:
+    starts, ends = zip(*op.all_pads(x.rank), strict=True)
+    return onnx("Pad", x, onnx.vector(*starts, *ends), _number(onnx, op.value, x.dtype))
+
+
+@_spells(ops.Cast)
+def _cast(onnx: Builder, op: ops.Cast, x: Value) -> str:
+    return onnx("Cast", x, to=DATA_TYPES[op.dtype])
+
+
+@_spells(ops.Size)
+def _size(onnx: Builder, op: ops.Size) -> str:
+    return onnx.scalar(op.dim)
+
+
+@_spells(ops.Arange)
+def _arange(onnx: Builder, op: ops.Arange) -> str:
+    return onnx("Range", *map(onnx.scalar, (0, op.stop, 1)))
+
+
+# Selection
+
+
+@_spells(ops.Gather)
+def _gather(onnx: Builder, op: ops.Gather, x: Value, indices: Value) -> str:
+    return onnx("GatherElements", x, indices, axis=x.rank - 1)
+
+
+@_spells(ops.Scatter)
+def _scatter(onnx: Builder, op: ops.Scatter, x: Value, indices: Value, updates: Value) -> str:
+    return onnx("ScatterElements", x, indices, updates, axis=x.rank - 1)
+
+
+@_spells(ops.TopK)
+def _top_k(onnx: Builder, op: ops.TopK, x: Value) -> list[str]:
+    return onnx.several(2, "TopK", x, onnx.vector(op.k), axis=x.rank - 1)
+
+
+@_spells(ops.NonZero)
+def _non_zero(onnx: Builder, op: ops.NonZero, mask: Value) -> str:
+    return onnx("Squeeze", onnx("NonZero", mask), onnx.constant([0]))
+
+
+@_spells(ops.NonMaxSuppression)
+def _suppress(onnx: Builder, op: ops.NonMaxSuppression, boxes: Value, candidates: Value) -> str:
+    """The boxes are in order already, so their ranks stand in for scores, and no two are tied."""
+    (sets, count), real = candidates.shape, DType.FLOAT32
+    ranks = onnx("Cast", onnx("Range", *map(onnx.scalar, (count, 0, -1))), to=DATA_TYPES[real])
+    scores = onnx("Mul", onnx("Cast", candidates, to=DATA_TYPES[real]), ranks)
+    scores = onnx("Unsqueeze", scores, onnx.constant([1]))
+    limit = onnx.vector(count if op.limit is None else op.limit)
+    thresholds = (onnx.constant([number], real) for number in (min(op.threshold, 1), 0.5))
+    chosen = onnx("NonMaxSuppression", boxes, scores, limit, *thresholds)
+    zeros = onnx("Expand", onnx.constant(0, real), onnx.vector(sets, 1, count))
+    found = onnx("Gather", onnx("Shape", chosen), onnx.constant([0]), axis=0)
+    marks = onnx("ScatterND", zeros, chosen, onnx("Expand", onnx.constant(1, real), found))
+    return onnx("Greater", onnx("Squeeze", marks, onnx.constant([1])), onnx.constant(0.5, real))
