@@ -97,6 +97,9 @@ class Report:
     def note(self, code: str, message: str, span: Span | None = None, *, help: str = "") -> None:
         self._seen[Diagnostic("note", code, message, span, help=help)] = None
 
+    def progress(self, task: str, done: int = 0, total: int = 0) -> None:
+        """Long work says what it is doing. Only the command line shows it, on a terminal."""
+
     @contextmanager
     def recover(self) -> Iterator[None]:
         """Records a failure of the block and carries on after it."""
