@@ -11,7 +11,7 @@ from netc import limits
 from netc.ir.dims import Dim, differ, product
 from netc.ir.op import Op
 from netc.ir.ops.activation import Clip
-from netc.ir.ops.boxes import at_most, grid, halves, joined, overlap, select
+from netc.ir.ops.boxes import area, at_most, grid, halves, joined, overlap, select
 from netc.ir.ops.elementwise import Equal, Exp, Max, Where
 from netc.ir.ops.indexing import NonMaxSuppression, NonZero, Scatter, Take, TopK
 from netc.ir.ops.reduction import total
@@ -147,7 +147,7 @@ class DetectionOutput(Op):
             boxes = joined(low, Max()(low, high))
         *early, final = self._thresholds()
         if not early:
-            return NonMaxSuppression(final, self.keep_top_k)(boxes, candidates).cast(DType.FLOAT32)
+            return self._greedy(NonMaxSuppression(final, self.keep_top_k), boxes, candidates)
 
         # While the threshold is still falling, take the boxes one at a time.
         sets, k = candidates.shape
@@ -159,8 +159,15 @@ class DetectionOutput(Op):
             kept = kept + Equal()(places, first.cast(DType.FLOAT32)).cast(DType.FLOAT32) * found
             worst = Max()(worst, overlap(boxes, select(boxes, first)).reshape(sets, k))
             candidates = eligible & (places > first.cast(DType.FLOAT32))
-        rest = NonMaxSuppression(final)(boxes, candidates & ~(worst > final))
-        return kept + rest.cast(DType.FLOAT32)
+        return kept + self._greedy(NonMaxSuppression(final), boxes, candidates & ~(worst > final))
+
+    def _greedy(self, suppress: NonMaxSuppression, boxes: Value, candidates: Value) -> Value:
+        if self.code == "CENTER_SIZE":
+            return suppress(boxes, candidates).cast(DType.FLOAT32)
+        # Empty boxes go round it, since OpenCV takes any two of them for the same box.
+        low, high = halves(boxes)
+        solid = area(high - low).reshape(*candidates.shape) > 0
+        return (suppress(boxes, candidates & solid) | (candidates & ~solid)).cast(DType.FLOAT32)
 
     def _thresholds(self) -> list[float]:
         """Each kept box multiplies the threshold by `eta`, for as long as it is above a half."""
