@@ -1,0 +1,1 @@
+"""PyTorch source with its weights in safetensors. Writing them imports no torch."""

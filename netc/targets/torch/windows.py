@@ -1,0 +1,56 @@
+"""Which of Caffe's sliding windows PyTorch gets right, and how their settings are spelled."""
+
+from __future__ import annotations
+
+from netc.ir import Ints, Node, ops
+from netc.ir.ops.windows import Pads
+
+
+def each(values: Ints, default: int | None = None) -> int | Ints | None:
+    """One number where it serves every axis, and None where that is PyTorch's default."""
+    if len(set(values)) > 1:
+        return values
+    return None if values[0] == default else values[0]
+
+
+def split(pads: Pads) -> tuple[Ints, Pads]:
+    """The padding that both ends of each axis share, which is all that PyTorch takes, and the rest."""
+    return tuple(map(min, pads)), tuple((a - min(a, b), b - min(a, b)) for a, b in pads)
+
+
+def is_even(pads: Pads) -> bool:
+    return all(before == after for before, after in pads)
+
+
+def convolution_settings(op: ops.Convolution) -> dict[str, object]:
+    return {
+        "stride": each(op.stride, 1),
+        "padding": each(split(op.pads)[0], 0),
+        "dilation": each(op.dilation, 1),
+        "groups": each((op.groups,), 1),
+    }
+
+
+def pools_alike(node: Node[ops.Pool]) -> bool:
+    """PyTorch allows half a kernel of padding, and never gives a last window that is empty."""
+    op, extents, steps = node.op, node.inputs[0].shape[2:], node.output.shape[2:]
+    if not 1 <= len(op.kernel) <= 3 or not is_even(op.pads):
+        return False
+    if any(2 * pad > size for (pad, _), size in zip(op.pads, op.kernel, strict=True)):
+        return False
+    if op.is_padded or not op.ceil:
+        return True
+    return all(
+        stride <= size or (isinstance(room := extent - (n - 1) * stride, int) and room > 0)
+        for extent, n, size, stride in zip(extents, steps, op.kernel, op.stride, strict=True)
+    )
+
+
+def pool_settings(op: ops.Pool) -> dict[str, object]:
+    skips_pads = isinstance(op, ops.AvgPool) and op.is_padded and not op.count_pads
+    return {
+        "stride": each(op.stride),
+        "padding": each(split(op.pads)[0], 0),
+        "ceil_mode": (op.ceil and max(op.stride) > 1) or None,
+        "count_include_pad": False if skips_pads else None,
+    }
