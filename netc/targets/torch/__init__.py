@@ -1,1 +1,44 @@
 """PyTorch source with its weights in safetensors. Writing them imports no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netc import extras
+from netc.diagnostics import error
+from netc.files import Files
+from netc.ir import Array, Graph, Node, Op
+from netc.targets import Target
+from netc.targets.torch import functional, modules, program, safetensors, source
+
+
+class Torch(Target):
+    suffix = ".py"
+    honours = ("dtype",)
+
+    def spells(self, node: Node[Op]) -> bool:
+        return functional.spells(node) or modules.module_for(node) is not None
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        if (weights := path.with_suffix(".safetensors")) == path:
+            message = f"`{path}` is where the weights go"
+            raise error("bad-option", message, help="give `-o` the name of the `.py` file")
+        definition = program.define(graph)
+        tensors = {name: slot.array for name, slot in definition.members.slots.items()}
+        text = program.file_text(graph, definition)
+        return {path: [text.encode()], weights: safetensors.chunks(tensors)}
+
+    def load(self, graph: Graph, path: Path) -> Any:
+        extras.require("loading a PyTorch model", "torch", "safetensors")
+        return source.execute(path.read_text(encoding="utf-8"), str(path)).load()
+
+    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        module = self.load(graph, path)
+        from netc.targets.torch import execution
+
+        return execution.run(module, graph, inputs)
+
+
+TARGET = Torch

@@ -204,7 +204,7 @@ def _arange(node: Node[ops.Arange], scope: Scope) -> str:
 
 
 def merged_axes(whole: Shape, flat: Shape) -> tuple[int, int] | None:
-    """The first and last of the axes of `whole` that are one in `flat`, if the rest are the same."""
+    """The first and last of the axes of `whole` that are one in `flat`, if the rest agree."""
     spare = len(whole) - len(flat)
     for first in (*range(1, len(flat)), 0) if flat and spare > 0 else ():  # keep a batch of 1
         stop = first + spare + 1

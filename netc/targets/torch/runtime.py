@@ -233,7 +233,7 @@ class LSTM(nn.Module):
 
 
 class RNN(nn.Module):
-    """Caffe's RNN, whose state is multiplied by `cont` [T, N]. Gives the outputs, then the state."""
+    """Caffe's RNN, whose state is multiplied by `cont` [T, N]. Gives the outputs, then h."""
 
     def __init__(
         self, inputs: int, hidden: int, static: int = 0, dtype: torch.dtype | None = None

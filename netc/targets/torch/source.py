@@ -12,7 +12,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import count, pairwise
 from types import ModuleType
 
 import numpy as np
@@ -132,7 +132,7 @@ def wrapped(line: str) -> list[str]:
     if len(line) <= WIDTH or (cuts := _widest_brackets(line)) is None:
         return [line]
     margin = line[: len(line) - len(line.lstrip())]
-    items = [line[a + 1 : b].strip() for a, b in zip(cuts, cuts[1:], strict=False)]
+    items = [line[a + 1 : b].strip() for a, b in pairwise(cuts)]
     body = [margin + INDENT + line[cuts[0] + 1 : cuts[-1]]]
     if len(items) > 1 and len(body[0]) > WIDTH:
         body = [f"{margin}{INDENT}{item}," for item in items if item]

@@ -14,7 +14,7 @@ def each(values: Ints, default: int | None = None) -> int | Ints | None:
 
 
 def split(pads: Pads) -> tuple[Ints, Pads]:
-    """The padding that both ends of each axis share, which is all that PyTorch takes, and the rest."""
+    """The padding that both ends of each axis share, as PyTorch wants it, and the rest."""
     return tuple(map(min, pads)), tuple((a - min(a, b), b - min(a, b)) for a, b in pads)
 
 

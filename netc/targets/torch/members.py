@@ -1,0 +1,84 @@
+"""The `__init__` of a generated class: its modules, parameters and buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from netc.ir import DType, Graph, Node, Op, Value, ops
+from netc.targets.torch import modules
+from netc.targets.torch.modules import Module, Slot
+from netc.targets.torch.source import MODULE_ATTRIBUTES, Identifiers, call, literal
+
+# -O2 makes constants of all weights. In these ops they are still worth training.
+_TRAINS_CONSTANTS = (ops.Convolution, ops.Linear, ops.Recurrent, ops.Embed, ops.PReLU)
+
+
+class Members:
+    """`slots` has every tensor by its path in the state dict, and `tied` the second paths."""
+
+    def __init__(self, graph: Graph, *, stateless: bool = False) -> None:
+        """With `stateless`, activations and pooling are modules too, so that hooks reach them."""
+        self.names = Identifiers(MODULE_ATTRIBUTES)
+        self.calls: dict[Node[Op], tuple[str, Module]] = {}
+        self.slots: dict[str, Slot] = {}
+        self.tied: dict[str, str] = {}
+        self._definitions: list[str] = []
+        self._frozen: list[str] = []
+        self._homes: dict[Hashable, str] = {}
+        self._is_folded = not graph.find(ops.Parameter)
+        for node in graph.operations:
+            module = modules.module_for(node)
+            if module := module or (modules.stateless_module_for(node) if stateless else None):
+                self.calls[node] = self._add_module(node, module), module
+
+    @property
+    def statements(self) -> list[str]:
+        ties = [f"self.{path} = self.{home}" for path, home in self.tied.items()]
+        frozen = [f"self.{path}.requires_grad = False" for path in self._frozen]
+        return [*self._definitions, *ties, *frozen]
+
+    def reference(self, value: Value) -> str:
+        """The source of a stored value that an expression reads. It is added on first use."""
+        is_buffer = value.is_constant or modules.is_statistic(value)
+        slot = Slot("", (value,), is_buffer=is_buffer)
+        if _identity(slot) not in self._homes:
+            self._add_tensor(value, slot)
+        return f"self.{self._homes[_identity(slot)]}"
+
+    def _add_module(self, node: Node[Op], module: Module) -> str:
+        # One layer with several bottoms is one module, called once for each.
+        key = (node.origin, module.constructor, *(slot.values for slot in module.slots))
+        if key not in self._homes:
+            name = self._homes[key] = self.names(node.origin.layer)
+            self._definitions.append(f"self.{name} = {module.constructor}")
+            trains = self._is_folded and isinstance(node.op, _TRAINS_CONSTANTS)
+            for slot in module.slots:
+                self._fill(f"{name}.{slot.path}", slot, trains_constants=trains)
+        return self._homes[key]
+
+    def _add_tensor(self, value: Value, slot: Slot) -> None:
+        op = value.node.op
+        role = op.role if isinstance(op, ops.Parameter) else "constant"
+        name = self.names(value.name if value.blob else f"{value.name}_{role}")
+        dtype = None if value.dtype == DType.FLOAT32 else value.dtype
+        zeros = call("torch.zeros", *map(literal, value.shape or [()]), dtype=dtype)
+        if slot.is_buffer:
+            self._definitions.append(call("self.register_buffer", literal(name), zeros))
+        else:
+            self._definitions.append(f"self.{name} = nn.Parameter({zeros})")
+        self._fill(name, slot, trains_constants=False)
+
+    def _fill(self, path: str, slot: Slot, *, trains_constants: bool) -> None:
+        if slot.values and (home := self._homes.setdefault(_identity(slot), path)) != path:
+            self.tied[path] = home
+            return
+        self.slots[path] = slot
+        trains = any(
+            trains_constants if v.is_constant else not modules.is_frozen(v) for v in slot.values
+        )
+        if not trains and not slot.is_buffer:
+            self._frozen.append(path)
+
+
+def _identity(slot: Slot) -> Hashable:
+    return slot._replace(path="")
