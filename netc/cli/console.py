@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
+import time
+from typing import TYPE_CHECKING
 
 from netc.diagnostics import Diagnostic, NetcError, Report, printable
+
+if TYPE_CHECKING:
+    from netc.ir import Graph
+    from netc.passes.pipeline import Step
+
+_PATIENCE = 0.5  # seconds; work that is over sooner shows no progress
+_ERASE_LINE = "\r\x1b[K"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,30 +40,59 @@ class Console(Report):
         self.werror: bool = getattr(args, "werror", False)
         self.as_json: bool = getattr(args, "diagnostics", "text") == "json"
         self._shown: set[Diagnostic] = set()
+        self._start = time.monotonic()
+        self._has_progress_line = False
 
     def flush(self) -> None:
         """Prints what is new. Call it before writing a result, which `--werror` may forbid."""
         if self.werror and any(diagnostic.severity == "warning" for diagnostic in self):
             raise NetcError()
         self.stop_on_errors()
-        self._show()
+        self.show()
 
     def fail(self, failure: NetcError) -> int:
         self.add(failure)
-        self._show()
+        self.show()
         return 1
+
+    def show(self) -> None:
+        """Prints what is new, whatever it is, and leaves the terminal clear of progress."""
+        self.clear_progress()
+        for diagnostic in self:
+            if diagnostic not in self._shown:
+                self._shown.add(diagnostic)
+                self.print(diagnostic)
+
+    def print(self, diagnostic: Diagnostic) -> None:
+        if self.quiet and diagnostic.severity == "note":
+            return
+        if self.werror and diagnostic.severity == "warning":
+            diagnostic = diagnostic._replace(severity="error")
+        text = json.dumps(diagnostic.to_json()) if self.as_json else str(diagnostic)
+        self.write(text + "\n" * ("\n" in text))
 
     def say(self, *lines: str) -> None:
         """Words for a person, which a script can do without."""
         if not (self.quiet or self.as_json):
-            print("\n".join(map(printable, lines)), file=sys.stderr)
+            self.write("\n".join(map(printable, lines)))
 
-    def _show(self) -> None:
-        for diagnostic in self:
-            if diagnostic in self._shown or (self.quiet and diagnostic.severity == "note"):
-                continue
-            self._shown.add(diagnostic)
-            if self.werror and diagnostic.severity == "warning":
-                diagnostic = diagnostic._replace(severity="error")
-            text = json.dumps(diagnostic.to_json()) if self.as_json else str(diagnostic)
-            print(text, end="\n\n" if "\n" in text else "\n", file=sys.stderr)
+    def write(self, text: str) -> None:
+        self.clear_progress()
+        print(text, file=sys.stderr)
+
+    def progress(self, task: str, done: int = 0, total: int = 0) -> None:
+        """One line that rewrites itself, and that is gone before anything else is printed."""
+        is_wanted = not (self.quiet or self.as_json or os.environ.get("TERM") == "dumb")
+        if is_wanted and time.monotonic() - self._start > _PATIENCE and sys.stderr.isatty():
+            line = printable(f"[{done}/{total}] " * bool(total) + f"{task} ...")
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            print(_ERASE_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
+            self._has_progress_line = True
+
+    def watch(self, step: Step, graph: Graph) -> None:
+        self.progress(f"compiling: `{step.name}` is done")
+
+    def clear_progress(self) -> None:
+        if self._has_progress_line:
+            self._has_progress_line = False
+            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Evidence that a build computes what its source does: `netc verify` and `netc golden`."""

@@ -1,0 +1,73 @@
+"""What a model is tried on, and how closely it has to agree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from netc import samples
+from netc.checks.difference import default_tolerance
+from netc.checks.dumps import Dump
+from netc.checks.made_up import complete_inputs
+from netc.checks.reference import Reference
+from netc.checks.verify import Comparison, verify, verify_saved
+from netc.compiler import Compiled
+from netc.diagnostics import Report, listing
+from netc.ir import Graph
+from netc.options import Options
+
+
+@dataclass
+class Trial:
+    inputs: Sequence[str] = ()  # as `--input` takes them
+    against: Path | None = None
+    tolerance: float | None = None
+    files: list[Path] = field(default_factory=list)  # all that was read
+
+    def reference(
+        self, graph: Graph, options: Options, report: Report
+    ) -> tuple[Reference, Dump | None]:
+        """Runs the unoptimised IR on what was given, or else on the dump's or made-up inputs."""
+        given = samples.read_inputs(self.inputs, graph, options, report)
+        self.files += [path for spec in self.inputs if (path := _file_of(spec))]
+        dump = None
+        if self.against is not None:
+            dump = Dump(self.against, graph)
+            given = dump.inputs(graph, given)
+            self.files += dump.files
+        report.progress("running the unoptimised IR")
+        reference = Reference(graph, complete_inputs(graph, given, options))
+
+        advice = "pass a real sample with `--input`" * (len(given) < len(graph.inputs))
+        if blind := [name for name, x in reference.outputs.items() if not np.isfinite(x).all()]:
+            message = f"these inputs put NaN or infinity into {listing(blind)}, where a fault would not show"
+            report.warn("not-finite", message, help=advice)
+        if advice and any(node.op.defines for node in graph.nodes):
+            message = "the inputs are made up, and what picks boxes or rows may find none in noise"
+            report.note("made-up-inputs", message, help=advice)
+        return reference, dump
+
+    def verify(self, compiled: Compiled) -> list[Comparison]:
+        """The dump against the source, if there is one, and the source against the build."""
+        options = compiled.context.options
+        reference, dump = self.reference(compiled.model.graph, options, compiled.context.report)
+        comparisons = []
+        if dump is not None:
+            advice = "if the dump is of these weights and inputs, what wrote it computes this layer another way than netc"
+            tolerance = self.tolerance or default_tolerance(Options(options.model))
+            comparisons.append(
+                verify_saved(dump.beside(reference), reference, tolerance, "dump", advice)
+            )
+        return [
+            *comparisons,
+            verify(compiled, reference, self.tolerance or default_tolerance(options)),
+        ]
+
+
+def _file_of(spec: str) -> Path | None:
+    """Both a blob's name and a file's may hold a `=`."""
+    tails = [spec[i + 1 :] for i, letter in enumerate(spec) if letter == "="]
+    return next((Path(text) for text in (*tails, spec) if Path(text).is_file()), None)

@@ -1,0 +1,89 @@
+"""`netc golden record` and `netc golden check`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from netc.cli import console as messages
+from netc.cli import flags, verify
+from netc.cli.console import Console
+from netc.diagnostics import listing, printable
+
+if TYPE_CHECKING:
+    from netc.checks.golden import Drift
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    purpose = "start a golden set for a model, or add a target to one"
+    record = actions.add_parser("record", help=purpose, description=purpose, allow_abbrev=False)
+    record.set_defaults(action=_record)
+    record.add_argument(
+        "-o", "--output", type=Path, metavar="FOLDER", help="the set (default: STEM.golden)"
+    )
+    verify.add_trial(record)
+    flags.add_model(record)
+    flags.add_target(record)
+
+    purpose = "compare models with their golden sets"
+    check = actions.add_parser("check", help=purpose, description=purpose, allow_abbrev=False)
+    check.set_defaults(action=_check)
+    check.add_argument(
+        "paths",
+        nargs="*",
+        type=Path,
+        default=[Path()],
+        metavar="PATH",
+        help="a set, a folder that has sets under it, or a model (default: this folder)",
+    )
+    check.add_argument("--update", action="store_true", help="accept what has changed")
+    messages.add_flags(check)
+
+
+def main(args: argparse.Namespace, console: Console) -> int:
+    status: int = args.action(args, console)
+    return status
+
+
+def _record(args: argparse.Namespace, console: Console) -> int:
+    from netc.checks.golden import record
+
+    folder = args.output or Path(f"{args.model.stem}.golden")
+    outcome = record(flags.options(args), folder, verify.trial(args), console, console.flush)
+    if drifts := [*outcome.changes, *outcome.faults]:
+        _show(drifts, console)
+        console.say(f"nothing was recorded in {folder}")
+        return 1
+    console.say(f"recorded {listing(outcome.contents)} in {folder}")
+    return 0
+
+
+def _check(args: argparse.Namespace, console: Console) -> int:
+    from netc.checks.golden import check
+    from netc.checks.golden_set import find_sets
+
+    failed = False
+    for folder in dict.fromkeys(folder for path in args.paths for folder in find_sets(path)):
+        outcome = check(folder, console, update=args.update)
+        console.extend(outcome.notes)
+        console.show()
+        if outcome.faults or (outcome.changes and not args.update):
+            _show([*outcome.changes, *outcome.faults], console)
+            advice = "; if the change is meant, `--update` accepts it" * (not outcome.faults)
+            result, failed = f"FAILED{advice}", True
+        else:
+            result = f"updated {listing(outcome.contents)}" if outcome.contents else "ok"
+        if result != "ok" or not console.quiet:
+            print(printable(f"{folder}: {result}"), flush=True)
+    return int(failed)
+
+
+def _show(drifts: Iterable[Drift], console: Console) -> None:
+    for drift in drifts:
+        console.print(drift.diagnostic)
+        if drift.diff:
+            print(drift.diff, end="\n\n", flush=True)

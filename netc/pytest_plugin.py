@@ -1,0 +1,47 @@
+"""Makes a test of each golden set that pytest comes across.
+
+Every run of pytest imports this, so the compiler is imported only when there is a set to check.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("netc").addoption(
+        "--netc-update", action="store_true", help="accept changes to netc's golden sets"
+    )
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
+    # Other tools have files of this name too.
+    if file_path.name == "golden.json" and b'"netc-golden"' in file_path.read_bytes():
+        return _Index.from_parent(parent, path=file_path)
+    return None
+
+
+class _Index(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield _Check.from_parent(self, name="check")
+
+
+class _Check(pytest.Item):
+    def runtest(self) -> None:
+        from netc.checks.golden import check
+        from netc.diagnostics import Report
+
+        update = self.config.getoption("netc_update")
+        outcome = check(self.path.parent, Report(), update=update)
+        if outcome.faults or (outcome.changes and not update):
+            paragraphs = [*map(str, outcome.changes + outcome.faults)]
+            paragraphs += ["if the change is meant, `--netc-update` accepts it"] * (
+                not outcome.faults
+            )
+            pytest.fail("\n\n".join(paragraphs), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, f"golden set {self.path.parent.name}"
