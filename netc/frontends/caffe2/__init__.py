@@ -1,0 +1,98 @@
+"""The Caffe2 front end: a predict net and its init net to the IR."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from netc.diagnostics import Report, error, listing
+from netc.frontends.caffe2 import boundary
+from netc.frontends.caffe2.lower import Lowerer, report_unknown
+from netc.frontends.caffe2.netdef import find_init_net, is_fill, read_netdef
+from netc.frontends.caffe2.operator import LOWERINGS, origin_of
+from netc.frontends.caffe2.roles import assign_roles
+from netc.frontends.caffe2.wiring import Step, Wiring, real_inputs
+from netc.frontends.model import Model, SourceLayer
+from netc.ir import Blob, DType, Graph, Origin, Tensor, Value, ops
+from netc.names import Namer
+from netc.options import Options
+from netc.proto import Message
+
+
+def read(options: Options, report: Report) -> Model:
+    predict, path = read_netdef(options.model, options.ignore_fields), find_init_net(options)
+    init = read_netdef(path, options.ignore_fields) if path else None
+    if all(map(is_fill, predict.op)):
+        what = "only fills, so it is an init net" if predict.op else "no operators"
+        advice = "give the predict net as the model, and the init net with `-w`"
+        raise error("wrong-file", f"`{options.model}` has {what}", predict.whole, help=advice)
+
+    inputs = real_inputs(predict, init, options.input_shapes)
+    wiring = Wiring(init.op if init else (), predict.op, inputs)
+    boundary.check_input_names(wiring, options, report)
+    outputs = boundary.output_names(predict, wiring, options, report)
+    steps, needed = wiring.needed_for(outputs)
+    report_unknown(steps, report)
+    _report_missing([blob.name for blob in wiring.unwritten if blob in needed], path, report)
+
+    lowerer = Lowerer(Graph(predict.name), options, report)
+    for step in steps:
+        if not step.bottoms:
+            lowerer.lower(step)
+    _add_inputs([blob for blob in wiring.inputs if blob in needed], wiring, init, lowerer)
+    for step in steps:
+        if step.bottoms:
+            lowerer.lower(step)
+    _add_outputs([wiring.latest[name] for name in outputs], lowerer)
+
+    graph = lowerer.graph
+    if any(
+        node.op.trained is None and node.op.filler.is_random for node in graph.find(ops.Parameter)
+    ):
+        report.warn("untrained", "the init net has random fills, so the model is untrained")
+    assign_roles(graph, options.seed)
+    layers = [
+        *(_input_layer(blob) for blob in wiring.inputs if blob in needed),
+        *(_source_layer(step, lowerer.values) for step in steps if not is_fill(step.op)),
+    ]
+    return Model(graph, layers, path, [options.model, *filter(None, [path])])
+
+
+def _report_missing(names: list[str], path: Path | None, report: Report) -> None:
+    if names and path:
+        message = f"the init net `{path}` lacks {listing(names)}"
+        report.add(error("missing-weights", message, help="name an input with `--input-shape`"))
+    elif names:
+        message = f"there is no init net to fill {listing(names, 3)}"
+        report.add(error("missing-weights", message, help="name it with `-w`"))
+
+
+def _add_inputs(blobs: list[Blob], wiring: Wiring, init: Message | None, lowerer: Lowerer) -> None:
+    graph = lowerer.graph
+    fills, graph.nodes = graph.nodes, []
+    for blob in blobs:
+        with lowerer.report.recover(), graph.at(_input_layer(blob).origin):
+            shape = boundary.input_shape(blob, wiring, init, lowerer.values, lowerer.options)
+            lowerer.values[blob] = graph.add_input(blob.name, Tensor(DType.FLOAT32, shape))
+    graph.nodes += fills
+
+
+def _add_outputs(blobs: list[Blob], lowerer: Lowerer) -> None:
+    inputs = lowerer.graph.inputs
+    namer = Namer([*inputs, *(blob.name for blob in blobs)])
+    for blob in blobs:
+        if (value := lowerer.read(blob)) is not None:
+            name = namer(f"{blob.name}_out") if blob.name in inputs else blob.name
+            lowerer.graph.add_output(name, value)
+
+
+def _input_layer(blob: Blob) -> SourceLayer:
+    return SourceLayer(Origin(blob.name, "Input"), (), (blob,), {})
+
+
+def _source_layer(step: Step, values: dict[Blob, Value]) -> SourceLayer:
+    """Where there is an init net, the weights are parameters and not bottoms."""
+    stored = [blob for blob in step.bottoms if blob in values and values[blob].is_stored]
+    learned = (values[blob] for blob in stored if not values[blob].is_constant)
+    bottoms = tuple(blob for blob in step.bottoms if blob not in stored)
+    is_known = step.op.type in LOWERINGS
+    return SourceLayer(origin_of(step.op), bottoms, step.tops, dict(enumerate(learned)), is_known)

@@ -1,0 +1,69 @@
+"""The inputs and outputs of a NetDef, which holds no shapes and does not set its weights apart."""
+
+from __future__ import annotations
+
+from netc.diagnostics import Report, error, listing, suggest
+from netc.frontends.caffe2.netdef import is_fill
+from netc.frontends.caffe2.wiring import Wiring, declared_shape
+from netc.frontends.model import requested_shape
+from netc.ir import Blob, Shape, Value
+from netc.ir.dims import symbol
+from netc.options import Options
+from netc.proto import Message
+
+
+def output_names(predict: Message, wiring: Wiring, options: Options, report: Report) -> list[str]:
+    names = dict.fromkeys(options.outputs or predict.external_output or wiring.unread)
+    for name in names:
+        if name not in wiring.latest:
+            what = "`--outputs`" if options.outputs else "`external_output`"
+            message = f"{what} names `{name}`, which is no blob of the net"
+            span = None
+            if not options.outputs:
+                span = predict.span("external_output", predict.external_output.index(name))
+            report.add(error("unknown-blob", message, span, help=suggest(name, wiring.latest)))
+    if not names:
+        advice = "name the blobs that you want with `--outputs`"
+        report.add(error("no-outputs", "the net has no outputs", predict.whole, help=advice))
+    return [name for name in names if name in wiring.latest]
+
+
+def check_input_names(wiring: Wiring, options: Options, report: Report) -> None:
+    inputs = [blob.name for blob in wiring.inputs]
+    for name in options.input_shapes:
+        if name not in inputs:
+            message = f"`--input-shape` names `{name}`, which is no input of the net"
+            advice = f"the inputs are {listing(inputs)}" * bool(inputs)
+            report.add(error("unknown-blob", message, help=advice))
+
+
+def input_shape(
+    blob: Blob, wiring: Wiring, init: Message | None, values: dict[Blob, Value], options: Options
+) -> Shape:
+    """As the user says, or else the placeholder, or else the convolution that reads it."""
+    if blob.name in options.input_shapes:
+        return requested_shape(options.input_shapes[blob.name])
+    for fill in init.op if init else ():
+        if is_fill(fill) and blob.name in fill.output and (dims := _placeholder(fill)) is not None:
+            return requested_shape(dims)
+    readers = [step for step in wiring.predict if blob in step.bottoms]
+    for op, bottoms, _ in readers:
+        weight = values.get(bottoms[1]) if op.type == "Conv" and len(bottoms) > 1 else None
+        arguments = {argument.name: argument for argument in op.arg}
+        is_nchw = "order" not in arguments or arguments["order"].s == b"NCHW"
+        groups = max(arguments["group"].i, 1) if "group" in arguments else 1
+        if weight is not None and weight.rank == 4 and is_nchw and len(wiring.inputs) == 1:
+            return symbol("N"), weight.shape[1] * groups, symbol("H"), symbol("W")
+    span = readers[0].op.span("input", readers[0].bottoms.index(blob)) if readers else None
+    advice = f"pass `--input-shape {blob.name}=1,3,224,224`, with its own sizes"
+    message = f"the net does not say the shape of its input `{blob.name}`"
+    raise error("missing-shape", message, span, help=advice)
+
+
+def _placeholder(fill: Message) -> list[int | str] | None:
+    if (words := declared_shape(fill)) is not None:
+        dims = [int(word) if word.isdecimal() and len(word) < 11 else word for word in words]
+        is_sound = all(dim if isinstance(dim, int) else dim.isidentifier() for dim in dims)
+        return dims if is_sound else None
+    sizes = [n for argument in fill.arg if argument.name == "shape" for n in argument.ints]
+    return [*sizes] if len(sizes) > 1 and min(sizes) > 0 else None  # [1] stands for any shape

@@ -1,0 +1,98 @@
+"""Turns the named, mutable blobs of an init net and a predict net into versions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from netc.frontends.caffe2.netdef import INPUT_SHAPE, is_fill
+from netc.ir import Blob
+from netc.proto import Message
+
+_WEIGHTED = ("Conv", "FC", "SpatialBN", "InstanceNorm", "AffineChannel", "PRelu")
+
+
+class Step(NamedTuple):
+    op: Message
+    bottoms: tuple[Blob, ...]
+    tops: tuple[Blob, ...]
+
+
+class Wiring:
+    """The inputs are fed between the two nets, so they replace what the init net put there."""
+
+    def __init__(self, init: Sequence[Message], predict: Sequence[Message], inputs: Iterable[str]):
+        self.latest: dict[str, Blob] = {}
+        self.unwritten: dict[Blob, None] = {}
+        self.inputs = [Blob(name) for name in inputs]
+        fed = {blob.name for blob in self.inputs}
+        kept = [op for op in init if not (is_fill(op) and fed.issuperset(op.output))]
+        self.init = [self._connect(op) for op in kept]
+        self.inputs = [self._advance(blob.name) for blob in self.inputs]
+        self.predict = [self._connect(op) for op in predict]
+
+    @property
+    def unread(self) -> list[str]:
+        """The outputs of a net that lists none. Later outputs are masks and sizes, but Split's."""
+        read = {blob for step in self.predict for blob in step.bottoms}
+        return [
+            top.name
+            for op, _, tops in self.predict
+            for top in (tops if op.type.endswith("Split") else tops[:1])
+            if top not in read and self.latest[top.name] == top
+        ]
+
+    def needed_for(self, names: Iterable[str]) -> tuple[list[Step], set[Blob]]:
+        """The steps that these blobs depend on, and the blobs that pass between them."""
+        blobs, steps = {self.latest[name] for name in names}, []
+        for step in reversed(self.init + self.predict):
+            if not blobs.isdisjoint(step.tops):
+                steps.append(step)
+                blobs.update(step.bottoms)
+        return steps[::-1], blobs
+
+    def _connect(self, op: Message) -> Step:
+        for name in op.input:
+            if name not in self.latest:
+                self.unwritten[self._advance(name)] = None
+        bottoms = tuple(self.latest[name] for name in op.input)
+        return Step(op, bottoms, tuple(map(self._advance, op.output)))
+
+    def _advance(self, name: str) -> Blob:
+        self.latest[name] = Blob(name, self.latest[name].version + 1 if name in self.latest else 0)
+        return self.latest[name]
+
+
+def external_blobs(net: Message) -> list[str]:
+    """What a net reads before it writes it, in the order of `external_input` where that has it."""
+    read = [blob.name for blob in Wiring((), net.op, ()).unwritten]
+    order = {name: i for i, name in enumerate(dict.fromkeys([*net.external_input, *read]))}
+    return sorted(read, key=order.__getitem__)
+
+
+def real_inputs(predict: Message, init: Message | None, named: Iterable[str] = ()) -> list[str]:
+    """The external blobs that the caller feeds, as opposed to the weights."""
+    external = external_blobs(predict)
+    fills = {name: op for op in (init.op if init else ()) for name in op.output}
+    weights = {name for op in predict.op if op.type.startswith(_WEIGHTED) for name in op.input[1:]}
+    chosen = {*named, *(name for name, op in fills.items() if declared_shape(op) is not None)}
+    if init:
+        chosen.update(name for name in external if name not in fills and name not in weights)
+    # By custom the init net also fills the first input, with a placeholder.
+    first = next((name for name in external if name not in weights), None)
+    if first is not None and (not chosen or (first in fills and _is_blank(fills[first]))):
+        leading = {op.input[0] for op in predict.op if op.input}
+        chosen.update({first} & leading)
+    return [name for name in external if name in chosen]
+
+
+def declared_shape(fill: Message) -> list[str] | None:
+    """The sizes and symbols that netc wrote on the placeholder of an input."""
+    for argument in fill.arg:
+        if argument.name == INPUT_SHAPE:
+            return [str(word, "ascii", "replace") for word in argument.strings]
+    return None
+
+
+def _is_blank(fill: Message) -> bool:
+    return not any(argument.f or len(argument.floats) > 1 for argument in fill.arg)
