@@ -19,10 +19,12 @@ class Engine(NamedTuple):
 
 @dataclass(eq=False)
 class Group:
-    """Nodes that run as one kernel. They stand next to each other and hold this same object."""
+    """Nodes that run as one step. They stand next to each other and hold this same object.
+
+    The step's engine is that of the one member that has an engine.
+    """
 
     kind: str
-    engine: Engine | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind} on {self.engine}" if self.engine else self.kind
+        return self.kind

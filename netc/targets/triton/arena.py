@@ -1,0 +1,126 @@
+"""Gives every tensor a place in one arena. A slot is used again once its tenant is surely dead.
+
+With several streams, "earlier in the list" is not enough: each access of the old tenant must be
+ordered before each write of the new one by the waits that the schedule has anyway.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from netc.ir import Dim, Graph, Node, Op, Value, ops
+from netc.passes.buffers import Buffer, Buffers
+from netc.passes.fusion import Step
+from netc.passes.kernels import Kind
+from netc.targets.triton.fused import pixels
+from netc.targets.triton.sizes import typical, typical_sizes
+from netc.targets.triton.streams import START, Clock, Task, latest, precedes
+
+_SEARCHED = 64  # slots, the most recently used; it keeps a very wide network linear
+_ANY_LAYOUT = (Kind.COLD, Kind.DYNAMIC, Kind.PACK)
+
+
+class Place(NamedTuple):
+    """Channels last, `stride` elements to a pixel from column `first` on; or else as PyTorch has it."""
+
+    slot: int
+    stride: Dim
+    first: int = 0
+    is_planar: bool = False
+
+
+@dataclass(eq=False)
+class _Tenant:
+    size: Dim  # in bytes
+    writes: list[Clock] = field(default_factory=list)  # when each writer begins
+    dead: Clock = START
+    is_pinned: bool = False  # it is written before the replay or read after it
+    slot: int = -1
+
+
+class Arena:
+    def __init__(
+        self,
+        graph: Graph,
+        steps: Sequence[Step],
+        tasks: Sequence[Task],
+        scratch: Mapping[Node[Op], Dim],
+    ) -> None:
+        """`scratch` has the bytes that some tasks need for themselves, by one of their nodes."""
+        self.slots: list[dict[Dim, None]] = []  # each is as large as the largest of its sizes
+        self._buffers = Buffers()
+        for step in steps:
+            if step.kind == Kind.VIEW:
+                self._buffers.add(step.nodes[0])
+        self._tenants: dict[Buffer | Value | Node[Op], _Tenant] = {}
+        self._values: dict[Value, _Tenant] = {}
+        self._find_lives(graph, steps, tasks, scratch)
+        self._assign(typical_sizes(graph))
+        self.places = {value: self._place(value, t.slot) for value, t in self._values.items()}
+        self.scratch = {node: self._tenants[node].slot for node in scratch}
+
+    def _find_lives(
+        self,
+        graph: Graph,
+        steps: Sequence[Step],
+        tasks: Sequence[Task],
+        scratch: Mapping[Node[Op], Dim],
+    ) -> None:
+        for x in graph.inputs.values():
+            self._tenant(x).writes.append(START)
+            self._tenant(x).is_pinned = True
+        for task in tasks:
+            written = [self._tenant(y) for y in task.step.outputs]
+            for node in filter(scratch.__contains__, task.step.nodes):
+                written.append(self._tenants.setdefault(node, _Tenant(scratch[node])))
+            for tenant in written:
+                tenant.writes.append(task.begins)
+            for tenant in (*written, *(self._tenant(x) for x in task.step.inputs if not x.is_stored)):
+                tenant.dead = latest([tenant.dead, task.ends])
+        late = [x for step in steps if step.kind == Kind.DYNAMIC for x in step.inputs]
+        for x in (*late, *graph.outputs.values()):
+            if not x.is_stored and _kind(x.node) != Kind.DYNAMIC:
+                self._tenant(x).is_pinned = True
+
+    def _tenant(self, value: Value) -> _Tenant:
+        buffer = self._buffers.get(value)
+        if (key := buffer or value) not in self._tenants:
+            size = value.type.size
+            if buffer:
+                size = value.shape[0] * pixels(value) * (buffer.stop - buffer.start)
+            self._tenants[key] = _Tenant(size * value.dtype.numpy.itemsize)
+        return self._values.setdefault(value, self._tenants[key])
+
+    def _assign(self, sizes: Mapping[str, int]) -> None:
+        """Tenants come in the order of their first writes. Each takes the free slot that fits best."""
+        leaving: list[_Tenant] = []
+        room: list[int] = []
+        for tenant in self._tenants.values():
+            born = tuple(map(min, zip(*tenant.writes, strict=True)))
+            size = typical(tenant.size, sizes)
+            free = [old for old in leaving[-_SEARCHED:] if precedes(old.dead, born)]
+            if free:
+                old = min(free, key=lambda t: (room[t.slot] < size, abs(room[t.slot] - size)))
+                del leaving[leaving.index(old, -_SEARCHED)]
+                tenant.slot = old.slot
+            else:
+                tenant.slot = len(self.slots)
+                self.slots.append({})
+                room.append(0)
+            self.slots[tenant.slot][tenant.size] = None
+            room[tenant.slot] = max(room[tenant.slot], size)
+            if not tenant.is_pinned:
+                leaving.append(tenant)
+
+    def _place(self, value: Value, slot: int) -> Place:
+        if buffer := self._buffers.get(value):
+            return Place(slot, buffer.stop - buffer.start, buffer.columns[value] - buffer.start)
+        is_given = isinstance(value.node.op, ops.Input) or _kind(value.node) == Kind.COLD
+        is_planar = is_given and all(_kind(user) in (None, *_ANY_LAYOUT) for user in value.users)
+        return Place(slot, value.shape[1] if value.rank > 1 else 1, is_planar=is_planar)
+
+
+def _kind(node: Node[Op]) -> str | None:
+    return node.group.kind if node.group else None

@@ -1,0 +1,152 @@
+"""What goes into a template's hooks: elementwise ops on a tile, in float32, and its store.
+
+A template defines `row` [BLOCK_M, 1] and `column` [1, BLOCK_N], with their masks `has_row` and
+`has_column`. For a prologue it defines `channel` and `has_channel`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from netc.ir import DType, Node, Op, Value, ops
+from netc.ir.dims import product
+from netc.passes.kernels import extended, is_literal
+from netc.targets.torch.source import literal
+from netc.targets.triton.fused import Fused, pixels
+from netc.targets.triton.kernel import Kernel, statements
+
+_FORMS: dict[type[Op], str] = {
+    ops.Add: "{} + {}",
+    ops.Sub: "{} - {}",
+    ops.Mul: "{} * {}",
+    ops.Div: "{} / {}",
+    ops.Max: "maximum({}, {})",
+    ops.Min: "minimum({}, {})",
+    ops.Neg: "-{}",
+    ops.Abs: "tl.abs({})",
+    ops.Exp: "tl.exp({})",
+    ops.Log: "tl.log({})",
+    ops.Sqrt: "tl.sqrt({})",
+    ops.Floor: "tl.floor({})",
+    ops.Tanh: "tanh({})",
+    ops.Sigmoid: "1 / (1 + tl.exp(-{}))",
+    ops.And: "{} & {}",
+    ops.Or: "{} | {}",
+    ops.Not: "{} == 0",
+    ops.Greater: "{} > {}",
+    ops.Equal: "{} == {}",
+    ops.Where: "tl.where({}, {}, {})",
+}
+
+
+def number(value: float) -> str:
+    return literal(value) if math.isfinite(value) else f'float("{value}")'
+
+
+def read(kernel: Kernel, fused: Fused, fill: str = "0.0") -> str:
+    """Loads `a` from the rows `pixel`. It is `fill` outside `inside`, whatever the prologue."""
+    x = kernel.matrix("x", fused.x)
+    lines = [f"a = tl.load({x} + pixel * X_STRIDE + channel, inside & has_channel, {fill})"]
+    if fused.prologue:
+        lines.append("raw = a.to(tl.float32)")
+        result = compute(kernel, fused.prologue, {fused.x: "raw"}, lines, column="channel")
+        lines.append(f"a = tl.where(inside & has_channel, {result}, {fill})")
+    return statements(lines)
+
+
+def epilogue(kernel: Kernel, fused: Fused) -> str:
+    """Takes the core's result from `acc`, adds its bias, applies the rest and stores the tile."""
+    lines = []
+    if isinstance(fused.lead.op, ops.Conv | ops.Linear) and (bias := fused.lead.inputs[2:]):
+        pointer = kernel.pointer("bias", kernel.tensors.weight(bias[0], "bias"))
+        lines.append(f"acc += tl.load({pointer} + column, has_column, 0.0).to(tl.float32)")
+    known = {node.output: "acc" for node in fused.core[-1:]}
+    result = compute(kernel, fused.epilogue, known, lines) if fused.epilogue else "acc"
+    return statements([*lines, store(kernel, fused, result)])
+
+
+def store(kernel: Kernel, fused: Fused, tile: str, has_column: str = "has_column") -> str:
+    y = kernel.matrix("y", fused.y)
+    return f"tl.store({y} + row * Y_STRIDE + column, {tile}, has_row & {has_column})"
+
+
+def compute(
+    kernel: Kernel,
+    nodes: Sequence[Node[Op]],
+    known: dict[Value, str],
+    lines: list[str],
+    column: str = "column",
+) -> str:
+    """Appends the statements for `nodes` to `lines`, and returns the name of their result."""
+
+    def assign(value: Value, wanted: str, expression: str) -> None:
+        known[value] = kernel.name(wanted)
+        lines.append(f"{known[value]} = {expression}")
+
+    for node in nodes:
+        for x in node.inputs:
+            if x not in known and is_literal(x):
+                item = x.array.item()
+                known[x] = number(float(item)) if x.dtype.is_float else str(item)
+            elif x not in known:
+                assign(x, "operand", load(kernel, x, node.output, column))
+        expression = _spell(node, [known[x] for x in node.inputs])
+        if expression.isidentifier():
+            known[node.output] = expression
+        else:
+            assign(node.output, f"{node.op.kind.lower()}_out", expression)
+    return known[nodes[-1].output]
+
+
+def load(kernel: Kernel, x: Value, like: Value, column: str = "column") -> str:
+    """The tile of `x`, which broadcasts to the shape of `like`."""
+    batch, channels, *extents = shape = extended(x, like.rank)
+    if x.is_stored:
+        by_pixel = kernel.tensors.weight(x, "operand", shape, (0, *range(2, len(shape)), 1))
+        name = kernel.pointer("constant", by_pixel)
+        kernel.offer(**{f"{name.upper()}_STRIDE": channels})
+    else:
+        name = kernel.matrix("tensor", x)
+    kernel.offer(PIXELS=pixels(like))
+    stride, terms, masks = f"{name.upper()}_STRIDE", [name], []
+    is_planar = not x.is_stored and kernel.tensors.places[x].is_planar and product(extents) != 1
+
+    if batch != 1 or product(extents) != 1:
+        row = "row // PIXELS" if tuple(extents) != like.shape[2:] else "row"
+        row = "row % PIXELS" if batch != like.shape[0] else row
+        in_planes = f"{row} // PIXELS * PIXELS * {stride} + {row} % PIXELS"
+        terms.append(f"({in_planes})" if is_planar else f"{row} * {stride}")
+        masks.append("has_row")
+    if channels != 1:
+        terms.append(f"{column} * PIXELS" if is_planar else column)
+        masks.append(f"has_{column}")
+    tile = f"tl.load({' + '.join(terms)}{f', {_all(masks)}, 0' * bool(masks)})"
+    return f"{tile}.to(tl.float32)" if x.dtype.is_float else f"{tile} != 0"
+
+
+def _all(masks: list[str]) -> str:
+    return " & ".join(masks)
+
+
+def _spell(node: Node[Op], operands: list[str]) -> str:
+    x = operands[0]
+    match op := node.op:
+        case ops.ReLU(slope):
+            return f"tl.where({x} > 0, {x}, {number(slope)} * {x})" if slope else f"maximum({x}, 0.0)"
+        case ops.Pow():
+            return _power(x, float(node.inputs[1].array.item()))
+        case ops.Cast(DType.BOOL):
+            return f"{x} != 0"
+        case ops.Cast() if not node.inputs[0].dtype.is_float:
+            return f"{x}.to(tl.float32)"
+        case ops.Cast() | ops.Identity():  # a tile is rounded once, when it is stored
+            return x
+    return _FORMS[type(op)].format(*operands)
+
+
+def _power(x: str, exponent: float) -> str:
+    if not exponent.is_integer():
+        return f"tl.exp2({number(exponent)} * tl.log2({x}))"
+    magnitude = f"tl.exp2({number(exponent)} * tl.log2(tl.abs({x})))"
+    return f"tl.where({x} < 0, -1.0, 1.0) * {magnitude}" if exponent % 2 else magnitude

@@ -1,0 +1,132 @@
+"""Convolution and inner product as one implicit GEMM on the tensor cores.
+
+Rows are the pixels of the result, columns are filters, and the sum runs over the window's cells
+and their channels. Nothing is unfolded in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from netc.ir import Dim, DType
+from netc.ir.dims import ceil_div
+from netc.passes.buffers import width
+from netc.targets.triton import elementwise, windows
+from netc.targets.triton.fused import Fused
+from netc.targets.triton.kernel import Kernel, fill
+
+_GEMM = """
+    # Neighbouring programs take the same rows, so that those are fetched once.
+    tile = tl.program_id(0)
+    row = tile // TILES_ACROSS * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
+    has_row = row < ROWS
+    $columns
+    $corners
+    acc = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for step in range(STEPS):
+        $start
+        k = start + tl.arange(0, BLOCK_K)
+        $channels
+        $cells
+        $read
+        b = tl.load(weight + column * DEPTH + k[:, None], has_column & (k[:, None] < DEPTH), 0.0)
+        $product
+    $reduce
+    $epilogue
+"""
+
+_COLUMNS = """
+    column = tile % TILES_ACROSS * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    has_column = column < FILTERS
+"""
+_GROUPED_COLUMNS = """
+    group = tile % TILES_ACROSS // GROUP_TILES
+    member = tile % GROUP_TILES * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    column = group * FILTERS + member
+    has_column = member < FILTERS
+"""
+
+# Where a step stays within one cell of the window, the cell is a scalar and costs next to nothing.
+_ONE_CELL = """
+    cell = start // CHANNELS
+    channel = start % CHANNELS + tl.arange(0, BLOCK_K)[None, :]
+"""
+_SEVERAL_CELLS = """
+    cell = k[None, :] // CHANNELS
+    channel = k[None, :] % CHANNELS
+"""
+
+_REDUCE = """
+    # The last program to finish a tile adds up its parts, always in the same order.
+    place = tl.arange(0, BLOCK_M)[:, None] * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    parts = partials + tile * (SPLIT * BLOCK_M * BLOCK_N) + place
+    tl.store(parts + tl.program_id(1) * (BLOCK_M * BLOCK_N), acc, has_row)
+    tl.debug_barrier()
+    if tl.atomic_add(arrivals + tile, 1, sem="acq_rel") < SPLIT - 1:
+        return
+    tl.store(arrivals + tile, 0)
+    acc = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for part in tl.static_range(SPLIT):
+        acc += tl.load(parts + part * (BLOCK_M * BLOCK_N), has_row, 0.0, cache_modifier=".cg")
+"""
+
+
+def tiles(fused: Fused, config: Mapping[str, int]) -> Dim:
+    groups = fused.window.groups
+    across = groups * ceil_div(fused.columns // groups, config["block_n"])
+    return ceil_div(fused.rows, config["block_m"]) * across
+
+
+def scratch_bytes(fused: Fused, config: Mapping[str, int]) -> Dim:
+    """What the partial sums of a split reduction need."""
+    if config.get("split", 1) == 1:
+        return 0
+    return tiles(fused, config) * config["split"] * config["block_m"] * config["block_n"] * 4
+
+
+def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
+    window, config = fused.window, kernel.config
+    channels, filters = width(fused.x) // window.groups, fused.columns // window.groups
+    group_tiles, split = ceil_div(filters, config["block_n"]), config["split"]
+    kernel.offer(ROWS=fused.rows, CHANNELS=channels, FILTERS=filters, DEPTH=fused.depth)
+    kernel.offer(TILES_ACROSS=group_tiles * window.groups, GROUP_TILES=group_tiles)
+    kernel.offer(STEPS=ceil_div(fused.depth, config["block_k"] * split))
+    kernel.grid = (tiles(fused, config), split)
+
+    read = elementwise.read(kernel, fused)
+    weight = fused.lead.inputs[1]
+    shape = (fused.columns, channels, *window.kernel)
+    kernel.pointer("weight", kernel.tensors.weight(weight, "weight", shape, (0, 2, 3, 1)))
+    if split > 1:
+        kernel.pointer("partials", kernel.tensors.scratch(fused.lead))
+        kernel.pointer("arrivals", f"plan.counters({kernel.tensors.dim(kernel.grid[0])})")
+    step = "(tl.program_id(1) * STEPS + step)" if split > 1 else "step"
+    is_plain = window.is_one_pixel
+    kernel.body = fill(
+        _GEMM,
+        columns=fill(_GROUPED_COLUMNS if window.groups > 1 else _COLUMNS),
+        corners="pixel = row\ninside = has_row\n" if is_plain else windows.corners(kernel, fused),
+        start=f"start = {step} * BLOCK_K\n",
+        channels=_channels(fused, is_aligned=channels % config["block_k"] == 0),
+        cells="" if is_plain else fill(windows.CELL),
+        read=read,
+        product=_product(fused, tf32=tf32),
+        reduce=fill(_REDUCE) if split > 1 else "",
+        epilogue=elementwise.epilogue(kernel, fused),
+    )
+
+
+def _channels(fused: Fused, *, is_aligned: bool) -> str:
+    if fused.window.is_one_pixel:
+        text = "channel = k[None, :]\n"
+    else:
+        text = fill(_ONE_CELL if is_aligned else _SEVERAL_CELLS)
+    offset = "channel += group * CHANNELS\n" if fused.window.groups > 1 else ""
+    return f"{text}{offset}has_channel = k[None, :] < DEPTH\n"
+
+
+def _product(fused: Fused, *, tf32: bool) -> str:
+    if fused.lead.output.dtype != DType.FLOAT32:
+        return f"acc = tl.dot({'a.to(b.dtype)' if fused.prologue else 'a'}, b, acc)\n"
+    # Three TF32 products of the high and low halves keep the precision of float32.
+    return f'acc = tl.dot(a, b, acc, input_precision="{"tf32" if tf32 else "tf32x3"}")\n'

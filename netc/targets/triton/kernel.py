@@ -1,0 +1,93 @@
+"""The text of one kernel and the arguments of its launch, as the templates fill them in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from textwrap import dedent, indent
+from typing import TYPE_CHECKING
+
+from netc.ir import Dim, Value
+from netc.names import Namer
+from netc.targets.torch.source import INDENT, wrapped
+
+if TYPE_CHECKING:
+    from netc.targets.triton.tensors import Tensors
+
+_HOOK = re.compile(r"^( *)\$(\w+)\n", re.MULTILINE)
+
+# Every kernel starts so. It may be launched before the one ahead of it ends, and so has to wait
+# before it touches memory; by then its own launch has been paid for.
+_OVERLAP = """\
+if OVERLAP:
+    tl.extra.cuda.gdc_wait()
+    tl.extra.cuda.gdc_launch_dependents()
+"""
+
+
+def fill(template: str, **hooks: str) -> str:
+    """Replaces each line `$name` by the statements given for it."""
+    return _HOOK.sub(lambda hook: indent(hooks[hook[2]], hook[1]), dedent(template).lstrip("\n"))
+
+
+def statements(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+class Kernel:
+    """Lower-case parameters are pointers, and upper-case ones are sizes.
+
+    A size is a compile-time constant unless it is symbolic, so a new input size needs no new code.
+    """
+
+    def __init__(self, tensors: Tensors, config: Mapping[str, int]) -> None:
+        self.tensors = tensors
+        self.config = config
+        self.name = Namer()
+        self.pointers: dict[str, str] = {}
+        self.sizes: dict[str, Dim] = {key.upper(): n for key, n in config.items()}
+        self.loop_bounds: set[str] = set()  # sizes that are constants even where symbolic
+        self.grid: tuple[Dim, ...] = ()
+        self.body = ""
+
+    def offer(self, **sizes: Dim) -> None:
+        """Sizes that the text may use. Those that it does use become parameters."""
+        self.sizes.update(sizes)
+
+    def pointer(self, wanted: str, source: str) -> str:
+        name = self.name(wanted)
+        self.pointers[name] = source
+        return name
+
+    def matrix(self, wanted: str, value: Value) -> str:
+        """A pointer to a computed tensor. Its row stride is the size `NAME_STRIDE`."""
+        name = self.pointer(wanted, self.tensors.source(value))
+        self.sizes[f"{name.upper()}_STRIDE"] = self.tensors.places[value].stride
+        return name
+
+    @property
+    def used_sizes(self) -> dict[str, Dim]:
+        words = set(re.findall(r"\w+", self.body))
+        return {name: size for name, size in self.sizes.items() if name in words}
+
+    def definition(self) -> str:
+        """All that follows `def name`."""
+        sizes = [
+            f"{name}: tl.constexpr" if isinstance(size, int) or name in self.loop_bounds else name
+            for name, size in self.used_sizes.items()
+        ]
+        parameters = packed([*self.pointers, *sizes, "OVERLAP: tl.constexpr"], INDENT)
+        lines = indent(_OVERLAP + self.body, INDENT).splitlines()
+        body = (part for line in lines for part in ([line] if "#" in line else wrapped(line)))
+        return statements(["(", *parameters, "):", *body])
+
+
+def packed(items: Iterable[str], margin: str, width: int = 100) -> list[str]:
+    """Items with a comma after each, as many to a line as fit."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) + 2 <= width:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{margin}{item},")
+    return lines

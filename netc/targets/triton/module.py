@@ -1,0 +1,202 @@
+"""Writes the module: its runtime, its kernels, and the schedule that launches them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from netc.ir import Array, Dim, Graph, Node, Op
+from netc.ir.schedule import Engine
+from netc.options import Options
+from netc.passes import fusion
+from netc.passes.fusion import Step
+from netc.passes.kernels import Kind
+from netc.targets.torch import helpers
+from netc.targets.torch.source import INDENT, Identifiers, call, indented, literal, sequence, wrapped
+from netc.targets.triton import cold, device, gemm, lrn, rows, streams, windows
+from netc.targets.triton.arena import Arena
+from netc.targets.triton.engines import LIBRARIES
+from netc.targets.triton.fused import Fused
+from netc.targets.triton.kernel import Kernel, packed
+from netc.targets.triton.streams import Task
+from netc.targets.triton.tensors import Tensors
+
+_TEMPLATES: dict[Kind, Callable[[Kernel, Fused], None]] = {
+    Kind.DEPTHWISE: windows.depthwise,
+    Kind.POOL: windows.pool,
+    Kind.GLOBAL_POOL: rows.global_pool,
+    Kind.LRN: lrn.alone,
+    Kind.LRN_POOL: lrn.with_pool,
+    Kind.SOFTMAX: rows.softmax,
+    Kind.POINTWISE: rows.pointwise,
+    Kind.PACK: rows.pack,
+}
+_LAUNCH_OPTIONS = {"warps": "num_warps", "stages": "num_stages"}
+_OWN_NAMES = ("INPUTS", "OUTPUTS", "SHAPES", "build", "load", "schedule", "plan", "weights", "device")
+
+_HEADER = '''\
+"""Fused Triton kernels for one network, written by netc. It needs torch, triton and safetensors.
+
+    network = load()
+    outputs = network(*inputs)  # in the order of INPUTS, with channels first
+"""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch.nn.functional as F
+import triton.language as tl
+'''
+
+_ENTRY = '''\
+def build(weights, device={device}, overlap=True):
+    return Network(schedule, SHAPES, weights, device, overlap=overlap, tf32={tf32})
+
+
+def load(device={device}, overlap=True):
+    """The network on a GPU, or on the CPU under TRITON_INTERPRET=1."""
+    weights = safetensors.torch.load_file(Path(__file__).with_name({weights}))
+    return build(weights, device, overlap)
+'''
+
+
+class Module(NamedTuple):
+    text: str
+    weights: dict[str, Array]
+
+
+def generate(graph: Graph, options: Options, weights_file: str = "") -> Module:
+    runtime = Path(__file__).with_name("runtime.py").read_text(encoding="utf-8")
+    runtime = runtime.split('"""\n', 1)[1].strip()
+    taken = re.findall(r"^(?:def|class|import|from \S+ import) ([\w, ]+)", _HEADER + runtime, re.M)
+    reserved = [*re.findall(r"\w+", " ".join(taken)), "tl", *helpers.reserved(), *device.NAMES]
+    writer = _Writer(graph, options, Identifiers([*reserved, *_OWN_NAMES, *_BUILTINS]))
+    schedule = writer.schedule()
+    kernels = [f"@triton.jit\ndef {name}{text.rstrip()}" for text, name in writer.kernels.items()]
+    entry = _ENTRY.format(
+        device=literal(options.device), tf32=options.tf32, weights=literal(weights_file)
+    )
+    parts = [
+        _HEADER + runtime,
+        _signature(graph),
+        *device.needed_by("\n".join(kernels)),
+        *kernels,
+        *helpers.needed_by("\n".join(writer.functions)),
+        *writer.functions,
+        schedule,
+        entry,
+    ]
+    return Module("\n\n\n".join(parts), writer.tensors.weights)
+
+
+_BUILTINS = (
+    *("all", "any", "bool", "callable", "dict", "enumerate", "float", "int", "isinstance", "iter"),
+    *("len", "list", "map", "max", "min", "next", "property", "range", "reversed", "set", "sorted"),
+    *("str", "sum", "super", "tuple", "zip", "RuntimeError", "TypeError", "ValueError"),
+)
+
+
+def _signature(graph: Graph) -> str:
+    shapes = (
+        tuple(dim if isinstance(dim, int) else str(dim) for dim in x.shape)
+        for x in graph.inputs.values()
+    )
+    lines = (
+        f"INPUTS = {literal(tuple(graph.inputs))}",
+        f"OUTPUTS = {literal(tuple(graph.outputs))}",
+        f"SHAPES = dict(zip(INPUTS, {literal(tuple(shapes))}))",
+    )
+    return "\n".join(part for line in lines for part in wrapped(line))
+
+
+def engine_of(step: Step) -> Engine:
+    return next(node.engine for node in step.nodes if node.engine)
+
+
+class _Writer:
+    def __init__(self, graph: Graph, options: Options, identifiers: Identifiers) -> None:
+        self.graph, self.options = graph, options
+        self.steps = list(fusion.steps(graph).values())
+        self.tasks = streams.schedule(self.steps)
+        self.arena = Arena(graph, self.steps, self.tasks, self._scratch())
+        self.tensors = Tensors(graph, self.arena, identifiers)
+        self.kernels: dict[str, str] = {}  # the name for each definition, which layers share
+        self.functions: list[str] = []
+
+    def schedule(self) -> str:
+        tensors = self.tensors
+        head = f"def {call('schedule', 'plan', 'weights', 'device', *tensors.symbols.values())}:"
+        slots = map(self._largest, self.arena.slots)
+        lines = ["plan.allocate(", *packed(slots, INDENT, 96), ")"]
+        for number, task in enumerate(self.tasks):
+            statement = self._task(number, task)
+            lines += ["", *self._declarations(), *statement]
+        inputs = sequence(map(tensors.source, self.graph.inputs.values()))
+        finish = self._finish()
+        lines += ["", *self._declarations(), f"return {inputs}, {finish}"]
+        return "\n".join([head, *indented(lines)])
+
+    def _scratch(self) -> dict[Node[Op], Dim]:
+        sizes = {
+            fused.lead: gemm.scratch_bytes(fused, dict(engine_of(task.step).config))
+            for task in self.tasks
+            if (fused := Fused.of(task.step)).kind in (Kind.CONV, Kind.LINEAR)
+        }
+        return {node: size for node, size in sizes.items() if size != 0}
+
+    def _largest(self, sizes: dict[Dim, None]) -> str:
+        numbers = sorted(size for size in sizes if isinstance(size, int))[-1:]
+        dims = [self.tensors.dim(d) for d in (*numbers, *(s for s in sizes if not isinstance(s, int)))]
+        return call("max", *dims) if len(dims) > 1 else dims[0]
+
+    def _declarations(self) -> list[str]:
+        return [part for line in self.tensors.declarations() for part in wrapped(line)]
+
+    def _task(self, number: int, task: Task) -> list[str]:
+        step, engine = task.step, engine_of(task.step)
+        layers = tuple(dict.fromkeys(origin.layer for node in step.nodes for origin in node.origins))
+        where = [literal(layers), f"stream={task.stream}", *[f"after={task.after}"] * bool(task.after)]
+        if engine.name == "torch":
+            function = self._define(cold.Function(step, self.tensors).returning(step.outputs))
+            method, what = "call", [function, sequence(map(self.tensors.source, step.outputs))]
+            settings = []
+        else:
+            method, (what, settings) = "launch", self._launch(Fused.of(step), engine)
+        arguments = packed([*what, *where], INDENT, 96) + packed(settings, INDENT, 96)
+        return [f"plan.{method}(  # {number}", *arguments, ")"]
+
+    def _launch(self, fused: Fused, engine: Engine) -> tuple[list[str], list[str]]:
+        config, dim = dict(engine.config), self.tensors.dim
+        kernel = Kernel(self.tensors, config)
+        if engine.name in LIBRARIES:
+            rows.after_library(kernel, fused, self._define(cold.product(fused, self.tensors)))
+        elif fused.kind in _TEMPLATES:
+            _TEMPLATES[fused.kind](kernel, fused)
+        else:
+            gemm.write(kernel, fused, tf32=self.options.tf32)
+        if (definition := kernel.definition()) not in self.kernels:
+            self.kernels[definition] = self.tensors.identifiers(_name(fused, engine))
+        what = [self.kernels[definition], sequence(map(dim, kernel.grid))]
+        settings = [f"{name}={dim(size)}" for name, size in kernel.used_sizes.items()]
+        settings += [f"{name}={config[key]}" for key, name in _LAUNCH_OPTIONS.items() if key in config]
+        return [*what, sequence(kernel.pointers.values())], settings
+
+    def _finish(self) -> str:
+        """What gives the outputs after each replay, computing those that the graph cannot hold."""
+        outputs = list(self.graph.outputs.values())
+        late = next((step for step in self.steps if step.kind == Kind.DYNAMIC), None)
+        if late is None:
+            return f"lambda: {sequence(map(self.tensors.source, outputs))}"
+        return self._define(cold.Function(late, self.tensors).returning(outputs))
+
+    def _define(self, function: tuple[str, str]) -> str:
+        self.functions.append(function[0])
+        return function[1]
+
+
+def _name(fused: Fused, engine: Engine) -> str:
+    core = f"after_{engine.name}" if engine.name in LIBRARIES else fused.kind
+    before, after = ([n.op.kind for n in nodes[-3:]] for nodes in (fused.prologue, fused.epilogue))
+    return "_".join([*before, core, *after, "kernel"]).lower()

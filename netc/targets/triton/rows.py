@@ -1,0 +1,100 @@
+"""Kernels without a window: elementwise chains, the repacking of an image, softmax, global pooling."""
+
+from __future__ import annotations
+
+from netc.ir import ops
+from netc.ir.dims import ceil_div
+from netc.passes.buffers import width
+from netc.targets.triton import elementwise
+from netc.targets.triton.fused import Fused, pixels
+from netc.targets.triton.kernel import Kernel, fill, statements
+
+_TILE = """
+    row = tl.program_id(0) // TILES_ACROSS * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
+    column = tl.program_id(0) % TILES_ACROSS * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    has_row = row < ROWS
+    has_column = column < COLUMNS
+"""
+
+_SOFTMAX = """
+    $tile
+    a = tl.load(x + row * X_STRIDE + column, has_row & has_column, 0.0).to(tl.float32)
+    a = tl.where(has_column, a, float("-inf"))
+    powers = tl.exp(a - tl.max(a, 1)[:, None])
+    acc = powers / tl.sum(powers, 1)[:, None]
+    $epilogue
+"""
+
+_GLOBAL_POOL = """
+    row = tl.program_id(0) // TILES_ACROSS + tl.zeros((1, 1), tl.int32)
+    column = tl.program_id(0) % TILES_ACROSS * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    has_row = row < ROWS
+    has_column = column < COLUMNS
+    channel = column
+    has_channel = has_column
+    $start
+    for first in range(0, PLANE, BLOCK_M):
+        place = first + tl.arange(0, BLOCK_M)[:, None]
+        pixel = row * PLANE + place
+        inside = place < PLANE
+        $read
+        $combine
+    $finish
+    $epilogue
+"""
+
+
+def tile(kernel: Kernel, fused: Fused) -> str:
+    """Gives each program a tile of the result."""
+    across = ceil_div(fused.columns, kernel.config["block_n"])
+    kernel.offer(ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across)
+    kernel.grid = (ceil_div(fused.rows, kernel.config["block_m"]) * across,)
+    return fill(_TILE)
+
+
+def pointwise(kernel: Kernel, fused: Fused) -> None:
+    kernel.body = tile(kernel, fused) + elementwise.epilogue(kernel, fused)
+
+
+def after_library(kernel: Kernel, fused: Fused, product: str) -> None:
+    """The epilogue alone, on the dense result of the call `product`."""
+    kernel.pointer("x", product)
+    read = "acc = tl.load(x + row * COLUMNS + column, has_row & has_column, 0.0).to(tl.float32)\n"
+    kernel.body = tile(kernel, fused) + read + elementwise.epilogue(kernel, fused)
+
+
+def pack(kernel: Kernel, fused: Fused) -> None:
+    lines = tile(kernel, fused).splitlines()
+    (x,) = fused.lead.inputs
+    kernel.offer(COLUMNS=width(x), PADDED=fused.columns)
+    if fused.prologue:
+        lines.append(f"a = {elementwise.compute(kernel, fused.prologue, {}, lines)}")
+    else:
+        lines.append(f"a = {elementwise.load(kernel, x, x)}")
+    padded = "tl.where(has_column, a, 0.0)"
+    kernel.body = statements([*lines, elementwise.store(kernel, fused, padded, "(column < PADDED)")])
+
+
+def softmax(kernel: Kernel, fused: Fused) -> None:
+    kernel.matrix("x", fused.x)
+    kernel.body = fill(
+        _SOFTMAX, tile=tile(kernel, fused), epilogue=elementwise.epilogue(kernel, fused)
+    )
+
+
+def global_pool(kernel: Kernel, fused: Fused) -> None:
+    """One program for each image and range of channels. BLOCK_M counts pixels of the input."""
+    across = ceil_div(fused.columns, kernel.config["block_n"])
+    kernel.offer(ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across, PLANE=pixels(fused.x))
+    kernel.loop_bounds.add("PLANE")
+    kernel.grid = (fused.rows * across,)
+    is_max = isinstance(fused.lead.op, ops.GlobalMaxPool | ops.MaxPool)
+    neutral = 'float("-inf")' if is_max else "0.0"
+    kernel.body = fill(
+        _GLOBAL_POOL,
+        start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, tl.float32)\n",
+        read=elementwise.read(kernel, fused, neutral),
+        combine="seen = maximum(seen, a.to(tl.float32))\n" if is_max else "seen += a.to(tl.float32)\n",
+        finish=f"acc = {'tl.max(seen, 0)[None, :]' if is_max else 'tl.sum(seen, 0)[None, :] / PLANE'}\n",
+        epilogue=elementwise.epilogue(kernel, fused),
+    )

@@ -1,0 +1,319 @@
+"""What runs a generated schedule. Each generated module gets a copy, so it imports no netc."""
+
+import math
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+import triton
+
+
+class Step:
+    """Work for `stream` that starts once the steps with the numbers `after` have ended."""
+
+    def __init__(self, layers: Sequence[str], stream: int, after: Sequence[int]) -> None:
+        self.layers, self.stream, self.after = layers, stream, after
+
+    def __call__(self) -> None:
+        raise NotImplementedError
+
+
+class Launch(Step):
+    """A Triton kernel. An argument that is a function is a call of cuDNN or cuBLAS before it."""
+
+    def __init__(
+        self,
+        kernel: Any,
+        grid: Sequence[int],
+        arguments: Sequence[Any],
+        settings: dict[str, Any],
+        *where: Any,
+    ) -> None:
+        super().__init__(*where)
+        self.kernel, self.grid, self.arguments, self.settings = kernel, grid, arguments, settings
+        self.calls_library = any(map(callable, arguments))
+
+    def compile(self) -> Any:
+        arguments = [a() if callable(a) else a for a in self.arguments]
+        return self.kernel.warmup(*arguments, grid=self.grid, **self.settings)
+
+    def __call__(self) -> None:
+        self.kernel[self.grid](*[a() if callable(a) else a for a in self.arguments], **self.settings)
+
+
+class Call(Step):
+    """Layers in PyTorch. Their results are copied into the arena."""
+
+    def __init__(
+        self, function: Callable[[], Any], results: Sequence[torch.Tensor], *where: Any
+    ) -> None:
+        super().__init__(*where)
+        self.function, self.results = function, results
+
+    def __call__(self) -> None:
+        for place, result in zip(self.results, self.function(), strict=True):
+            if place.shape != result.shape:
+                raise ValueError(f"the inputs of {self.layers} do not fit together at this size")
+            place.copy_(result)
+
+
+class Plan:
+    """The buffers and the steps for inputs of one size. On a GPU they become one CUDA graph."""
+
+    inputs: Sequence[torch.Tensor]
+    finish: Callable[[], Sequence[torch.Tensor]]
+
+    def __init__(self, device: torch.device, overlap: bool, tf32: bool) -> None:
+        self.device, self.overlap, self.tf32 = device, overlap, tf32
+        self.steps: list[Step] = []
+        self.slots: Sequence[torch.Tensor] = ()
+        self.graph: Any = None
+        self._last: dict[int, Step] = {}
+
+    def allocate(self, *sizes: int) -> None:
+        aligned = [max(-(-size // 256), 1) * 256 for size in sizes]
+        self.slots = torch.zeros(sum(aligned), dtype=torch.uint8, device=self.device).split(aligned or 1)
+
+    def planes(self, slot: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        return self._slot(slot, dtype, shape)[: math.prod(shape)].view(shape)
+
+    def pixels(
+        self, slot: int, dtype: torch.dtype, shape: Sequence[int], stride: int = 0, first: int = 0
+    ) -> torch.Tensor:
+        """A tensor [N, C, ...] whose channels are C of the `stride` elements of each pixel."""
+        batch, channels, *extents = shape
+        wide = (batch, *extents, stride or channels)
+        return self.planes(slot, dtype, wide)[..., first : first + channels].movedim(-1, 1)
+
+    def scratch(self, slot: int) -> torch.Tensor:
+        return self.slots[slot].view(torch.float32)
+
+    def counters(self, count: int) -> torch.Tensor:
+        return torch.zeros(count, dtype=torch.int32, device=self.device)
+
+    def _slot(self, slot: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        if min(shape, default=1) < 1:
+            raise ValueError("the input is too small: one of the layers would have no result")
+        if math.prod(shape) >= 2**31:
+            raise ValueError("a blob would have 2**31 elements or more; use a smaller batch")
+        return self.slots[slot].view(dtype)
+
+    def launch(
+        self,
+        kernel: Any,
+        grid: Sequence[int],
+        arguments: Sequence[Any],
+        layers: Sequence[str],
+        stream: int,
+        after: Sequence[int] = (),
+        **settings: Any,
+    ) -> None:
+        step = Launch(kernel, grid, arguments, settings, layers, stream, after)
+        settings["OVERLAP"] = self.overlap
+        follows_kernel = isinstance(self._last.get(stream), Launch) and not step.calls_library
+        if self.overlap and follows_kernel and not after:
+            settings["launch_pdl"] = True
+        self._add(step)
+
+    def call(
+        self,
+        function: Callable[[], Any],
+        results: Sequence[torch.Tensor],
+        layers: Sequence[str],
+        stream: int,
+        after: Sequence[int] = (),
+    ) -> None:
+        self._add(Call(function, results, layers, stream, after))
+
+    def _add(self, step: Step) -> None:
+        self.steps.append(step)
+        self._last[step.stream] = step
+
+    def replay(self) -> None:
+        """Runs every step on what `inputs` hold. The first time, it compiles and captures them."""
+        if self.graph is None and self.steps and self.device.type == "cuda":
+            compile_kernels(self.steps)
+            count = 1 + max(step.stream for step in self.steps)
+            self.graph = self._capture(self._enqueue, count)
+        if self.graph is not None:
+            self.graph.replay()
+        else:
+            for step in self.steps:
+                step()
+
+    def profile(self, repeats: int = 10, rounds: int = 7) -> list[float]:
+        """The seconds that each step takes by itself, as a median. It spoils the arena's contents."""
+        self.replay()
+        if self.device.type != "cuda":
+            return [seconds(step, self.device, 1) for step in self.steps]
+
+        def repeat(step: Step, streams: Sequence[Any]) -> None:
+            for _ in range(repeats):
+                step()
+
+        graphs = (self._capture(partial(repeat, step), 1) for step in self.steps)
+        return [seconds(graph.replay, self.device, rounds) / repeats for graph in graphs]
+
+    def _capture(self, enqueue: Callable[[Sequence[Any]], None], count: int) -> Any:
+        cuda: Any = torch.cuda
+        streams = [cuda.Stream(self.device) for _ in range(count)]
+        graph = cuda.CUDAGraph()
+        with library_settings(self.tf32, search=True):
+            # A first run loads the kernels and lets the libraries allocate, which capture forbids.
+            cuda.synchronize(self.device)
+            with cuda.stream(streams[0]):
+                enqueue(streams)
+            cuda.synchronize(self.device)
+            with cuda.graph(graph, stream=streams[0], capture_error_mode="thread_local"):
+                enqueue(streams)
+        return graph
+
+    def _enqueue(self, streams: Sequence[Any]) -> None:
+        awaited = {number for step in self.steps for number in step.after}
+        events = {}
+        for side in streams[1:]:
+            side.wait_stream(streams[0])
+        for number, step in enumerate(self.steps):
+            stream = streams[step.stream]
+            for earlier in step.after:
+                stream.wait_event(events[earlier])
+            with torch.cuda.stream(stream):
+                step()
+            if number in awaited:
+                events[number] = stream.record_event()
+        for side in streams[1:]:
+            streams[0].wait_stream(side)
+
+
+class Network(torch.nn.Module):
+    """For inference only, and bound to the device that it was loaded on."""
+
+    most_plans = 16  # sizes of input whose buffers and graph are kept
+
+    def __init__(
+        self,
+        schedule: Callable[..., Any],
+        shapes: Mapping[str, Sequence[int | str]],
+        weights: Mapping[str, torch.Tensor],
+        device: torch.device | str | None,
+        overlap: bool,
+        tf32: bool,
+    ) -> None:
+        super().__init__()
+        self.device = choose_device(device)
+        self.schedule, self.shapes, self.tf32 = schedule, shapes, tf32
+        self.weights = {name: tensor.to(self.device) for name, tensor in weights.items()}
+        is_gpu = self.device.type == "cuda"
+        self.overlap = overlap and is_gpu and torch.cuda.get_device_capability(self.device)[0] >= 9
+        self._plans: dict[tuple[int, ...], Plan] = {}
+        self._lock = threading.Lock()
+        self._stream: Any = None
+        self.eval()
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor | tuple[torch.Tensor, ...]:
+        with self._lock, torch.no_grad(), self._turn():
+            plan = self.plan(*inputs)
+            for place, x in zip(plan.inputs, inputs, strict=True):
+                place.copy_(x)
+            plan.replay()
+            with library_settings(self.tf32):
+                results = plan.finish()
+            outputs = tuple(y.clone(memory_format=torch.contiguous_format) for y in results)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def plan(self, *inputs: torch.Tensor) -> Plan:
+        sizes = self._sizes(inputs)
+        plan = self._plans.pop(sizes, None)
+        if plan is None:
+            if len(self._plans) >= self.most_plans:
+                if self.device.type == "cuda":
+                    torch.cuda.synchronize(self.device)
+                del self._plans[next(iter(self._plans))]
+            plan = Plan(self.device, self.overlap, self.tf32)
+            with torch.inference_mode(False):  # or only calls in that mode could write to them
+                plan.inputs, plan.finish = self.schedule(plan, self.weights, self.device, *sizes)
+        self._plans[sizes] = plan
+        return plan
+
+    def _sizes(self, inputs: Sequence[torch.Tensor]) -> tuple[int, ...]:
+        if len(inputs) != len(self.shapes):
+            raise TypeError(f"got {len(inputs)} inputs, but the network takes {list(self.shapes)}")
+        sizes: dict[str, int] = {}
+        for (name, shape), x in zip(self.shapes.items(), inputs, strict=True):
+            pairs = zip(shape, x.shape, strict=False)
+            wanted = [sizes.setdefault(dim, n) if isinstance(dim, str) else dim for dim, n in pairs]
+            if len(shape) != x.dim() or wanted != list(x.shape):
+                raise ValueError(f"{name!r} has the shape {tuple(x.shape)}, expected {shape}")
+        return tuple(sizes.values())
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Calls share their buffers, so one on another stream has to wait for the call before."""
+        if self.device.type != "cuda":
+            yield
+            return
+        with torch.cuda.device(self.device):
+            stream = torch.cuda.current_stream()
+            if self._stream is not None and self._stream != stream:
+                stream.wait_stream(self._stream)
+            self._stream = stream
+            yield
+
+
+def choose_device(wanted: torch.device | str | None) -> torch.device:
+    if triton.knobs.runtime.interpret:
+        if torch.device(wanted or "cpu").type != "cpu":
+            raise RuntimeError("under TRITON_INTERPRET=1 the kernels run on the CPU only")
+        return torch.device("cpu")
+    device = torch.device(wanted or "cuda")
+    if device.type != "cuda" or not torch.cuda.is_available():
+        raise RuntimeError("the kernels need a CUDA GPU, or TRITON_INTERPRET=1 in the environment")
+    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+
+
+def compile_kernels(steps: Sequence[Step]) -> None:
+    """Compiles side by side. A kernel that fails here fails again, aloud, when it is launched."""
+    with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
+        for step in steps:
+            if isinstance(step, Launch) and not step.calls_library:
+                step.compile()
+
+
+def seconds(function: Callable[[], Any], device: torch.device, rounds: int) -> float:
+    """The median time of a call. On a GPU it is the device's time, with the queue kept full."""
+    if device.type != "cuda":
+        times = []
+        for _ in range(rounds):
+            start = time.perf_counter()
+            function()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times)
+    cuda: Any = torch.cuda
+    events = [cuda.Event(enable_timing=True) for _ in range(rounds + 1)]
+    function()
+    events[0].record()
+    for event in events[1:]:
+        function()
+        event.record()
+    cuda.synchronize(device)
+    return float(statistics.median(map(cuda.Event.elapsed_time, events, events[1:]))) / 1000
+
+
+@contextmanager
+def library_settings(tf32: bool, search: bool = False) -> Iterator[None]:
+    """PyTorch's own default lets cuDNN round float32 to TF32."""
+    backends: Any = torch.backends
+    conv, matmul = backends.cudnn.conv, backends.cuda.matmul
+    before = conv.fp32_precision, matmul.fp32_precision, backends.cudnn.benchmark
+    conv.fp32_precision = matmul.fp32_precision = "tf32" if tf32 else "ieee"
+    backends.cudnn.benchmark = search or before[2]
+    try:
+        yield
+    finally:
+        conv.fp32_precision, matmul.fp32_precision, backends.cudnn.benchmark = before

@@ -1,0 +1,22 @@
+"""A number for a symbolic size, where a choice has to be made before the size is known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from netc.ir import Dim, Graph
+from netc.ir.dims import substitute, symbols
+
+_BATCH, _EXTENT = 8, 224
+
+
+def typical_sizes(graph: Graph) -> dict[str, int]:
+    shapes = [x.shape for x in graph.inputs.values()]
+    sizes = {name: _EXTENT for shape in shapes for name in symbols(shape)}
+    return sizes | {name: _BATCH for shape in shapes for name in symbols(shape[:1])}
+
+
+def typical(dim: Dim, sizes: Mapping[str, int]) -> int:
+    number = substitute(dim, sizes)
+    assert isinstance(number, int), f"{dim} depends on more than the inputs"
+    return max(number, 1)

@@ -1,0 +1,67 @@
+"""Spreads independent steps over CUDA streams, and says what each has to wait for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from netc.ir import Value
+from netc.passes.fusion import Step
+from netc.passes.kernels import Kind
+
+STREAMS = 4  # an Inception module has four branches
+
+# For each stream, the number of its latest step that is sure to have ended, or -1.
+Clock: TypeAlias = tuple[int, ...]
+START: Clock = (-1,) * STREAMS
+
+
+class Task(NamedTuple):
+    step: Step
+    stream: int
+    after: tuple[int, ...]  # the tasks of other streams that it waits for
+    begins: Clock
+    ends: Clock
+
+
+def latest(clocks: Iterable[Clock]) -> Clock:
+    return tuple(map(max, zip(START, *clocks, strict=True)))
+
+
+def precedes(first: Clock, second: Clock) -> bool:
+    return all(a <= b for a, b in zip(first, second, strict=True))
+
+
+def schedule(steps: Sequence[Step]) -> list[Task]:
+    """A task for each step that is a kernel or is cold, in the same order."""
+    tasks: list[Task] = []
+    ready: dict[Value, Clock] = {}
+    tails = [START] * STREAMS  # when the last task of each stream ends
+    for step in steps:
+        needed = latest(ready.get(x, START) for x in step.inputs)
+        if step.kind not in (Kind.VIEW, Kind.DYNAMIC):
+            stream = _choose(needed, tails)
+            begins = latest([needed, tails[stream]])
+            after = _waits(needed, tails[stream], tasks)
+            needed = tails[stream] = (*begins[:stream], len(tasks), *begins[stream + 1 :])
+            tasks.append(Task(step, stream, after, begins, needed))
+        ready.update(dict.fromkeys(step.outputs, needed))
+    return tasks
+
+
+def _choose(needed: Clock, tails: list[Clock]) -> int:
+    """A stream that holds nothing up, if possible the one whose last task it has to follow anyway."""
+    idle = [stream for stream, tail in enumerate(tails) if precedes(tail, needed)]
+    if idle:
+        return max(idle, key=lambda stream: tails[stream][stream])
+    return min(range(STREAMS), key=lambda stream: tails[stream][stream])
+
+
+def _waits(needed: Clock, known: Clock, tasks: list[Task]) -> tuple[int, ...]:
+    """The fewest tasks to wait for: a later one often implies an earlier."""
+    waits = []
+    for number in sorted(needed, reverse=True):
+        if number >= 0 and number > known[tasks[number].stream]:
+            waits.append(number)
+            known = latest([known, tasks[number].ends])
+    return tuple(reversed(waits))

@@ -1,0 +1,122 @@
+"""Which nodes a GPU kernel can compute, and the kinds of group that they form.
+
+A kernel sees a tensor [N, C, *D] as a matrix with a row for each pixel and a column for each
+channel. Whatever does not fit that picture is cold, and is left to a library.
+"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from netc.ir import DType, Node, Op, Shape, Value, ops
+from netc.ir.dims import product
+
+
+class Kind(StrEnum):
+    CONV = "conv"
+    LINEAR = "linear"
+    DEPTHWISE = "depthwise"
+    POOL = "pool"
+    GLOBAL_POOL = "global-pool"
+    LRN = "lrn"
+    LRN_POOL = "lrn-pool"
+    SOFTMAX = "softmax"
+    POINTWISE = "pointwise"
+    PACK = "pack"  # pointwise, and then zeros for further channels
+    VIEW = "view"  # another name for memory that is already written
+    COLD = "cold"
+    DYNAMIC = "dynamic"  # cold, and with shapes that the data decides
+
+
+LRN_REACH = 8  # channels to each side, which is one vector load
+_WIDEST_SOFTMAX = 1 << 15  # a row has to fit the registers of one block
+
+# Arithmetic that costs less than the trip to memory that it saves, even if it is repeated.
+CHEAP = (ops.Add, ops.Sub, ops.Mul, ops.Max, ops.Min, ops.ReLU, ops.Greater, ops.Where, ops.Cast)
+POINTWISE = (*CHEAP, ops.Elementwise, ops.Identity)
+# Composites whose parts are all pointwise.
+POINTWISE_PARTS = (ops.Activation, ops.PReLU, ops.Scale, ops.Bias, ops.WeightedSum)
+
+
+def kind_of(node: Node[Op]) -> Kind:
+    """The kind of the group that `node` makes by itself."""
+    if len(node.outputs) != 1 or not node.inputs or not _is_matrix(node.output):
+        return Kind.COLD
+    if isinstance(node.op, POINTWISE):
+        return Kind.POINTWISE if _is_pointwise(node) else Kind.COLD
+    if _is_view(node):
+        return Kind.VIEW
+    x, *parameters = node.inputs
+    if x.is_stored or not _is_matrix(x) or not x.dtype.is_float:
+        return Kind.COLD
+    return _kernel(node.op, x, node.output) if all(p.is_stored for p in parameters) else Kind.COLD
+
+
+def _kernel(op: Op, x: Value, y: Value) -> Kind:
+    channels = x.shape[1]
+    assert isinstance(channels, int)
+    match op:
+        case ops.Conv() if x.rank == 4:
+            return Kind.DEPTHWISE if op.groups == channels > 1 else Kind.CONV
+        case ops.Linear() if x.rank == 2:
+            return Kind.LINEAR
+        case ops.GlobalAvgPool() | ops.GlobalMaxPool():
+            return Kind.GLOBAL_POOL
+        case ops.MaxPool() | ops.AvgPool() if x.rank == 4:
+            is_whole = op.kernel == x.shape[2:] and y.shape[2:] == (1, 1) and not op.is_padded
+            return Kind.GLOBAL_POOL if is_whole else Kind.POOL
+        case ops.LRN() if op.size // 2 <= LRN_REACH:
+            return Kind.LRN
+        case ops.Softmax(axis=1) if channels <= _WIDEST_SOFTMAX:
+            return Kind.SOFTMAX
+        case ops.Pad(value=0):
+            batch, (before, _), *spatial = op.all_pads(x.rank)
+            if before == 0 and all(pad == (0, 0) for pad in (batch, *spatial)):
+                return Kind.PACK
+    return Kind.COLD
+
+
+def _is_matrix(value: Value) -> bool:
+    if value.rank < 2 or value.dtype == DType.INT64 or 0 in value.shape:
+        return False
+    return isinstance(value.shape[1], int)
+
+
+def _is_pointwise(node: Node[Op]) -> bool:
+    if isinstance(node.op, ops.Pow) and not is_literal(node.inputs[1]):
+        return False
+    return all(_broadcasts(x, node.output.shape) for x in node.inputs)
+
+
+def _broadcasts(x: Value, shape: Shape) -> bool:
+    """Whether `x` has all or none of each of the batch, the channels and the pixels of `shape`."""
+    if x.dtype == DType.INT64 or not (x.is_stored or x.rank == len(shape)):
+        return False
+    batch, channels, *pixels = extended(x, len(shape))
+    has_pixels = tuple(pixels) == shape[2:]
+    return batch in (1, shape[0]) and channels in (1, shape[1]) and (has_pixels or {*pixels} == {1})
+
+
+def _is_view(node: Node[Op]) -> bool:
+    y = node.output
+    match op := node.op:
+        case ops.Concat(axis=1):
+            return all(x.type.resized(1, 0) == y.type.resized(1, 0) for x in node.inputs)
+        case ops.Slice(axis=1, step=1):
+            x = node.inputs[0]
+            return isinstance(op.start, int) and _is_matrix(x) and not x.is_stored
+        case ops.Reshape():
+            x = node.inputs[0]
+            same_pixels = product(x.shape[2:]) == product(y.shape[2:])
+            return x.shape[:2] == y.shape[:2] and same_pixels and not x.is_stored
+    return False
+
+
+def is_literal(value: Value) -> bool:
+    """Whether a kernel holds the value in its text."""
+    return value.is_constant and value.type.size == 1
+
+
+def extended(value: Value, rank: int) -> Shape:
+    """The shape with the leading ones that broadcasting implies."""
+    return (1,) * (rank - value.rank) + value.shape
