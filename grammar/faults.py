@@ -4,67 +4,63 @@ from __future__ import annotations
 
 import re
 
-from lark import UnexpectedInput, UnexpectedToken
+from lark import UnexpectedToken
 
 from netc.diagnostics import Label, NetcError, error
 from netc.source import Source, Span
 
-_TEMPLATE = "this file is a template: fill in its placeholders first"
+STRAY = "STRAY"  # the token for a character that starts no other
 
-# What stands at the fault, what that is, and what to do about it. The first match wins.
+_PLACEHOLDER = r"\$\{[^}\n]*\}?|\$\(?\w+\)?|\{\{.*?\}\}|\{%.*?%\}|%\(\w+\)\w|%[sdf]\b|@\w+@|<%|\?+"
+
+# What stands at the fault, the code for that, and the cause. The first match wins.
 _CAUSES = (
-    (
-        r"\$\{[^}\n]*\}?|\$\(?\w+\)?|\{\{.*?\}\}|\{%.*?%\}|%\(\w+\)\w|%[sdf]\b|@\w+@|<%|\?+",
-        "template",
-        _TEMPLATE,
-    ),
+    (_PLACEHOLDER, "template", "this file is a template: fill in its placeholders first"),
     (r"<{7}.*|={7}|>{7}.*", "merge-conflict", "this file has an unresolved merge conflict"),
     (r"//|/\*", "syntax", "comments start with `#` in this format"),
-    (
-        "[\u2018\u2019\u201c\u201d]",
-        "syntax",
-        'this is a typographic quote; strings need a plain `"`',
-    ),
-    (
-        "[\u00a0\u2000-\u200b\u3000\ufeff]",
-        "syntax",
-        "this is an invisible character, not a plain space",
-    ),
-    (r"[\"']", "syntax", "this string has no closing quote on its line"),
+    (r"```", "syntax", "this is a Markdown fence; keep only what stands between the two"),
+    (r"\.{3}|\u2026", "syntax", "this file is an excerpt: something was left out here"),
+    (r"[\u2018\u2019\u201c\u201d]", "syntax", 'this is a typographic quote, not a plain `"`'),
+    (r"[\u00a0\u2000-\u200b\u3000\ufeff]", "syntax", "this is an invisible character, not a space"),
+    (r"[\uff01-\uff5e]", "syntax", "this is a full-width character, not the ASCII one"),
+    (r"&(quot|#34|lt|gt|amp|nbsp);", "syntax", "this is HTML; download the raw file"),
+    (r"[\udc80-\udcff]", "syntax", "this is neither ASCII nor UTF-8, and is outside a comment"),
     (r"=", "syntax", "a field is set with `:`, not `=`"),
-    (r"\.?[0-9][\w.]*[A-Za-z_.][\w.]*", "syntax", "this is not a number"),
+)
+_STRAY_CAUSES = (
+    (r"[\"']", "syntax", "this string has no closing quote on its line"),
+    (r"[0-9][\w.]*", "syntax", "this is not a number"),
 )
 
 _WANTED = {"COLON": "`:`", "LBRACE": "`{`", "RSQB": "`]`", "RBRACE": "`}`", "RANGLE": "`>`"}
 
 
-def explain(fault: UnexpectedInput, source: Source) -> NetcError:
-    if isinstance(fault, UnexpectedToken) and fault.token.type == "$END":
+def explain(fault: UnexpectedToken, source: Source) -> NetcError:
+    token, text = fault.token, source.text
+    if token.type == "$END":
         return _cut_short(fault, source)
-    start = fault.pos_in_stream or 0
-    is_token = isinstance(fault, UnexpectedToken)
-    for pattern, code, message in _CAUSES:
+    start = token.start_pos or 0
+    for pattern, code, message in _CAUSES + _STRAY_CAUSES * (token.type == STRAY):
         # `{{ x }}` is noticed at its second brace.
-        matches = (re.compile(pattern).match(source.text, at) for at in (start, start - is_token))
-        if (found := next(filter(None, matches), None)) and not (is_token and code == "syntax"):
-            return error(code, message, Span(source, *found.span()))
-    if not isinstance(fault, UnexpectedToken):
-        message = f"`{source.text[start]}` cannot stand outside a string or a comment"
-        return error("syntax", message, Span(source, start, start + 1))
-    span = Span(source, start, start + len(fault.token))
-    if fault.token == "}" and not _open_blocks(source.text[:start]):
+        for at in (start, start - 1) if code == "template" else (start,):
+            if found := re.compile(pattern).match(text, at):
+                return error(code, message, Span(source, *found.span()))
+    span = Span(source, start, start + len(token))
+    if token.type == STRAY:
+        return error("syntax", f"`{token}` cannot stand outside a string or a comment", span)
+    if token == "}" and not _open_blocks(text[:start]):
         return error("syntax", "this `}` closes no block", span)
-    return error("syntax", f"expected {_expectation(fault)}, found `{fault.token[:40]}`", span)
+    advice = "write a decimal with a point" * bool(re.match(r"\d,\d", text[start - 2 : start + 1]))
+    message = f"expected {_expectation(fault)}, found `{token[:40]}`"
+    return error("syntax", message, span, help=advice)
 
 
 def _expectation(fault: UnexpectedToken) -> str:
     accepted = fault.accepts or fault.expected
     if "NUMBER" in accepted:
         return "a value"
-    wanted = ["a field name"] * ("NAME" in accepted) + [
-        _WANTED[t] for t in _WANTED if t in accepted
-    ]
-    return " or ".join(wanted)
+    signs = [sign for name, sign in _WANTED.items() if name in accepted]
+    return " or ".join(["a field name"] * ("NAME" in accepted) + signs)
 
 
 def _cut_short(fault: UnexpectedToken, source: Source) -> NetcError:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedInput
-from lark.lark import PostLex
+from lark import Lark, Token, Transformer, UnexpectedToken
+from lark.common import LexerConf
+from lark.lexer import Lexer
 
 from netc import limits
 from netc.diagnostics import error
-from netc.grammar.faults import explain
+from netc.grammar.faults import STRAY, explain
 from netc.grammar.syntax import Block, Field, List, Scalar
 from netc.source import Source, Span
+
+_DEPTH = {"LBRACE": 1, "LANGLE": 1, "RBRACE": -1, "RANGLE": -1}
 
 
 def parse(source: Source) -> Block:
@@ -24,7 +28,7 @@ def parse(source: Source) -> Block:
     except _TooDeepError as fault:
         message = f"blocks are nested deeper than the limit of {limits.NESTING}"
         raise error("limit", message, Span(source, fault.offset, fault.offset + 1)) from None
-    except UnexpectedInput as fault:
+    except UnexpectedToken as fault:
         raise explain(fault, source) from None
     return Block(fields, 0, 0)
 
@@ -32,7 +36,7 @@ def parse(source: Source) -> Block:
 @cache
 def _parser() -> Lark:
     grammar = Path(__file__).with_name("prototxt.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Builder(), postlex=_Depth())
+    return Lark(grammar, parser="lalr", lexer=_Scanner, transformer=_Builder())
 
 
 class _TooDeepError(Exception):
@@ -40,16 +44,24 @@ class _TooDeepError(Exception):
         self.offset = offset
 
 
-class _Depth(PostLex):
-    """Stops at the first block that is too deep, without reading the rest of the file."""
+class _Scanner(Lexer):
+    """The grammar's terminals as one expression. Lark's own lexer is busy counting lines."""
 
-    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        steps, depth = {"LBRACE": 1, "LANGLE": 1, "RBRACE": -1, "RANGLE": -1}, 0
-        for token in stream:
-            depth += steps.get(token.type, 0)
-            if depth > limits.NESTING:
-                raise _TooDeepError(token.start_pos or 0)
-            yield token
+    def __init__(self, conf: LexerConf) -> None:
+        widest_first = sorted(conf.terminals, key=lambda terminal: -terminal.pattern.max_width)
+        patterns = {terminal.name: terminal.pattern.to_regexp() for terminal in widest_first}
+        space = patterns.pop("SPACE")
+        tokens = "|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items())
+        self._token = re.compile(rf"(?:{space})?(?:{tokens}|(?P<{STRAY}>.)|(?P<END>\Z))")
+
+    def lex(self, text: str) -> Iterator[Token]:  # type: ignore[override]
+        depth = 0
+        for found in self._token.finditer(text):
+            if (kind := found.lastgroup or STRAY) == "END":
+                return
+            if (depth := depth + _DEPTH.get(kind, 0)) > limits.NESTING:
+                raise _TooDeepError(found.start(kind))
+            yield Token(kind, found[kind], found.start(kind), None, None, None, None, found.end())
 
 
 class _Builder(Transformer[Token, list[Field]]):
@@ -60,14 +72,15 @@ class _Builder(Transformer[Token, list[Field]]):
         name, value = parts
         return Field(name.value, _value(value), name.start_pos, name.end_pos)
 
-    def extension(self, names: list[Token]) -> Token:
-        return Token("NAME", f"[{'.'.join(names)}]", names[0].start_pos, end_pos=names[-1].end_pos)
+    def extension(self, parts: list[Token]) -> Token:
+        return Token("NAME", "".join(parts), parts[0].start_pos, end_pos=parts[-1].end_pos)
 
     def block(self, parts: list[Any]) -> Block:
         return Block(parts[1:-1], parts[0].start_pos, parts[-1].end_pos)
 
     def negative(self, parts: list[Any]) -> Scalar:
-        return _value(parts[1])._replace(text=f"-{parts[1]}", start=parts[0].start_pos)  # type: ignore[no-any-return]
+        minus, operand = parts
+        return _scalar(operand)._replace(text=f"-{operand}", start=minus.start_pos)
 
     def strings(self, parts: list[Any]) -> Scalar:
         # An escaped line break stands for nothing, and ends an escape such as `\1` at the join.
@@ -79,8 +92,9 @@ class _Builder(Transformer[Token, list[Field]]):
 
 
 def _value(item: Any) -> Any:
-    if isinstance(item, Token):
-        return Scalar(
-            "name" if item.type == "NAME" else "number", item.value, item.start_pos, item.end_pos
-        )  # type: ignore[arg-type]
-    return item
+    return _scalar(item) if isinstance(item, Token) else item
+
+
+def _scalar(token: Any) -> Scalar:
+    is_name = token.type == "NAME"
+    return Scalar("name" if is_name else "number", token.value, token.start_pos, token.end_pos)

@@ -85,8 +85,13 @@ class Report:
     def __iter__(self) -> Iterator[Diagnostic]:
         return iter(self._seen)
 
-    def add(self, failure: NetcError) -> None:
-        self.extend(failure.diagnostics)
+    @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self)
+
+    def add(self, *failures: NetcError) -> None:
+        for failure in failures:
+            self.extend(failure.diagnostics)
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
         self._seen.update(dict.fromkeys(diagnostics))
@@ -109,7 +114,7 @@ class Report:
             self.add(failure)
 
     def stop_on_errors(self) -> None:
-        if any(diagnostic.severity == "error" for diagnostic in self):
+        if self.has_errors:
             raise NetcError(*self)
 
 

@@ -49,10 +49,12 @@ def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
     for name, value in inputs.items():
         array = np.asarray(arrays[name])
         if not agree(array.shape, value.shape) or not array.size:
-            message = f"the value for `{name}` is {describe(array.shape)}, but the model takes {describe(value.shape)}"
-            advice = f"to resize the model, pass `--input-shape {name}={','.join(map(str, array.shape))}`"
+            given, taken = describe(array.shape), describe(value.shape)
+            message = f"the value for `{name}` is {given}, but the model takes {taken}"
+            sizes = ",".join(map(str, array.shape))
+            advice = f"to resize the model, pass `--input-shape {name}={sizes}`"
             raise error("shape-mismatch", message, help=advice * (array.ndim == value.rank))
-        checked[name] = np.require(array, value.dtype.numpy, "CA")
+        checked[name] = np.require(array, value.dtype.numpy, ("C", "A"))
     return checked
 
 

@@ -33,6 +33,12 @@ class Source:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
+    def line_span(self, number: int) -> Span:
+        """A line without its indent."""
+        number = min(number, len(self.lines))
+        start, line = self._line_starts[number - 1], self.lines[number - 1].rstrip()
+        return Span(self, start + len(line) - len(line.lstrip()), start + len(line))
+
 
 class Span(NamedTuple):
     """The characters `start` up to `end` of a source, or the whole file where both are 0."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
 from netc import files
 from netc.diagnostics import error
 from netc.options import Options
-from netc.source import Source, Span
 
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 
@@ -101,16 +101,22 @@ def is_text(data: bytes | memoryview) -> bool:
 
 
 def open_model_file(path: Path) -> memoryview:
-    """The bytes of a file, unless it is plainly no part of a model."""
-    if path.is_dir():
+    """The bytes of a file, unless it is plainly no model and no weights."""
+    data = read_checked(path)
+    if path.suffix in _OTHER_SUFFIXES and not is_text(data):
+        raise error("wrong-file", f"`{path}` is {_OTHER_SUFFIXES[path.suffix]}")
+    return data
+
+
+def read_checked(path: Path) -> memoryview:
+    """The bytes of a file, unless they are what a download or an editor left in its place."""
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
         raise error("cannot-read", f"`{path}` is a folder", help="name the file in it")
-    if path.exists() and not path.is_file():
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110
         raise error("cannot-read", f"`{path}` is not a regular file", help="save it to one first")
     data = files.view(path)
     head = bytes(data[:_HEAD])
     for pattern, what, advice in _IMPOSTORS:
         if re.match(pattern, head):
-            raise error("wrong-file", f"`{path}` is {what}", Span(Source(str(path))), help=advice)
-    if path.suffix in _OTHER_SUFFIXES and not is_text(head):
-        raise error("wrong-file", f"`{path}` is {_OTHER_SUFFIXES[path.suffix]}")
+            raise error("wrong-file", f"`{path}` is {what}", help=advice)
     return data

@@ -76,9 +76,8 @@ class Message:
         other_name = other_name or name
         if other.has(other_name):
             value = other[other_name]
-            widened = (
-                self.schema.fields[name].repeated and not other.schema.fields[other_name].repeated
-            )
+            mine, theirs = self.schema.fields[name], other.schema.fields[other_name]
+            widened = mine.repeated and not theirs.repeated
             self.given[name] = [value] if widened else value
             self.spans[name] = other.spans.get(other_name, [])
 

@@ -5,7 +5,8 @@
 A field is `name=number type default`. The type is a scalar type, an entry, `any` for a field that
 is accepted and never read, or the values of an enum. `*` marks a repeated field and `**` a packed
 one. A field with no number exists only in text, and one that forks number differently has several:
-`upsample_param=137|147`. `#` starts a comment.
+`upsample_param=137|147`. An enum that ends in `|...` takes any other word too.
+`#` starts a comment.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ INTEGERS = {
     "int64": range(-(2**63), 2**63),
     "uint64": range(2**64),
 }
-FLOATS = {"float": np.dtype("<f4"), "double": np.dtype("<f8")}
+FLOATS: dict[str, np.dtype[Any]] = {"float": np.dtype("<f4"), "double": np.dtype("<f8")}
 _ZEROS: dict[str, Any] = {
     **dict.fromkeys(INTEGERS, 0),
     **dict.fromkeys(FLOATS, 0.0),
@@ -48,6 +49,7 @@ class Field(NamedTuple):
     packed: bool = False
     enum: dict[str, int] = {}  # noqa: RUF012
     message: MessageType | None = None
+    is_open: bool = False
 
 
 @dataclass(eq=False)
@@ -79,22 +81,28 @@ class MessageType:
             message[name] = value
         return message
 
+    def check(self) -> None:
+        """Raises `ValueError` for a slip in the table, which is otherwise read on first use."""
+        for text in filter(str.strip, self.table.split(",")):
+            try:
+                self._field(*text.split())
+            except (KeyError, TypeError, ValueError):
+                raise ValueError(f"`{text.strip()}` is not `name type default`") from None
+
     def _field(self, head: str, spelling: str, default: str | None = None) -> Field:
         name, _, numbers = head.partition("=")
         type = spelling.rstrip("*")
         stars = len(spelling) - len(type)
-        made = Field(
-            name, tuple(int(n) for n in numbers.split("|") if n), type, None, stars > 0, stars > 1
-        )
+        tags = tuple(int(number) for number in numbers.split("|") if number)
+        made = Field(name, tags, type, repeated=stars > 0, packed=stars > 1)
         if type in _ZEROS:
-            return made._replace(
-                default=_ZEROS[type] if default is None else _default(type, default)
-            )
+            return made._replace(default=_default(type, default))
         if "|" not in type:
             return made._replace(type="message", message=self.schema[type])
-        values = (value.partition("=") for value in type.split("|"))
+        values = (value.partition("=") for value in type.removesuffix("|...").split("|"))
         enum = {word: int(number or i) for i, (word, _, number) in enumerate(values)}
-        return made._replace(type="enum", enum=enum, default=default or next(iter(enum)))
+        default = default or next(iter(enum))
+        return made._replace(type="enum", enum=enum, default=default, is_open=type.endswith("..."))
 
 
 class Schema(dict[str, MessageType]):
@@ -116,7 +124,9 @@ class Schema(dict[str, MessageType]):
                 vars(entry).pop(stale, None)
 
 
-def _default(type: str, text: str) -> Any:
+def _default(type: str, text: str | None) -> Any:
+    if text is None:
+        return _ZEROS[type]
     if type in FLOATS:
         return float(FLOATS[type].type(text))
     return int(text) if type in INTEGERS else text == "true" if type == "bool" else text

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,14 @@ from netc.proto.message import Fault, Message
 from netc.proto.schema import FLOATS, INTEGERS, Field, MessageType
 from netc.source import Source, Span
 
-_BOOLEANS = dict.fromkeys(("true", "True", "t", "1"), True) | dict.fromkeys(
-    ("false", "False", "f", "0"), False
-)
+_BOOLEANS = {
+    word: word[0] in "tT1" for word in ("true", "True", "t", "1", "false", "False", "f", "0")
+}
 _INTEGER = re.compile(r"-?(?:(0[xX][0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 _FLOAT = re.compile(r"(-?(?:inf|infinity|nan))|(-?(?!0[0-9x])[0-9.][-+.0-9e]*)f?", re.IGNORECASE)
 _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|(.))", re.DOTALL)
-_LETTERS = {
-    bytes([k]): bytes([v]) for k, v in zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", strict=True)
-} | {b"\n": b""}
+_LETTERS = {b"%c" % k: b"%c" % v for k, v in zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True)}
+_LETTERS |= {b"\\": b"\\", b"?": b"?", b"'": b"'", b'"': b'"', b"\n": b""}
 
 
 def read(schema: MessageType, name: str, data: bytes | memoryview) -> Message:
@@ -55,13 +55,8 @@ def _assign(message: Message, assignment: Assignment, source: Source) -> None:
     name, given = assignment.name, assignment.value
     at = Span(source, assignment.start, assignment.end)
     if (field := message.schema.fields.get(name)) is None:
-        advice = suggest(name, message.schema.fields)
-        advice = (
-            advice or f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
-        )
-        raise error(
-            "unknown-field", f"`{message.schema.name}` has no field `{name}`", at, help=advice
-        )
+        text = f"`{message.schema.name}` has no field `{name}`"
+        raise error("unknown-field", text, at, help=_field_advice(message.schema, name))
     if not field.repeated and field.type != "any":
         if message.has(name):
             first = [Label(span, "first given here") for span in message.spans[name]]
@@ -70,6 +65,10 @@ def _assign(message: Message, assignment: Assignment, source: Source) -> None:
             raise error("bad-value", f"`{name}` takes one value, not a list", at)
     for element in given.elements if isinstance(given, List) else [given]:
         span = at if isinstance(element, Block) else Span(source, element.start, element.end)
+        if field.type == "string" and isinstance(element, Scalar) and element.kind != "string":
+            # Keep the word, so that one missing pair of quotes does not break the wiring as well.
+            message.faults.append(Fault(name, *_bad_value(field, element, span).diagnostics))
+            element = element._replace(kind="string")
         value = _value(field, element, span)
         if field.repeated:
             message.given.setdefault(name, []).append(value)
@@ -85,11 +84,9 @@ def _value(field: Field, element: Scalar | Block, span: Span) -> Any:
         if field.message:
             return _bind(field.message, element, span)
         raise error("bad-value", f"`{field.name}` takes {_wanted(field)}, not a block", span)
-    if (value := _scalar(field, element)) is not None:
-        return value
-    spelling = span.source.text[span.start : span.end][:40]
-    message = f"`{field.name}` takes {_wanted(field)}, not `{spelling}`"
-    raise error("bad-value", message, span, help=_advice(field, element))
+    if (value := _scalar(field, element)) is None:
+        raise _bad_value(field, element, span)
+    return value
 
 
 def _scalar(field: Field, scalar: Scalar) -> Any:
@@ -99,20 +96,15 @@ def _scalar(field: Field, scalar: Scalar) -> Any:
             return None
         return data if field.type == "bytes" else data.decode("utf-8", "backslashreplace")
     if field.type in INTEGERS:
-        return (
-            number
-            if (number := _integer(text)) is not None and number in INTEGERS[field.type]
-            else None
-        )
+        number = _integer(text)
+        return number if number is not None and number in INTEGERS[field.type] else None
     if field.type in FLOATS and (found := _FLOAT.fullmatch(text)):
         with np.errstate(over="ignore"):
             return float(FLOATS[field.type].type(float(found[1] or found[2])))
     if field.type == "enum":
-        return (
-            text
-            if text in field.enum
-            else {n: word for word, n in field.enum.items()}.get(_integer(text))
-        )  # type: ignore[arg-type]
+        if text in field.enum or (field.is_open and text.isidentifier()):
+            return text
+        return next((word for word, n in field.enum.items() if n == _integer(text)), None)
     return _BOOLEANS.get(text) if field.type == "bool" else None
 
 
@@ -126,11 +118,9 @@ def _unescape(text: str) -> bytes | None:
         octal, hexadecimal, point, letter = escape.groups()
         if point:
             return chr(int(point, 16)).encode("utf-8", "surrogatepass")
-        return (
-            _LETTERS[letter]
-            if letter
-            else bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
-        )
+        if letter:
+            return _LETTERS[letter]
+        return bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
 
     try:
         return _ESCAPE.sub(character, text.encode("utf-8", "surrogateescape"))
@@ -138,29 +128,39 @@ def _unescape(text: str) -> bytes | None:
         return None
 
 
+@lru_cache(maxsize=256)
+def _field_advice(schema: MessageType, name: str) -> str:
+    ignore = f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
+    return suggest(name, schema.fields) or ignore
+
+
+def _bad_value(field: Field, scalar: Scalar, span: Span) -> NetcError:
+    spelling = span.source.text[span.start : span.end][:40]
+    message = f"`{field.name}` takes {_wanted(field)}, not `{spelling}`"
+    return error("bad-value", message, span, help=_value_advice(field, scalar))
+
+
 def _wanted(field: Field) -> str:
     if field.type in INTEGERS:
         bounds = INTEGERS[field.type]
         return f"a whole number from {bounds.start} to {bounds.stop - 1}"
+    if field.type in FLOATS:
+        return "a number"
     if field.type == "enum":
         return f"one of {listing(field.enum)}"
-    kinds = {
-        "message": "a block in braces",
-        "bool": "`true` or `false`",
-        "float": "a number",
-        "double": "a number",
-    }
+    kinds = {"message": "a block in braces", "bool": "`true` or `false`"}
     return kinds.get(field.type, "a quoted string")
 
 
-def _advice(field: Field, scalar: Scalar) -> str:
+def _value_advice(field: Field, scalar: Scalar) -> str:
+    is_quoted = scalar.kind == "string"
     if field.type in ("string", "bytes"):
-        return (
-            "write a backslash as `\\\\`" if scalar.kind == "string" else f'write "{scalar.text}"'
-        )
-    if field.type == "enum":
-        return suggest(scalar.text, field.enum)
-    if scalar.kind == "name" and (field.type in INTEGERS or field.type in FLOATS):
+        return "write a backslash as `\\\\`" if is_quoted else f'write "{scalar.text}"'
+    if is_quoted and _scalar(field, scalar._replace(kind="name")) is not None:
+        return "leave out the quotes"
+    if field.type in ("enum", "bool"):
+        return suggest(scalar.text, field.enum or ("true", "false"))
+    if scalar.kind == "name" and not field.message:
         return "if this file is a template, fill in its placeholders first"
     return ""
 
@@ -179,11 +179,8 @@ def _lines(message: Message) -> Iterator[str]:
 def _spell(field: Field, value: Any) -> str:
     if field.type in ("string", "bytes"):
         data = value.encode() if isinstance(value, str) else bytes(value)
-        escaped = re.sub(
-            rb'[^ -~]|["\\]',
-            lambda c: b"\\" + (c[0] if c[0] in b'"\\' else b"%03o" % c[0][0]),
-            data,
-        )
+        quoted = re.sub(rb'["\\]', rb"\\\g<0>", data)
+        escaped = re.sub(rb"[^ -~]", lambda byte: b"\\%03o" % byte[0][0], quoted)
         return f'"{escaped.decode()}"'
     if field.type in FLOATS:
         text = str(FLOATS[field.type].type(value))

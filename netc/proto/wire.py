@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,12 @@ class _Reader:
     def __init__(self, data: memoryview, file: Span) -> None:
         self.data = data
         self.file = file
+        self.faults: dict[tuple[MessageType, int], Fault] = {}
 
     def message(self, schema: MessageType, at: int, end: int, depth: int) -> Message:
         if depth > limits.NESTING:
-            raise error(
-                "limit", f"messages are nested deeper than the limit of {limits.NESTING}", self.file
-            )
+            text = f"messages are nested deeper than the limit of {limits.NESTING}"
+            raise error("limit", text, self.file)
         message = Message(schema, self.file)
         runs: dict[str, list[Any]] = {}
         while at < end:
@@ -53,22 +54,36 @@ class _Reader:
             start, at = self._payload(tag, start, end)
             fields = [f for f in schema.numbered.get(tag >> 3, ()) if _carries(tag & 7, f)]
             if not fields or (len(fields) > 1 and not fields[0].message):
-                message.faults.append(self._fault(schema, tag >> 3, fields))
+                if (schema, tag) not in self.faults:
+                    self.faults[schema, tag] = self._fault(schema, tag >> 3, fields)
+                message.faults.append(self.faults[schema, tag])
                 continue
             for field in fields:
                 if field.type in FLOATS and field.repeated:
                     floats, at = self._floats(field, tag & 7, first, start, at, end)
                     runs.setdefault(field.name, []).append(floats)
-                elif field.repeated:
-                    values = self._values(field, tag & 7, start, at, depth)
-                    message.given.setdefault(field.name, []).extend(values)
+                elif len(fields) > 1:
+                    # Forks share this number, and the bytes need to suit only one of them.
+                    with suppress(NetcError):
+                        self._set(message, field, tag & 7, start, at, depth)
                 else:
-                    (message.given[field.name],) = self._values(field, tag & 7, start, at, depth)
+                    self._set(message, field, tag & 7, start, at, depth)
         for name, parts in runs.items():
             message.given[name] = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return message
 
+    def _set(
+        self, message: Message, field: Field, wire: int, at: int, end: int, depth: int
+    ) -> None:
+        values = self._values(field, wire, at, end, depth)
+        if field.repeated:
+            message.given.setdefault(field.name, []).extend(values)
+        else:
+            (message.given[field.name],) = values
+
     def _varint(self, at: int, end: int) -> tuple[int, int]:
+        if at < end and (byte := self.data[at]) < 128:
+            return byte, at + 1
         value = 0
         for shift in range(0, 70, 7):
             if at >= end:
@@ -126,9 +141,8 @@ class _Reader:
         # Unpacked, each has its own tag. Find the end of the run by doubling, and view it whole.
         step, tag, count = stop - first, np.frombuffer(self.data[first:start], np.uint8), 1
         while (ahead := min(8 * count, (end - first) // step - count)) > 0:
-            tags = np.ndarray(
-                (ahead, len(tag)), np.uint8, self.data, first + count * step, (step, 1)
-            )
+            offset = first + count * step
+            tags = np.ndarray((ahead, len(tag)), np.uint8, self.data, offset, (step, 1))
             other = (tags != tag).any(1)
             if other.any():
                 count += int(other.argmax())
@@ -137,29 +151,23 @@ class _Reader:
         return np.ndarray((count,), dtype, self.data, start, (step,)), first + count * step
 
     def _fault(self, schema: MessageType, number: int, meanings: list[Field]) -> Fault:
-        what = (
-            listing(f.name for f in meanings) + " in different forks"
-            if meanings
-            else "nothing that netc knows"
-        )
-        failure = error(
-            "unknown-field",
-            f"field number {number} of `{schema.name}` means {what}",
-            self.file,
-            help=f"give the model as text, which names its fields, or pass `--ignore-field {number}`",
-        )
+        what = "nothing that netc knows"
+        if meanings:
+            what = f"{listing(field.name for field in meanings)} in different forks"
+        message = f"field number {number} of `{schema.name}` means {what}"
+        advice = f"give the model as text, which names its fields, or `--ignore-field {number}`"
+        failure = error("unknown-field", message, self.file, help=advice)
         return Fault(str(number), *failure.diagnostics)
 
     def _overrun(self, needed: int, end: int) -> NetcError:
         if end < len(self.data):
             return self._damaged(end)
-        message = f"the file is truncated: it has {end:,} bytes, but its contents need at least {needed:,}"
+        message = f"the file is truncated: it has {end:,} bytes, but needs at least {needed:,}"
         return error("truncated", message, self.file, help="download or copy it again")
 
     def _damaged(self, at: int) -> NetcError:
-        return error(
-            "damaged", f"the file is damaged at byte {at:,}, or is not of this format", self.file
-        )
+        message = f"the file is damaged at byte {at:,}, or is not of this format"
+        return error("damaged", message, self.file)
 
 
 def _carries(wire: int, field: Field) -> bool:
@@ -170,13 +178,11 @@ def _carries(wire: int, field: Field) -> bool:
 def _encode(message: Message) -> tuple[list[Chunk], int]:
     chunks: list[Chunk] = []
     total = 0
-    for name, value in sorted(
-        message.given.items(), key=lambda item: message.schema.fields[item[0]].numbers
-    ):
-        field = message.schema.fields[name]
+    fields = [message.schema.fields[name] for name in message.given]
+    for field in sorted(fields, key=lambda field: field.numbers):
         if not field.numbers or field.type == "any":
             continue
-        for wire, payload, size in _records(field, value):
+        for wire, payload, size in _records(field, message.given[field.name]):
             head = b"" if wire is None else _varint(field.numbers[0] << 3 | wire)
             head += _varint(size) if wire == _BYTES else b""
             chunks += (head, *payload)
@@ -211,7 +217,7 @@ def _scalar(field: Field, value: Any) -> Chunk:
     if isinstance(value, np.ndarray):
         return _memory(np.ascontiguousarray(value))
     if field.type in ("string", "bytes"):
-        return value.encode() if isinstance(value, str) else value  # type: ignore[no-any-return]
+        return value.encode() if isinstance(value, str) else value
     return _varint(int(field.enum.get(value, value)))
 
 

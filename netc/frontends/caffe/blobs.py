@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc import files, limits
+from netc import limits
 from netc.diagnostics import error
 from netc.frontends.caffe.schema import SCHEMA
+from netc.frontends.identify import read_checked
 from netc.ir import Array, Ints
 from netc.ir.types import describe
 from netc.proto import Message, wire
@@ -44,9 +45,8 @@ def read_blob(blob: Message, what: str = "the blob") -> SavedBlob:
 
 
 def read_binaryproto(path: Path) -> SavedBlob:
-    return read_blob(
-        wire.read(SCHEMA["BlobProto"], str(path), files.view(path)), f"the blob in `{path}`"
-    )
+    blob = wire.read(SCHEMA["BlobProto"], str(path), read_checked(path))
+    return read_blob(blob, f"the blob in `{path}`")
 
 
 def blob_message(data: Array, diff: Array | None = None) -> Message:
@@ -60,6 +60,7 @@ def _values(blob: Message, what: str) -> Array:
             return np.asarray(blob[name])
     dtype = _RAW_TYPES.get(blob.raw_data_type)
     if dtype is None or len(blob.raw_data) % np.dtype(dtype).itemsize:
-        message = f"{what} has {len(blob.raw_data):,} raw bytes of type {blob.raw_data_type}, which are not floats"
+        raw = f"{len(blob.raw_data):,} raw bytes of type {blob.raw_data_type}"
+        message = f"{what} has {raw}, which are not floats"
         raise error("unsupported-weights", message, blob.whole)
     return np.frombuffer(blob.raw_data, dtype)

@@ -9,54 +9,52 @@ from netc.frontends.caffe.wiring import Wiring
 from netc.names import Namer
 from netc.proto import Message
 
+_OTHER_SINKS = ("DetectionEvaluate", "HDF5Output")
+
 
 def strip_training(layers: list[Message]) -> tuple[list[Message], list[str]]:
     """The layers that stay, and the names of the predictions."""
     namer = Namer(top for layer in layers for top in layer.top)
-    softmaxes = [layer for layer in layers if layer.type == "SoftmaxWithLoss" and layer.bottom]
+    softmaxes = {layer for layer in layers if layer.type == "SoftmaxWithLoss" and layer.bottom}
     kept, dropped = [], set[str]()
     for layer in layers:
         if layer in softmaxes:
-            top = namer("prob" if len(softmaxes) == 1 else f"{layer.bottom[0]}_prob")
-            dropped.update(layer.top)
-            kept.append(_softmax(layer, top))
+            name = "prob" if len(softmaxes) == 1 else f"{layer.bottom[0]}_prob"
+            # A second top is the probabilities, which other layers may read.
+            kept.append(_softmax(layer, layer.top[1] if layer.top[1:] else namer(name)))
+            dropped.update(layer.top[:1])
         elif _is_for_training(layer) or not dropped.isdisjoint(layer.bottom):
             dropped.update(layer.top)
         else:
             kept.append(layer)
+    return kept, _predictions(kept, _labels(layers))
 
-    # Whatever else is left unread is a prediction too, unless it comes from the labels alone.
-    wiring = Wiring(kept)
-    labels = {
-        top for layer in kept if not layer.bottom and layer.type != "Input" for top in layer.top[1:]
-    }
-    labels.update(
-        name
-        for layer in layers
-        if _is_for_training(layer)
-        for name in layer.bottom[1:]
-        if _is_fed(name, kept)
-    )
-    copies: dict[str, str] = {}
-    for layer in kept:
+
+def _labels(layers: list[Message]) -> set[str]:
+    """The blobs that come from labels alone. The first input is none: it may be its own target."""
+    sources = [layer for layer in layers if not layer.bottom]
+    fed = {top for layer in sources for top in layer.top} - {*(sources and sources[0].top[:1])}
+    labels = {top for layer in sources if layer.type != "Input" for top in layer.top[1:]}
+    labels |= fed & {b for layer in layers if _is_for_training(layer) for b in layer.bottom[1:]}
+    for layer in layers:
         if layer.bottom and labels.issuperset(layer.bottom):
             labels.update(layer.top)
-        if layer.type == "Split" and layer.bottom:
-            copies.update(dict.fromkeys(layer.top, layer.bottom[0]))
-    # A caffemodel has Caffe's own Split layers, whose spare tops fed the layers that just went.
-    used = {copies[name] for layer in kept for name in layer.bottom if name in copies}
-    outputs = [copies.get(name, name) for name in wiring.unread if name not in labels]
-    return kept, [name for name in dict.fromkeys(outputs) if name not in used]
+    return labels
 
 
-def _is_fed(name: str, layers: list[Message]) -> bool:
-    """Whether `name` is an input, and not the first: an autoencoder's target is its image."""
-    return name in [top for layer in layers if not layer.bottom for top in layer.top][1:]
+def _predictions(layers: list[Message], labels: set[str]) -> list[str]:
+    """Whatever is left unread. In a caffemodel, spare tops of Split fed the layers that went."""
+    splits = (layer for layer in layers if layer.type == "Split" and layer.bottom)
+    copies = {top: split.bottom[0] for split in splits for top in split.top}
+    used = {copies[name] for layer in layers for name in layer.bottom if name in copies}
+    inputs = {top for layer in layers if not layer.bottom for top in layer.top}
+    names = (copies.get(name, name) for name in Wiring(layers).unread if name not in labels)
+    return [name for name in dict.fromkeys(names) if name not in used and name not in inputs]
 
 
 def _is_for_training(layer: Message) -> bool:
     kind = layer.python_param.layer if layer.type == "Python" else layer.type
-    return "Loss" in kind or "Accuracy" in kind or kind in ("DetectionEvaluate", "HDF5Output")
+    return "Loss" in kind or "Accuracy" in kind or kind in _OTHER_SINKS
 
 
 def _softmax(loss: Message, top: str) -> Message:

@@ -11,14 +11,17 @@ from netc import limits
 from netc.diagnostics import NetcError, Report, error, suggest
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.model import requested_shape
-from netc.ir import Array, Blob, Dim, DType, Graph, Origin, Tensor, Value, fillers
-from netc.ir.dims import symbol
+from netc.ir import Array, Blob, Dim, DType, Graph, Ints, Origin, Shape, Tensor, Value, fillers
+from netc.ir.dims import product, symbol
 from netc.ir.fillers import Filler
-from netc.ir.ops import Role
+from netc.ir.ops import Parameter, Role
 from netc.ir.types import describe, pinned_shape
 from netc.names import Namer
 from netc.options import Options
 from netc.proto import Message
+from netc.source import Span
+
+_FILLER_FIELDS = ("type", "value", "min", "max", "mean", "std", "sparse", "variance_norm")
 
 
 @dataclass
@@ -30,8 +33,13 @@ class Context:
     options: Options
     report: Report
     needed: set[Blob] | None  # None where everything is
-    symbols: Namer
     files: list[Path] = field(default_factory=list)
+    warned: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        dims = (dim for shape in self.options.input_shapes.values() for dim in shape)
+        self.input_symbols = {dim for dim in dims if isinstance(dim, str)}
+        self.symbols = Namer(self.input_symbols)
 
 
 class Layer:
@@ -53,9 +61,15 @@ class Layer:
         return (self.message.get("phase") or self.context.options.phase) == "TRAIN"
 
     @property
-    def saved_blobs(self) -> int | None:
+    def saved_blobs(self) -> int:
         """How many blobs the weights hold for this layer. Forks are told apart by it."""
         return self.context.parameters.count(self.message)
+
+    @property
+    def in_place_top(self) -> int | None:
+        """The first top that is also the bottom at the same position."""
+        pairs = enumerate(zip(self.message.bottom, self.tops, strict=False))
+        return next((i for i, (bottom, top) in pairs if bottom == top), None)
 
     def blob(
         self,
@@ -64,47 +78,42 @@ class Layer:
         role: Role = Role.WEIGHT,
         filler: str | float = 0.0,
         *,
-        view: Sequence[Dim] | None = None,
+        otherwise: float = 0.0,
     ) -> Value:
-        """Blob `index`, saved in `shape` and seen in `view`.
+        """Blob `index`, from the weights or else from `filler`.
 
-        `filler` is the field of `param` that says how it starts, or the constant that it starts as.
+        That is a constant, or the field of `param` that holds a filler. Where the field is absent,
+        the constant is `otherwise`.
         """
         sizes = self._sizes(index, shape)
-        start = self.filler(self.param[filler]) if isinstance(filler, str) else Filler(value=filler)
-        if start.kind == "bilinear" and (len(sizes) != 4 or sizes[2] != sizes[3]):
-            raise self.error(
-                f"has a bilinear filler, which cannot fill {describe(sizes)}", str(filler)
-            )
-        seen = sizes if view is None else pinned_shape(tuple(view), "the blob's shape")
-        value = self.context.parameters.value(
-            self.graph, self.message, index, sizes, seen, role, start
-        )
-        self.parameters[index] = value
-        return value
+        return self._parameter(index, sizes, sizes, role, self._start(filler, otherwise))
+
+    def vector(
+        self,
+        index: int,
+        shape: Sequence[Dim],
+        role: Role,
+        filler: str | float = 0.0,
+        *,
+        otherwise: float = 0.0,
+    ) -> Value:
+        """A `blob` of one axis or none, which forks and versions save with extra axes of 1."""
+        sizes, saved = self._sizes(index, shape), self.saved(index)
+        longer = tuple(size for size in sizes if size != 1)
+        saved_as = saved.shape if saved is not None and saved.squeeze().shape == longer else sizes
+        return self._parameter(index, saved_as, sizes, role, self._start(filler, otherwise))
+
+    def saved(self, index: int) -> Array | None:
+        """A blob as the weights have it, unchecked."""
+        blob = self.context.parameters.saved(self.message, index)
+        return None if blob is None else blob.array
 
     def trained(self, index: int, shape: Sequence[Dim]) -> Array | None:
         """The saved values of a blob that does not go into the graph as it is."""
-        return self.context.parameters.trained(self.message, index, self._sizes(index, shape))
-
-    def filler(self, given: Message) -> Filler:
-        if given.type not in fillers.KINDS:
-            raise error(
-                "bad-parameter",
-                f"there is no filler `{given.type}`",
-                given.span("type"),
-                help=suggest(given.type, fillers.KINDS),
-            )
-        return Filler(
-            given.type,
-            given.value,
-            given.min,
-            given.max,
-            given.mean,
-            given.std,
-            given.sparse,
-            given.variance_norm,
-        )
+        sizes = self._sizes(index, shape)
+        if (array := self.context.parameters.trained(self.message, index, sizes)) is None:
+            self.context.parameters.reserve(self.message, sizes)
+        return array
 
     def feed(self, index: int, declared: Sequence[Dim] | None) -> Value | None:
         """Makes a top an input of the graph, unless nothing needs it."""
@@ -116,38 +125,21 @@ class Layer:
         elif declared is not None and all(dim > 0 for dim in declared if isinstance(dim, int)):
             shape = tuple(declared)
         else:
-            what = (
-                "does not say the shape of"
-                if declared is None
-                else f"gives the shape {describe(tuple(declared))} to"
-            )
-            advice = f"pass `--input-shape {name}=1,3,224,224`, with its own sizes"
-            advice += ", or `--deploy` if it is a label" if index else ""
-            context.report.add(
-                error(
-                    "missing-shape",
-                    f"{self.origin} {what} `{name}`",
-                    self.message.span("top", index),
-                    help=advice,
-                )
-            )
+            context.report.add(self._shapeless(index, declared))
             return None
         return self.graph.add_input(name, Tensor(DType.FLOAT32, shape))
 
-    def axis(self, x: Value, name: str = "axis", block: Message | None = None) -> int:
+    def axis(self, x: Value, name: str = "axis") -> int:
         """The axis of `x` that a field names, counted from the front."""
-        axis: int = (block or self.param)[name]
+        axis: int = self.param[name]
         if not -x.rank <= axis < x.rank:
-            raise self.error(f"has `{name}` {axis}, but its input is {describe(x.shape)}", name)
+            raise self.misfit(f"has `{name}` {axis}", x, name)
         return axis % x.rank
 
     def positive(self, name: str) -> int:
         value: int = self.param[name]
-        if value <= 0:
-            raise self.error(
-                f"needs `{name}` to be positive" if self.param.has(name) else f"needs `{name}`",
-                name,
-            )
+        if not 0 < value < math.inf:
+            raise self.error(f"needs `{name}`" + " to be positive" * self.param.has(name), name)
         return value
 
     def count(self) -> Dim:
@@ -157,18 +149,84 @@ class Layer:
     def error(
         self, predicate: str, name: str = "", *, code: str = "bad-parameter", help: str = ""
     ) -> NetcError:
-        """A refusal that reads "`Type` layer `name` <predicate>", and points at a field of `param`."""
-        span = self.param.span(name) if self.param.has(name) else self.origin.span
-        return error(code, f"{self.origin} {predicate}", span, help=help)
+        """The refusal "`Type` layer `name` <predicate>", which points at a field of `param`.
 
-    def _sizes(self, index: int, shape: Sequence[Dim]) -> tuple[int, ...]:
+        `bad-parameter` is for what would be wrong with any input.
+        """
+        return error(code, f"{self.origin} {predicate}", self._span(name), help=help)
+
+    def misfit(self, predicate: str, x: Value, name: str = "") -> NetcError:
+        """The refusal of a field that does not suit the bottom `x`."""
+        predicate += f", but its input is {describe(x.shape)}"
+        return self.error(predicate, name, code="shape-mismatch")
+
+    def not_in_place(self, reason: str) -> NetcError:
+        span = self.message.span("top", self.in_place_top or 0)
+        message = f"{self.origin} cannot work in place: {reason}"
+        return error("in-place", message, span, help="give this top a new name")
+
+    def warn(self, code: str, predicate: str, name: str = "", *, help: str = "") -> None:
+        """Warns of the first layer only: what it says will hold for many."""
+        if code not in self.context.warned:
+            self.context.warned.add(code)
+            message = f"{self.origin} {predicate}"
+            self.context.report.warn(code, message, self._span(name), help=help)
+
+    def check_size(self, shape: Shape, what: str) -> None:
+        if len(shape) > limits.RANK:
+            predicate = f"would give {what} {len(shape)} axes, over the limit of {limits.RANK}"
+            raise self.error(predicate, code="limit")
+        if isinstance(size := product(shape), int) and size > limits.BLOB_ELEMENTS:
+            limit = f"over Caffe's limit of {limits.BLOB_ELEMENTS:,} values"
+            raise self.error(f"would make {what} {describe(shape)}, {limit}", code="limit")
+        if any(isinstance(dim, int) and dim < 1 for dim in shape):
+            raise self.error(f"would make {what} {describe(shape)}", code="shape-mismatch")
+
+    def check_window(self, cells: int) -> None:
+        """For a window that some target has to spell out cell by cell."""
+        if cells > limits.WINDOW_CELLS:
+            limit = f"over the limit of {limits.WINDOW_CELLS:,}"
+            raise self.error(f"has a window of {cells:,} cells, {limit}", code="limit")
+
+    def _span(self, name: str) -> Span | None:
+        return self.param.span(name) if self.param.has(name) else self.origin.span
+
+    def _sizes(self, index: int, shape: Sequence[Dim]) -> Ints:
         self.blob_count = max(self.blob_count, index + 1)
         sizes = pinned_shape(tuple(shape), "a size that its weights depend on")
-        if min(sizes, default=1) < 1:
-            raise self.error(f"would have a blob of shape {describe(sizes)}")
-        if math.prod(sizes) > limits.BLOB_ELEMENTS or len(sizes) > limits.RANK:
-            raise self.error(
-                f"has a blob of {describe(sizes)}, over Caffe's limit of {limits.BLOB_ELEMENTS:,} values",
-                code="limit",
-            )
+        self.check_size(sizes, f"blob {index}")
         return sizes
+
+    def _parameter(
+        self, index: int, saved_as: Ints, shape: Ints, role: Role, start: Filler
+    ) -> Value:
+        if start.kind == "bilinear" and (len(shape) != 4 or shape[2] != shape[3]):
+            predicate = f"has a bilinear filler, which cannot fill {describe(shape)}"
+            raise self.error(predicate, code="shape-mismatch")
+        blank = Parameter(self.name, index, role, shape, filler=start)
+        value = self.context.parameters.value(self.graph, self.message, blank, saved_as)
+        self.parameters[index] = value
+        return value
+
+    def _start(self, filler: str | float, otherwise: float) -> Filler:
+        if not isinstance(filler, str):
+            return Filler(value=filler)
+        if not self.param.has(filler):
+            return Filler(value=otherwise)
+        given = self.param[filler]
+        if given.type in fillers.KINDS:
+            return Filler(*(given[name] for name in _FILLER_FIELDS))
+        if self.saved_blobs and self.context.options.reinit is None:
+            return Filler(value=otherwise)  # a fork's filler, which will never run
+        message, advice = f"there is no filler `{given.type}`", suggest(given.type, fillers.KINDS)
+        raise error("bad-parameter", message, given.span("type"), help=advice)
+
+    def _shapeless(self, index: int, declared: Sequence[Dim] | None) -> NetcError:
+        name = self.tops[index]
+        message = f"{self.origin} does not say the shape of `{name}`"
+        if declared is not None:
+            message = f"{self.origin} gives `{name}` the shape {describe(tuple(declared))}"
+        advice = f"pass `--input-shape {name}=1,3,224,224`, with its own sizes"
+        if index and self.message.type != "Input":
+            advice += ", or `--deploy` if it is a label"
+        return error("missing-shape", message, self.message.span("top", index), help=advice)

@@ -31,6 +31,7 @@ class Net(NamedTuple):
     layers: list[Message]
     force_backward: bool
     is_binary: bool
+    is_whole: bool  # false where a field that could not be read may have been a layer
 
 
 def read_net(schema: Schema, options: Options, report: Report) -> Net:
@@ -42,7 +43,7 @@ def read_net(schema: Schema, options: Options, report: Report) -> Net:
         if not net.input:
             report_faults(net.faults * (not is_binary), options, report)
             raise error("no-layers", f"`{options.model}` has no layers", net.whole)
-    report_faults([*net.faults, *net.faults_within("state", "input_shape")], options, report)
+    is_garbled = report_faults([*net.faults, *net.faults_within("state")], options, report)
 
     layers = upgrade(net, report)
     if is_binary:
@@ -54,7 +55,7 @@ def read_net(schema: Schema, options: Options, report: Report) -> Net:
         for layer in layers:
             report_faults(layer.faults_within("include", "exclude"), options, report)
         layers = [layer for layer in layers if _is_included(layer, options, stages, report)]
-    return Net(net.name, layers, net.force_backward, is_binary)
+    return Net(net.name, layers, net.force_backward, is_binary, not is_garbled)
 
 
 def report_faults(faults: Iterable[Fault], options: Options, report: Report) -> bool:
@@ -85,6 +86,8 @@ def _is_included(layer: Message, options: Options, stages: set[str], report: Rep
             and stages.isdisjoint(rule.not_stage)
         )
 
+    if not (layer.has("include") or layer.has("exclude")):
+        return True
     if layer.include and layer.exclude:
         message = f"layer `{layer.name}` has both `include` and `exclude` rules"
         report.add(error("bad-parameter", message, layer.span("exclude")))

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import inspect
-import runpy
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from netc.diagnostics import error
+from netc.frontends.caffe import plugins
+from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.schema import new_schema
+from netc.ir import Value
 from netc.options import StrPath
 from netc.proto import Message
-
-ENTRY_POINT_GROUP = "netc.plugins"
 
 _FAMILIES = (
     "activation",
@@ -32,24 +29,34 @@ _FAMILIES = (
 )
 
 
-@dataclass(frozen=True)
-class Lowering:
+class Lowering(NamedTuple):
     function: Callable[..., Any]
     types: tuple[str, ...]
     blocks: tuple[str, ...]
     fields: str
     in_place: bool
     is_loss: bool
+    is_data: bool
     fork: str
+    plugin: str = ""
+
+    @property
+    def block(self) -> str | None:
+        return self.blocks[0] if self.blocks else None
 
     @property
     def bottoms(self) -> tuple[int, int | None]:
         """The least and the most that the function takes."""
-        code = self.function.__code__
-        named = code.co_argcount - 1
-        return named - len(
-            self.function.__defaults__ or ()
-        ), None if code.co_flags & inspect.CO_VARARGS else named
+        function = inspect.unwrap(self.function)
+        named, optional = function.__code__.co_argcount - 1, len(function.__defaults__ or ())
+        return named - optional, None if function.__code__.co_flags & inspect.CO_VARARGS else named
+
+    def __call__(self, layer: Layer, bottoms: Sequence[Value]) -> list[Value | None]:
+        """The tops. None stands for an input that is not needed, or that lacks its shape."""
+        if self.plugin:
+            return [*plugins.call(self.plugin, self.function, layer, bottoms)]
+        tops = self.function(layer, *bottoms)
+        return [tops] if isinstance(tops, Value) else list(tops)
 
 
 def lowers(
@@ -58,6 +65,7 @@ def lowers(
     fields: str = "",
     in_place: bool = False,
     is_loss: bool = False,
+    is_data: bool = False,
     fork: str = "",
 ) -> Callable[[Callable[..., Any]], Lowering]:
     """Makes `function(layer, *bottoms)`, which returns the tops, the lowering of a layer type.
@@ -65,10 +73,13 @@ def lowers(
     `blocks` name the `*_param` blocks that it reads; the first is `layer.param`. For a block of
     its own, `fields` lists them as `name type default`, with commas between. `in_place` says that
     the layer's code is right when its top is its bottom. A loss has weight 1 and may omit its top.
-    A Python layer's type is `Python:module.Class`.
+    A data layer may hold unknown fields. A Python layer's type is `Python:module.Class`.
     """
+    if not isinstance(types, Iterable):
+        raise TypeError('`lowers` takes the type of the layer: `@lowers("MyLayer")`')
     names = (types,) if isinstance(types, str) else tuple(types)
-    return lambda function: Lowering(function, names, blocks, fields, in_place, is_loss, fork)
+    flags = in_place, is_loss, is_data
+    return lambda function: Lowering(function, names, blocks, fields, *flags, fork)
 
 
 def kind_of(layer: Message) -> str:
@@ -81,52 +92,54 @@ def kind_of(layer: Message) -> str:
 class Registry(dict[str, Lowering]):
     """The built-in lowerings and those of the given plug-ins, which win over them."""
 
-    def __init__(self, plugins: Iterable[StrPath] = ()) -> None:
+    def __init__(self, chosen: Iterable[StrPath] = ()) -> None:
         self.schema = new_schema()
         self.files: list[Path] = []
         for family in _FAMILIES:
-            self._add(vars(import_module(f"netc.frontends.caffe.layers.{family}")))
-        for plugin in map(str, plugins):
-            with _blaming(plugin):
-                is_file = plugin.endswith(".py") or Path(plugin).is_file()
-                names = runpy.run_path(plugin) if is_file else vars(import_module(plugin))
-                if not self._add(names):
-                    raise ValueError("it defines no lowering with `@lowers`")
-                self.files += [Path(plugin if is_file else names["__file__"])]
+            module = import_module(f"netc.frontends.caffe.layers.{family}")
+            self.update(_lowerings(vars(module)))
+        for plugin in map(str, chosen):
+            self._add_plugin(plugin)
+
+    def find(self, layer: Message, inputs: Container[str]) -> Lowering | None:
+        """An unknown layer into which nothing flows may be some fork's data layer."""
+        kind = kind_of(layer)
+        if kind in self or layer.bottom or not layer.top:
+            return self.get(kind)
+        is_data = "Data" in kind or layer.type == "Python" or layer.top[0] in inputs
+        return self["HDF5Data"] if is_data else None
 
     def add_installed(self) -> bool:
         """Adds the new types of installed plug-ins. Finding them is slow, so wait for a need."""
-        from importlib.metadata import entry_points
-
-        known = dict(self)
-        for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
-            with _blaming(entry.value):
-                module = import_module(entry.module)
-                self._add(vars(module))
-                self.files += [Path(module.__file__)] if module.__file__ else []
-        self.update(known)
+        known = set(self)
+        for plugin in plugins.installed():
+            self._add_plugin(plugin, keep=known)
         return len(self) > len(known)
 
-    def _add(self, names: dict[str, Any]) -> bool:
-        lowerings = [item for item in names.values() if isinstance(item, Lowering)]
-        for lowering in lowerings:
-            self.update(dict.fromkeys(lowering.types, lowering))
-            if lowering.fields:
-                block = lowering.blocks[0]
-                self.schema.extend(
-                    f"{block}: {' '.join(lowering.fields.split())}\nLayerParameter: {block} {block}"
-                )
-                _ = self.schema[
-                    block
-                ].fields  # a slip in them is the plug-in's fault, so find it now
-        return bool(lowerings)
+    def _add_plugin(self, plugin: str, keep: Container[str] = ()) -> None:
+        with plugins.blaming(plugin, "cannot be loaded"):
+            names = plugins.load(plugin)
+            if not (found := _lowerings(names)):
+                raise ValueError("it defines no layer with `@lowers`")
+            for kind, lowering in found.items():
+                if kind not in keep:
+                    self._add_blocks(lowering)
+                    self[kind] = lowering._replace(plugin=plugin)
+            self.files += [Path(names["__file__"])] if names.get("__file__") else []
+
+    def _add_blocks(self, lowering: Lowering) -> None:
+        if lowering.bottoms[0] < 0:
+            raise TypeError("a lowering takes the layer, and then the bottoms")
+        if lowering.fields and (block := lowering.block):
+            self.schema.extend(f"{block}: {' '.join(lowering.fields.split())}")
+            for holder in ("LayerParameter", "V1LayerParameter"):
+                self.schema.extend(f"{holder}: {block} {block}")
+            self.schema[block].check()
+        for block in lowering.blocks:
+            if block not in self.schema["LayerParameter"].fields:
+                raise ValueError(f"`{block}` is a new block, so it needs `fields`")
 
 
-@contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as fault:
-        raise error(
-            "plugin", f"cannot load the plug-in `{plugin}`: {type(fault).__name__}: {fault}"
-        ) from fault
+def _lowerings(names: Mapping[str, Any]) -> dict[str, Lowering]:
+    found = (item for item in names.values() if isinstance(item, Lowering))
+    return {kind: lowering for lowering in found for kind in lowering.types}

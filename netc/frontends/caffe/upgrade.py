@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 from netc.diagnostics import Report, error
 from netc.proto import Message
+from netc.proto.message import Fault
 
 _V1_TYPES = {
     "ABSVAL": "AbsVal",
     "ARGMAX": "ArgMax",
+    "BN": "BN",
     "BNLL": "BNLL",
     "HDF5_DATA": "HDF5Data",
     "HDF5_OUTPUT": "HDF5Output",
     "IM2COL": "Im2col",
     "LRN": "LRN",
     "MVN": "MVN",
+    "PRELU": "PReLU",
     "RELU": "ReLU",
+    "ROI_POOLING": "ROIPooling",
     "SOFTMAX_LOSS": "SoftmaxWithLoss",
     "TANH": "TanH",
 }
@@ -46,6 +50,8 @@ _V0_FIELDS = {
     "kernelsize": "kernel_size",
     "meanfile": "mean_file",
 }
+_DATA_BLOCKS = ("data_param", "image_data_param", "window_data_param")
+_TRANSFORM_FIELDS = ("scale", "mean_file", "crop_size", "mirror")
 _PARAM_FIELDS = {
     "param": "name",
     "blob_share_mode": "share_mode",
@@ -57,10 +63,12 @@ _PARAM_FIELDS = {
 def upgrade(net: Message, report: Report) -> list[Message]:
     if net.layer and net.layers:
         message = "the file mixes `layer` with the older `layers`"
-        raise error(
-            "mixed-generations", message, net.span("layers"), help="write all of them one way"
-        )
+        advice = "write all of them one way"
+        raise error("mixed-generations", message, net.span("layers"), help=advice)
     layers = net.layer or _without_padding([_from_v1(old, report) for old in net.layers], report)
+    for layer in layers:
+        if not layer.bottom:
+            _gather_transform(layer)
     return [*_input_layer(net), *layers]
 
 
@@ -69,14 +77,25 @@ def _new(like: Message, type: str) -> Message:
 
 
 def _type_name(word: str) -> str:
-    return _V1_TYPES.get(word) or word.title().replace("_", "")
+    return _V1_TYPES.get(word.upper()) or word.title().replace("_", "")
+
+
+def _gather_transform(layer: Message) -> None:
+    """These fields stood in a data layer's own block before there was `transform_param`."""
+    transform = layer.transform_param
+    for block, name in product(filter(layer.has, _DATA_BLOCKS), _TRANSFORM_FIELDS):
+        if not transform.has(name):
+            transform.adopt(name, layer[block])
+    if transform.given:
+        layer["transform_param"] = transform
 
 
 def _from_v1(old: Message, report: Report) -> Message:
     layer = _new(old, "LayerParameter")
     layer.faults = [*old.faults, *old.faults_within("layer")]
-    for name in old.given.keys() & layer.schema.fields.keys() - {"param", "type"}:
-        layer.adopt(name, old)
+    for name in old.given:
+        if name in layer.schema.fields and name not in ("param", "type"):
+            layer.adopt(name, old)
     lists = old
     if old.has("layer"):
         lists = old.layer
@@ -96,7 +115,7 @@ def _from_v0(layer: Message, flat: Message, report: Report) -> None:
     if flat.type == "padding":
         layer["convolution_param"] = {"pad": [flat.pad]}
         return
-    layer["type"] = _type_name(_V0_TYPES.get(flat.type, flat.type.upper()))
+    layer["type"] = _type_name(_V0_TYPES.get(flat.type, flat.type))
     block = layer[_V0_BLOCKS[layer.type]] if layer.type in _V0_BLOCKS else None
     for name in flat.given:
         new_name = _V0_FIELDS.get(name, name)
@@ -104,9 +123,8 @@ def _from_v0(layer: Message, flat: Message, report: Report) -> None:
             block.adopt(new_name, flat, name)
             layer[_V0_BLOCKS[layer.type]] = block
         elif name not in ("name", "type", "blobs", *_PARAM_FIELDS) and layer.bottom:
-            report.warn(
-                "unused-field", f"Caffe ignores `{name}` in a `{flat.type}` layer", flat.span(name)
-            )
+            message = f"Caffe ignores `{name}` in a `{flat.type}` layer"
+            report.warn("unused-field", message, flat.span(name))
 
 
 def _without_padding(layers: list[Message], report: Report) -> list[Message]:
@@ -140,17 +158,15 @@ def _input_layer(net: Message) -> list[Message]:
     layer.whole = net.span("input")
     layer["name"], layer["type"] = "input", "Input"
     layer.adopt("top", net, "input")
+    layer.faults = [fault for fault in net.faults if fault.field.startswith("input")]
     shapes, dims = net.input_shape, net.input_dim
-    if dims and not shapes:
+    if dims and not shapes and not layer.faults:
+        shapes = [{"dim": dims[i : i + 4]} for i in range(0, len(dims), 4)]
         if len(dims) != 4 * len(net.input):
             message = f"`input_dim` takes four numbers for each input, but there are {len(dims)}"
-            raise error(
-                "bad-parameter",
-                message,
-                net.span("input_dim"),
-                help="`input_shape { dim: ... }` takes any number",
-            )
-        shapes = [{"dim": dims[i : i + 4]} for i in range(0, len(dims), 4)]
+            advice = "`input_shape { dim: ... }` takes any number"
+            failure = error("bad-parameter", message, net.span("input_dim"), help=advice)
+            layer.faults.append(Fault("input_dim", *failure.diagnostics))
     layer["input_param"] = block = layer.input_param
     block["shape"] = shapes
     return [layer]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from netc import extras
+from netc import extras, limits
 from netc.diagnostics import error
 from netc.frontends.caffe.blobs import SavedBlob
 from netc.frontends.caffe.schema import SCHEMA
@@ -16,17 +17,31 @@ from netc.frontends.identify import HDF5_MAGIC, is_text, open_model_file
 from netc.proto import Message, wire
 from netc.source import Source, Span
 
+_SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
+
 
 class Weights(NamedTuple):
     """Each layer's blobs by index, in the order of the file. A BlobProto is decoded on use."""
 
     path: Path
     layers: Mapping[str, Mapping[int, Message | SavedBlob]]
+    is_unreadable: bool = False
 
 
 def find_weights(model: Path) -> Path | None:
-    candidates = (model.with_suffix(suffix) for suffix in (".caffemodel", ".caffemodel.h5", ".h5"))
-    return next((path for path in candidates if path != model and path.exists()), None)
+    """The file of the same stem. A browser saves a prototxt as `net.prototxt.txt`."""
+    stem = Path(model.name.removesuffix(".txt")).stem
+    names = (stem + suffix for stem in (model.stem, stem) for suffix in _SUFFIXES)
+    return next((path for path in map(model.with_name, names) if _is_other(path, model)), None)
+
+
+def weights_nearby(model: Path) -> list[str]:
+    return sorted(path.name for path in model.parent.glob("*.caffemodel"))
+
+
+def _is_other(path: Path, model: Path) -> bool:
+    # A dangling link counts, since saying "untrained" would hide it. Too long a name does not.
+    return path != model and os.path.lexists(path)
 
 
 def read_weights(path: Path) -> Weights:
@@ -39,15 +54,13 @@ def read_weights(path: Path) -> Weights:
     net = wire.read(SCHEMA["SavedNet"], str(path), data)
     layers: dict[str, Mapping[int, Message | SavedBlob]] = {}
     for layer in [*net.layer, *(old.get("layer") or old for old in net.layers)]:
-        layers.pop(layer.name, None)  # of two with one name, Caffe loads the later
-        layers[layer.name] = dict(enumerate(layer.blobs))
-    if not layers:
-        message = f"the weights file `{path}` has no layers"
+        if layer.blobs:
+            layers.pop(layer.name, None)  # of two with one name, Caffe loads the later
+            layers[layer.name] = dict(enumerate(layer.blobs))
+    if not (net.layer or net.layers):
+        advice = "is it a solver state, a mean image or another format?"
         raise error(
-            "wrong-file",
-            message,
-            net.whole,
-            help="is it a solver state, a mean image or another format?",
+            "wrong-file", f"the weights file `{path}` has no layers", net.whole, help=advice
         )
     return Weights(path, layers)
 
@@ -62,6 +75,8 @@ def _read_hdf5(path: Path) -> dict[str, Mapping[int, Message | SavedBlob]]:
     def visit(name: str, item: Any) -> None:
         layer, _, index = name.rpartition("/")
         if isinstance(item, h5py.Dataset) and index.isdecimal():
+            if not 0 < (item.size or 0) <= limits.BLOB_ELEMENTS:
+                raise ValueError(f"`{name}` has the shape {item.shape}")
             layers.setdefault(layer, {})[int(index)] = SavedBlob(np.asarray(item, np.float32))
 
     try:

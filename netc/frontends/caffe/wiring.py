@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from netc.diagnostics import Label, NetcError, error, suggest
@@ -23,7 +23,11 @@ class Step(NamedTuple):
 
 
 class Wiring:
-    def __init__(self, layers: Sequence[Message], wanted: Iterable[str] = ()) -> None:
+    def __init__(
+        self, layers: Sequence[Message], wanted: Iterable[str] = (), *, is_whole: bool = True
+    ) -> None:
+        """Unless the net `is_whole`, a blob that nothing writes is no fault of its own."""
+        self._is_whole = is_whole
         self.latest: dict[str, Blob] = {}
         self._readers: dict[Blob, Label] = {}
         self._writers: dict[str, Label] = {}
@@ -31,78 +35,63 @@ class Wiring:
         self._last_read = {name: i for i, layer in enumerate(layers) for name in layer.bottom}
         self._last_read.update(dict.fromkeys(wanted, len(layers)))
         self._all_tops = {name for layer in layers for name in layer.top}
-        self._unknown = 0
+        self._unknown: dict[str, NetcError] = {}
         self.steps = [self._connect(i, layer) for i, layer in enumerate(layers)]
 
     @property
     def unread(self) -> list[str]:
         """The net's outputs, in Caffe's order."""
-        return sorted(
-            (name for name in self.latest if name in self._writers and not self._is_read(name)),
-            key=str.encode,
-        )
+        unread = (name for name, blob in self.latest.items() if blob not in self._readers)
+        return sorted(unread, key=str.encode)
 
-    def needed_for(self, outputs: Iterable[Blob]) -> tuple[list[Step], set[Blob]]:
+    def needed_for(self, outputs: Iterable[str]) -> tuple[list[Step], set[Blob]]:
         """The steps that these blobs depend on, and the blobs that pass between them."""
-        blobs, steps = set(outputs), []
+        blobs, steps = {self.latest[name] for name in outputs if name in self.latest}, []
         for step in reversed(self.steps):
             if not blobs.isdisjoint((*step.tops, *step.aliases)):
                 steps.append(step)
-                blobs.update(
-                    step.bottoms, (Blob(name, version - 1) for name, version in step.aliases)
-                )
+                blobs.update(step.bottoms)
+                blobs.update(Blob(name, version - 1) for name, version in step.aliases)
         return steps[::-1], blobs
 
-    def _is_read(self, name: str) -> bool:
-        return self.latest[name] in self._readers
-
     def _connect(self, position: int, layer: Message) -> Step:
-        faults: list[NetcError] = []
         bottoms = tuple(self.latest.get(name, Blob(name, -1)) for name in layer.bottom)
-        for i, blob in enumerate(bottoms):
-            if blob.version < 0:
-                faults.append(self._unknown_bottom(layer, i))
-            elif layer.top[i : i + 1] == [blob.name] and (
-                blob in self._readers or bottoms.count(blob) > 1
-            ):
-                faults.append(self._still_needed(layer, i, blob))
-        for i, blob in enumerate(bottoms):
-            self._readers.setdefault(blob, _label(layer, "bottom", i, "read here"))
-
+        faults = [*self._read(layer, bottoms)]
         tops, aliases = [], []
         for i, name in enumerate(layer.top):
             if layer.bottom[i : i + 1] == [name]:
                 aliases += self._overwrite(name, position)
             elif name in self.latest:
-                message = f"blob `{name}` is the top of two layers"
-                advice = "a top may reuse a name only in place, as the bottom at the same position"
-                faults.append(
-                    error(
-                        "duplicate-top",
-                        message,
-                        layer.span("top", i),
-                        related=[self._writers[name]],
-                        help=advice,
-                    )
-                )
+                faults.append(self._duplicate(layer, i))
             elif _shares_storage(layer):
                 self._storage[name] = self._storage.setdefault(layer.bottom[0], [layer.bottom[0]])
                 self._storage[name].append(name)
-            self._writers[name] = _label(layer, "top", i, "first written here")
+            self._writers.setdefault(name, _label(layer, "top", i, "first written here"))
             tops.append(self._advance(name))
+        self._is_whole &= bool(tops or not layer.faults)  # its `top` may be misspelt
         return Step(layer, bottoms, tuple(tops), tuple(aliases), faults)
+
+    def _read(self, layer: Message, bottoms: tuple[Blob, ...]) -> Iterator[NetcError]:
+        for i, blob in enumerate(bottoms):
+            is_overwritten = layer.top[i : i + 1] == [blob.name]
+            if blob.version < 0:
+                if self._is_whole:
+                    yield self._unknown_bottom(layer, i)
+            elif is_overwritten and (blob in self._readers or bottoms.count(blob) > 1):
+                yield self._still_needed(layer, i, blob)
+        for i, blob in enumerate(bottoms):
+            self._readers.setdefault(blob, _label(layer, "bottom", i, "read here"))
 
     def _advance(self, name: str) -> Blob:
         self.latest[name] = Blob(name, self.latest[name].version + 1 if name in self.latest else 0)
         return self.latest[name]
 
     def _overwrite(self, name: str, position: int) -> list[Blob]:
+        def is_live(other: str) -> bool:
+            return other in self.latest and self._last_read.get(other, position + 1) > position
+
         sharers = self._storage.get(name, [])
-        sharers[:] = [
-            n
-            for n in sharers
-            if n == name or (n in self.latest and self._last_read.get(n, position + 1) > position)
-        ]
+        sharers[:] = [other for other in sharers if other == name or is_live(other)]
         aliases = []
         for other in sharers:
             if other != name:
@@ -113,25 +102,34 @@ class Wiring:
         return aliases
 
     def _unknown_bottom(self, layer: Message, index: int) -> NetcError:
-        name = layer.bottom[index]
-        self._unknown += 1
-        if name in self._all_tops:
+        """The same error for every reader of a name, so that it is reported once."""
+        if (name := layer.bottom[index]) in self._unknown:
+            return self._unknown[name]
+        if name in self._all_tops and layer.top[index : index + 1] != [name]:
             advice = "a later layer writes it, but Caffe runs the layers in the order of the file"
         else:
-            advice = suggest(name, self.latest) if self._unknown <= _MOST_SUGGESTIONS else ""
-        advice = (
-            advice or "if its layer has `include` or `exclude` rules, see `--phase` and `--stage`"
-        )
+            advice = suggest(name, self.latest) if len(self._unknown) < _MOST_SUGGESTIONS else ""
+        advice = advice or "if its layer has `include` rules, see `--phase` and `--stage`"
         message = f"layer `{layer.name}` reads `{name}`, which no earlier layer writes"
-        return error("unknown-blob", message, layer.span("bottom", index), help=advice)
+        failure = error("unknown-blob", message, layer.span("bottom", index), help=advice)
+        return self._unknown.setdefault(name, failure)
+
+    def _duplicate(self, layer: Message, index: int) -> NetcError:
+        return error(
+            "duplicate-top",
+            f"blob `{layer.top[index]}` is the top of two layers",
+            layer.span("top", index),
+            related=[self._writers[layer.top[index]]],
+            help="a top may reuse a name only in place, as the bottom at the same position",
+        )
 
     def _still_needed(self, layer: Message, index: int, blob: Blob) -> NetcError:
         return error(
             "in-place",
-            f"layer `{layer.name}` overwrites `{blob.name}`, which is also read elsewhere; Caffe refuses that",
+            f"layer `{layer.name}` overwrites `{blob.name}`, which is also read elsewhere",
             layer.span("top", index),
             related=[self._readers[blob]] if blob in self._readers else [],
-            help="give this top a new name",
+            help="Caffe refuses that too; give this top a new name",
         )
 
 

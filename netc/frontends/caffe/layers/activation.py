@@ -9,7 +9,7 @@ from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Op, ShapeError, Value, ops
 from netc.ir.ops import Role
-from netc.ir.types import common, describe
+from netc.ir.types import common, describe, expect_rank
 
 
 @lowers("ReLU", "relu_param", in_place=True)
@@ -29,16 +29,7 @@ def prelu(layer: Layer, x: Value) -> Value:
     if x.rank < 2:
         raise ShapeError(f"the input needs a channel axis, but it is {describe(x.shape)}")
     shape = () if layer.param.channel_shared else x.shape[1:2]
-    if (
-        not shape
-        and (saved := layer.context.parameters.saved(layer.message, 0))
-        and saved.fits((1,))
-    ):
-        # Caffe saved a shared slope with one axis until 2016.
-        return ops.PReLU()(x, layer.blob(0, (1,), Role.SLOPE, view=()))
-    return ops.PReLU()(
-        x, layer.blob(0, shape, Role.SLOPE, "filler" if layer.param.has("filler") else 0.25)
-    )
+    return ops.PReLU()(x, layer.vector(0, shape, Role.SLOPE, "filler", otherwise=0.25))
 
 
 @lowers("ELU", "elu_param", in_place=True)
@@ -113,13 +104,12 @@ def dropout(layer: Layer, x: Value) -> Value:
     if not 0 <= ratio < 1:
         raise layer.error("needs `dropout_ratio` to be at least 0 and below 1", "dropout_ratio")
     if layer.context.options.phase == "TRAIN" and layer.is_training:
-        message = "Caffe's Dropout is random in the TRAIN phase; netc's is so only in a PyTorch module that is training"
-        layer.context.report.warn("random-layer", message)
+        predicate = "is random in Caffe's TRAIN phase, but here only in a training PyTorch module"
+        layer.warn("random-layer", predicate)
     elif layer.is_training or param.sample_weights_test:
         advice = "remove `phase: TRAIN` or `sample_weights_test`"
-        raise layer.error(
-            "is random even at inference", "sample_weights_test", code="random-layer", help=advice
-        )
+        predicate = "is random even at inference"
+        raise layer.error(predicate, "sample_weights_test", code="random-layer", help=advice)
     # Faster R-CNN's ZF nets scale at inference, not in training.
     return _scaled(ops.Dropout(ratio)(x), 1 if param.scale_train else 1 - ratio)
 
@@ -127,12 +117,11 @@ def dropout(layer: Layer, x: Value) -> Value:
 @lowers("Eltwise", "eltwise_param", in_place=True)
 def eltwise(layer: Layer, a: Value, b: Value, *more: Value) -> Value:
     operation, coefficients, bottoms = layer.param.operation, layer.param.coeff, (a, b, *more)
-    reduce(common, (x.shape for x in bottoms))
-    if operation != "PROD" and layer.tops[:1] == layer.message.bottom[:1]:
-        reason = "cannot work in place: Caffe clears the top, and with it the first bottom"
-        raise layer.error(reason, code="in-place", help="give the top a new name")
+    if operation != "PROD" and layer.in_place_top == 0:
+        raise layer.not_in_place("Caffe clears the top, and with it the first bottom")
     if coefficients and (operation == "PROD" or len(coefficients) != len(bottoms)):
         raise layer.error("takes one `coeff` for each bottom, and only for a sum", "coeff")
+    reduce(common, (x.shape for x in bottoms))
     if operation == "SUM" and any(c != 1 for c in coefficients):
         return ops.WeightedSum(tuple(coefficients))(*bottoms)
     combine: dict[str, Op] = {"SUM": ops.Add(), "PROD": ops.Mul(), "MAX": ops.Max()}
@@ -141,7 +130,7 @@ def eltwise(layer: Layer, a: Value, b: Value, *more: Value) -> Value:
 
 @lowers("Axpy", fork="SENet")
 def axpy(layer: Layer, gain: Value, x: Value, y: Value) -> Value:
-    common(x.shape, y.shape)
+    expect_rank(common(x.shape, y.shape), 4)
     return ops.Scale(0)(x, gain.reshape(*x.shape[:2])) + y
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
@@ -52,9 +53,8 @@ class _Geometry(NamedTuple):
         pads = []
         for extent, reach, stride, (before, after) in axes:
             short = reach - (extent + before + after)
-            pads.append(
-                (before, after + (short if isinstance(short, int) and 0 < short < stride else 0))
-            )
+            extra = short if isinstance(short, int) and 0 < short < stride else 0
+            pads.append((before, after + extra))
         return tuple(pads)
 
 
@@ -62,33 +62,30 @@ def _per_axis(layer: Layer, name: str, stem: str, rank: int, default: int) -> In
     param, values = layer.param, layer.param[name]
     pair = [f"{stem}_h", f"{stem}_w"] if stem else []
     if any(map(param.has, pair)):
-        if values or rank != 2:
-            raise layer.error(
-                f"can have `{pair[0]}` and `{pair[1]}` only in 2-D and without `{name}`", pair[0]
-            )
-        return tuple(param[field] if name == "pad" else layer.positive(field) for field in pair)
-    if len(values) not in (0, 1, rank):
-        raise layer.error(f"needs one `{name}`, or one for each of its {rank} axes", name)
+        if values:
+            raise layer.error(f"takes either `{name}` or `{pair[0]}` and `{pair[1]}`", name)
+        values = [param[field] if name == "pad" else layer.positive(field) for field in pair]
     if name != "pad" and min(values, default=default) < 1:
-        raise layer.error(f"needs `{name}` to be positive" if values else f"needs `{name}`", name)
+        raise layer.error(f"needs `{name}`" + " to be positive" * bool(values), name)
+    if len(values) not in (0, 1, rank):
+        predicate = f"gives `{name}` for {len(values)} axes, but its input has {rank} to slide over"
+        raise layer.error(predicate, name, code="shape-mismatch")
     return tuple(values if len(values) == rank else (values or [default]) * rank)
 
 
 def _blobs(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
     weight = layer.blob(0, shape, Role.WEIGHT, "weight_filler")
-    return [
-        weight,
-        *([layer.blob(1, (outputs,), Role.BIAS, "bias_filler")] if layer.param.bias_term else []),
-    ]
+    if not layer.param.bias_term:
+        return [weight]
+    return [weight, layer.blob(1, (outputs,), Role.BIAS, "bias_filler")]
 
 
 def _channels(layer: Layer, x: Value, axis: int) -> tuple[int, int, int]:
-    inputs = pinned(x.shape[axis], "the number of channels")
     outputs, groups = layer.positive("num_output"), layer.positive("group")
-    if inputs % groups or outputs % groups:
-        raise layer.error(
-            f"cannot divide {inputs} inputs and {outputs} outputs into {groups} groups", "group"
-        )
+    if outputs % groups:
+        raise layer.error(f"cannot divide {outputs} outputs into {groups} groups", "group")
+    if (inputs := pinned(x.shape[axis], "the number of channels")) % groups:
+        raise layer.misfit(f"has {groups} groups of channels", x, "group")
     return inputs, outputs, groups
 
 
@@ -111,16 +108,20 @@ def _same_padding(extent: Dim, reach: int, stride: int) -> tuple[Dim, Dim]:
     return total // 2, total - total // 2
 
 
-@lowers(("Convolution", "DepthwiseConvolution"), "convolution_param")
+@lowers(("Convolution", "DepthwiseConvolution"), "convolution_param", in_place=True)
 def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
     reduce(common, (other.shape for other in more), x.shape)
     geometry = _Geometry.of(layer, x)
     inputs, outputs, groups = _channels(layer, x, geometry.axis)
     blobs = _blobs(layer, (outputs, inputs // groups, *geometry.kernel), outputs)
-    return [
+    tops = [
         geometry.batched(each, lambda x: _convolve(layer, geometry, groups, x, blobs))
         for each in (x, *more)
     ]
+    # Caffe copies each image out before it writes to it, unless the kernel is a single cell.
+    if layer.in_place_top is not None and (tops[0].shape != x.shape or max(geometry.kernel) == 1):
+        raise layer.not_in_place("Caffe overwrites what it still has to read")
+    return tops
 
 
 @lowers("ConvolutionDepthwise", "convolution_param", fork="MobileNet ports")
@@ -147,9 +148,10 @@ def deconvolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
 @lowers("Im2col", "convolution_param")
 def im2col(layer: Layer, x: Value) -> Value:
     geometry = _Geometry.of(layer, x)
-    return geometry.batched(
-        x,
-        lambda x: ops.Im2col(
-            geometry.kernel, geometry.stride, geometry.fitted(x), geometry.dilation
-        )(x),
-    )
+    layer.check_window(math.prod(geometry.kernel))
+
+    def columns(x: Value) -> Value:
+        op = ops.Im2col(geometry.kernel, geometry.stride, geometry.fitted(x), geometry.dilation)
+        return op(x)
+
+    return geometry.batched(x, columns)

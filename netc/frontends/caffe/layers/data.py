@@ -8,7 +8,8 @@ from typing import Any
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.frontends.model import requested_shape
-from netc.ir import Dim, Value, ops
+from netc.ir import Dim, Ints, Value, ops
+from netc.proto import Message
 
 
 def _inputs(layer: Layer, *shapes: Sequence[Dim] | None) -> list[Value | None]:
@@ -19,9 +20,7 @@ def _one_each(layer: Layer, name: str) -> list[Any]:
     """A repeated field that is absent, given once for all tops, or given for each."""
     items: list[Any] = layer.param[name]
     if len(items) not in (0, 1, len(layer.tops)):
-        raise layer.error(
-            f"needs one `{name}`, or one for each of its {len(layer.tops)} tops", name
-        )
+        raise layer.error(f"needs one `{name}`, or one for each of its tops", name)
     return items * len(layer.tops) if len(items) == 1 else items
 
 
@@ -30,40 +29,34 @@ def input_(layer: Layer) -> list[Value | None]:
     return _inputs(layer, *(shape.dim for shape in _one_each(layer, "shape")))
 
 
-@lowers("HDF5Data")
+@lowers("HDF5Data", "hdf5_data_param", "transform_param", is_data=True)
 def hdf5_data(layer: Layer) -> list[Value | None]:
     _note_transform(layer)
     return _inputs(layer)
 
 
-@lowers("MemoryData", "memory_data_param", "transform_param")
+@lowers("MemoryData", "memory_data_param", "transform_param", is_data=True)
 def memory_data(layer: Layer) -> list[Value | None]:
     _note_transform(layer)
     shape = [layer.param[name] for name in ("batch_size", "channels", "height", "width")]
     return _inputs(layer, shape, shape[:1])
 
 
-@lowers("Data", "data_param", "transform_param")
+@lowers("Data", "data_param", "transform_param", is_data=True)
 def data(layer: Layer) -> list[Value | None]:
+    """Only the database knows the channels, so this assumes colour unless a field says more."""
     transform = layer.message.transform_param
-    channels = (
-        1
-        if transform.force_gray
-        else len(transform.mean_value)
-        if len(transform.mean_value) > 1
-        else 3
-    )
-    return _images(layer, channels)
+    means = len(transform.mean_value)
+    return _images(layer, 1 if transform.force_gray else means if means > 1 else 3)
 
 
-@lowers("ImageData", "image_data_param", "transform_param")
+@lowers("ImageData", "image_data_param", "transform_param", is_data=True)
 def image_data(layer: Layer) -> list[Value | None]:
-    return _images(
-        layer, 3 if layer.param.is_color else 1, layer.param.new_height, layer.param.new_width
-    )
+    param = layer.param
+    return _images(layer, 3 if param.is_color else 1, param.new_height, param.new_width)
 
 
-@lowers("WindowData", "window_data_param", "transform_param")
+@lowers("WindowData", "window_data_param", "transform_param", is_data=True)
 def window_data(layer: Layer) -> list[Value | None]:
     return _images(layer, 3)
 
@@ -71,7 +64,7 @@ def window_data(layer: Layer) -> list[Value | None]:
 def _images(layer: Layer, channels: int, height: int = 0, width: int = 0) -> list[Value | None]:
     _note_transform(layer)
     batch = layer.param.batch_size
-    if crop := layer.message.transform_param.crop_size or layer.param.crop_size:
+    if crop := layer.message.transform_param.crop_size:
         height = width = crop
     # The labels follow the batch that the user chose for the images.
     chosen = layer.context.options.input_shapes.get(layer.tops[0]) if layer.tops else None
@@ -81,18 +74,13 @@ def _images(layer: Layer, channels: int, height: int = 0, width: int = 0) -> lis
 
 def _note_transform(layer: Layer) -> None:
     transform, options = layer.message.transform_param, layer.context.options
-    flags = [f"--mean {','.join(f'{mean:g}' for mean in transform.mean_value)}"] * bool(
-        transform.mean_value
-    )
-    flags += [f"--mean {transform.mean_file}"] * transform.has("mean_file")
-    flags += [f"--scale {transform.scale:g}"] * (transform.scale != 1)
-    if flags and layer.tops and not (options.mean or options.scale):
-        message = (
-            f"the input of the compiled model is `{layer.tops[0]}` after its `transform_param`"
-        )
+    mean = transform.mean_file or ",".join(f"{value:.7g}" for value in transform.mean_value)
+    flags = [f"--mean {mean}"] * bool(mean)
+    flags += [f"--scale {transform.scale:.7g}"] * (transform.scale != 1)
+    if flags and layer.tops and not options.preprocesses:
         layer.context.report.note(
             "transform-left-out",
-            message,
+            f"the input of the compiled model is `{layer.tops[0]}` after its `transform_param`",
             transform.whole,
             help=f"to build that in, pass `{' '.join(flags)}`",
         )
@@ -100,19 +88,17 @@ def _note_transform(layer: Layer) -> None:
 
 @lowers("DummyData", "dummy_data_param")
 def dummy_data(layer: Layer) -> list[Value | None]:
-    shapes = [shape.dim for shape in _one_each(layer, "shape")]
-    shapes = shapes or list(
-        zip(*(_one_each(layer, n) for n in ("num", "channels", "height", "width")), strict=False)
-    )
-    fillers = _one_each(layer, "data_filler") or [
-        layer.message.schema.schema["FillerParameter"]()
-    ] * len(layer.tops)
-    tops: list[Value | None] = []
-    for i, (name, filler) in enumerate(zip(layer.tops, fillers, strict=True)):
-        shape = tuple(shapes[i]) if shapes else None
-        is_constant = filler.type == "constant" and name not in layer.context.options.input_shapes
-        if is_constant and shape is not None and min(shape, default=1) > 0:
-            tops.append(ops.Expand(shape)(layer.graph.constant(filler.value)))
-        else:
-            tops.append(layer.feed(i, shape))
-    return tops
+    legacy = (_one_each(layer, axis) for axis in ("num", "channels", "height", "width"))
+    shapes = [tuple(shape.dim) for shape in _one_each(layer, "shape")]
+    shapes = shapes or list(zip(*legacy, strict=False))
+    fillers = _one_each(layer, "data_filler") or [None] * len(layer.tops)
+    return [_dummy(layer, i, shapes[i] if shapes else None, fill) for i, fill in enumerate(fillers)]
+
+
+def _dummy(layer: Layer, index: int, shape: Ints | None, filler: Message | None) -> Value | None:
+    is_random = filler is not None and filler.type != "constant"
+    if is_random or shape is None or layer.tops[index] in layer.context.options.input_shapes:
+        return layer.feed(index, shape)
+    layer.check_size(shape, f"`{layer.tops[index]}`")
+    layer.context.parameters.reserve(layer.message, shape)
+    return ops.Expand(shape)(layer.graph.constant(filler.value if filler else 0))

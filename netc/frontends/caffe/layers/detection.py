@@ -13,9 +13,8 @@ from netc.ir import Value, ops
 from netc.ir.types import FLT_MAX
 
 _NUMBER = r"\d{1,6}(?:\.\d*)?"
-_SETTING = re.compile(
-    rf"""["']?(\w+)["']?\s*:\s*(?:!!python/tuple\s*)?({_NUMBER}|[\[(][\s\d.,]*[\])]|(?:\s*-\s+{_NUMBER})+)"""
-)
+_LIST = r"[\[(][\s\d.,]*[\])]|(?:-\s+[\d.]+\s*)+"
+_SETTING = re.compile(rf"""["']?\b(\w+)["']?\s*:\s*(?:!!python/tuple\s*)?({_NUMBER}|{_LIST})""")
 
 
 @lowers("PriorBox", "prior_box_param", fork="SSD")
@@ -43,9 +42,8 @@ def prior_box(layer: Layer, features: Value, image: Value) -> Value:
 
     variance = tuple(param.variance or [0.1])
     step, size = _both_axes(layer, "step", "step"), _both_axes(layer, "img_size", "img")
-    return ops.PriorBox(tuple(sizes), variance, param.offset, param.clip, step, size)(
-        features, image
-    )
+    op = ops.PriorBox(tuple(sizes), variance, param.offset, param.clip, step, size)
+    return op(features, image)
 
 
 def _both_axes(layer: Layer, name: str, stem: str) -> tuple[Any, Any] | None:
@@ -101,19 +99,10 @@ def _regions(rois: Value) -> Value:
 @lowers("Proposal", "proposal_param", fork="PVANet")
 def proposal(layer: Layer, scores: Value, deltas: Value, info: Value) -> tuple[Value, ...]:
     param = layer.param
-    anchors = _anchors(
-        layer, param.base_size, param.ratio, param.scale, lambda x: math.floor(x + 0.5)
-    )
+    anchors = _anchors(layer, param.base_size, param.ratio, param.scale, lambda x: int(x + 0.5))
+    settings = layer.positive("feat_stride"), param.min_size
     counts = layer.positive("pre_nms_topn"), layer.positive("post_nms_topn")
-    op = ops.Proposal(
-        layer.count(),
-        anchors,
-        layer.positive("feat_stride"),
-        param.min_size,
-        *counts,
-        param.nms_thresh,
-        pvanet=True,
-    )
+    op = ops.Proposal(layer.count(), anchors, *settings, *counts, param.nms_thresh, pvanet=True)
     return op.apply(scores, deltas, info)[: max(len(layer.tops), 1)]
 
 
@@ -135,14 +124,10 @@ def _settings(layer: Layer) -> dict[str, list[float]]:
         name: [*map(float, re.findall(_NUMBER, value))] for name, value in _SETTING.findall(text)
     }
     rest = _SETTING.sub("", text).strip("{}, \t\r\n")
-    if (
-        rest
-        or len(settings.get("feat_stride", ())) != 1
-        or settings.keys() - {"feat_stride", "scales"}
-    ):
-        raise layer.error(
-            "needs `param_str` to hold `feat_stride`, perhaps `scales`, and no more", "param_str"
-        )
+    is_known = settings.keys() <= {"feat_stride", "scales"}
+    if rest or not is_known or len(settings.get("feat_stride", ())) != 1:
+        predicate = "needs `param_str` to hold `feat_stride`, perhaps `scales`, and no more"
+        raise layer.error(predicate, "param_str")
     return settings
 
 

@@ -7,7 +7,7 @@ from netc.frontends.caffe.registry import lowers
 from netc.ir import Shape, Value, ops
 from netc.ir.dims import product
 from netc.ir.ops import Role
-from netc.ir.types import describe, pinned
+from netc.ir.types import pinned
 
 
 @lowers("InnerProduct", "inner_product_param")
@@ -33,12 +33,9 @@ def embed(layer: Layer, indices: Value) -> Value:
 def scale(layer: Layer, x: Value, factor: Value | None = None) -> Value:
     is_learned = factor is None
     if factor is None:
-        factor = layer.blob(
-            0, _operand_shape(layer, x), Role.SCALE, "filler" if layer.param.has("filler") else 1.0
-        )
-    return ops.Scale(layer.axis(x) if factor.rank else 0)(
-        x, factor, *_bias(layer, is_learned, factor.shape)
-    )
+        factor = layer.blob(0, _operand_shape(layer, x), Role.SCALE, "filler", otherwise=1.0)
+    axis = layer.axis(x) if factor.rank else 0
+    return ops.Scale(axis)(x, factor, *_bias(layer, int(is_learned), factor.shape))
 
 
 @lowers("Bias", "bias_param", in_place=True)
@@ -54,9 +51,7 @@ def parameter(layer: Layer) -> Value:
 
 
 def _bias(layer: Layer, index: int, shape: Shape) -> list[Value]:
-    return (
-        [layer.blob(int(index), shape, Role.BIAS, "bias_filler")] if layer.param.bias_term else []
-    )
+    return [layer.blob(index, shape, Role.BIAS, "bias_filler")] if layer.param.bias_term else []
 
 
 def _operand_shape(layer: Layer, x: Value) -> Shape:
@@ -64,7 +59,5 @@ def _operand_shape(layer: Layer, x: Value) -> Shape:
         return ()
     axis = layer.axis(x)
     if not -1 <= count <= x.rank - axis:
-        raise layer.error(
-            f"has `num_axes` {count}, but its input is {describe(x.shape)}", "num_axes"
-        )
+        raise layer.misfit(f"has `num_axes` {count}", x, "num_axes")
     return x.shape[axis:] if count == -1 else x.shape[axis : axis + count]

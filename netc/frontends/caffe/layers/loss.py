@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from netc.frontends.caffe.blobs import read_binaryproto
@@ -32,10 +33,9 @@ def infogain_loss(
     layer: Layer, scores: Value, labels: Value, gains: Value | None = None
 ) -> list[Value]:
     if gains is None:
-        if not (path := Path(layer.param.source.replace("\0", ""))).is_file():
-            raise layer.error(
-                "needs its matrix as a third bottom, or in the file that `source` names", "source"
-            )
+        if not os.path.isfile(path := Path(layer.param.source)):  # noqa: PTH113 (never raises)
+            predicate = "needs its matrix as a third bottom, or in the file that `source` names"
+            raise layer.error(predicate, "source")
         layer.context.files.append(path)
         gains = layer.graph.constant(read_binaryproto(path).array)
     axis = layer.axis(scores)
@@ -70,10 +70,6 @@ def contrastive_loss(layer: Layer, a: Value, b: Value, similar: Value) -> Value:
 
 @lowers("Accuracy", "accuracy_param")
 def accuracy(layer: Layer, scores: Value, labels: Value) -> tuple[Value, ...]:
-    op = ops.Accuracy(
-        layer.positive("top_k"),
-        layer.axis(scores),
-        layer.param.get("ignore_label"),
-        len(layer.tops) == 2,
-    )
+    top_k, ignored = layer.positive("top_k"), layer.param.get("ignore_label")
+    op = ops.Accuracy(top_k, layer.axis(scores), ignored, per_class=len(layer.tops) == 2)
     return op.apply(scores, labels)

@@ -14,16 +14,12 @@ from netc.ir.types import describe, expect_rank, pinned
 @lowers("BatchNorm", "batch_norm_param", in_place=True)
 def batch_norm(layer: Layer, x: Value) -> Value:
     param, channels = layer.param, _channels(x)
-    if (
-        layer.saved_blobs == 5
-        or param.scale_bias
-        or param.has("scale_filler")
-        or param.has("bias_filler")
-    ):
+    has_fillers = param.has("scale_filler") or param.has("bias_filler")
+    if layer.saved_blobs == 5 or param.scale_bias or has_fillers:
         return _nvcaffe_batch_norm(layer, x)
-    if layer.is_training if not param.has("use_global_stats") else not param.use_global_stats:
+    if not param.use_global_stats if param.has("use_global_stats") else layer.is_training:
         layer.blob_count = 3
-        return _standardized(x, param.eps)
+        return _standardized(layer, x, param.eps, "use_global_stats")
 
     # Caffe keeps running sums, and in a third blob the weight to divide them by.
     sums = [layer.trained(index, (channels,)) for index in (0, 1)]
@@ -40,61 +36,55 @@ def batch_norm(layer: Layer, x: Value) -> Value:
 def _nvcaffe_batch_norm(layer: Layer, x: Value) -> Value:
     """It has a scale and a bias of its own, and leaves its statistics undivided."""
     param, shape = layer.param, (_channels(x),)
-    last = layer.context.parameters.saved(layer.message, 4)
-    is_old_order = last is not None and last.array.size == 1 and shape != (1,)
+    is_old_order = (last := layer.saved(4)) is not None and last.size == 1 and shape != (1,)
     mean, variance, scale, bias = (2, 3, 0, 1) if is_old_order else (0, 1, 3, 4)
     layer.blob_count = 5
-
-    def blob(index: int, role: Role, filler: str | float = 0.0) -> Value:
-        saved = layer.context.parameters.saved(layer.message, index)
-        as_image = saved is not None and saved.array.shape == (1, *shape, 1, 1)
-        return layer.blob(index, (1, *shape, 1, 1) if as_image else shape, role, filler, view=shape)
-
     affine = (
-        blob(scale, Role.SCALE, "scale_filler" if param.has("scale_filler") else 1.0),
-        blob(bias, Role.BIAS, "bias_filler"),
+        layer.vector(scale, shape, Role.SCALE, "scale_filler", otherwise=1.0),
+        layer.vector(bias, shape, Role.BIAS, "bias_filler"),
     )
     eps = max(param.eps, 1e-5)
     if layer.is_training:
-        return ops.Scale(1)(_standardized(x, eps), *affine)
-    statistics = blob(mean, Role.MEAN), blob(variance, Role.VARIANCE)
+        return ops.Scale(1)(_standardized(layer, x, eps), *affine)
+    statistics = layer.vector(mean, shape, Role.MEAN), layer.vector(variance, shape, Role.VARIANCE)
     return ops.BatchNorm(eps, param.moving_average_fraction)(x, *statistics, *affine)
 
 
 @lowers("BN", "bn_param", in_place=True, fork="SegNet, PSPNet")
 def bn(layer: Layer, x: Value) -> Value:
-    param, channels = layer.param, _channels(x)
-
-    def blob(index: int, role: Role, filler: str | float = 0.0) -> Value:
-        return layer.blob(index, (1, channels, 1, 1), role, filler, view=(channels,))
-
-    segnet = any(map(param.has, ("scale_filler", "shift_filler", "bn_mode")))
-    pspnet = any(map(param.has, ("slope_filler", "bias_filler", "momentum", "eps", "frozen")))
-    if segnet == pspnet and layer.saved_blobs not in (2, 4):
-        raise layer.error(
-            "could be SegNet's or PSPNet's, and neither its fields nor the weights tell"
-        )
-    if layer.saved_blobs == 2 if segnet == pspnet else segnet:
+    param, shape = layer.param, (_channels(x),)
+    if _is_segnet(layer):
         # SegNet keeps no statistics: unless told otherwise, it takes the batch's in any phase.
-        x = x if param.bn_mode == "INFERENCE" else _standardized(x, 1e-9)
-        return ops.Scale(1)(
-            x, blob(0, Role.SCALE, "scale_filler"), blob(1, Role.BIAS, "shift_filler")
-        )
-    affine = blob(0, Role.SCALE, "slope_filler"), blob(1, Role.BIAS, "bias_filler")
+        x = x if param.bn_mode == "INFERENCE" else _standardized(layer, x, 1e-9, "bn_mode")
+        scale = layer.vector(0, shape, Role.SCALE, "scale_filler")
+        return ops.Scale(1)(x, scale, layer.vector(1, shape, Role.BIAS, "shift_filler"))
+    slope = layer.vector(0, shape, Role.SCALE, "slope_filler")
+    bias = layer.vector(1, shape, Role.BIAS, "bias_filler")
     if layer.is_training and not param.frozen:
         layer.blob_count = 4
-        return ops.Scale(1)(_standardized(x, param.eps), *affine)
-    return ops.BatchNorm(param.eps, param.momentum)(
-        x, blob(2, Role.MEAN), blob(3, Role.VARIANCE), *affine
-    )
+        return ops.Scale(1)(_standardized(layer, x, param.eps), slope, bias)
+    statistics = layer.vector(2, shape, Role.MEAN), layer.vector(3, shape, Role.VARIANCE)
+    return ops.BatchNorm(param.eps, param.momentum)(x, *statistics, slope, bias)
+
+
+def _is_segnet(layer: Layer) -> bool:
+    segnet = any(map(layer.param.has, ("scale_filler", "shift_filler", "bn_mode")))
+    pspnet = any(map(layer.param.has, ("slope_filler", "bias_filler", "momentum", "eps", "frozen")))
+    if segnet != pspnet:
+        return segnet
+    if layer.saved_blobs not in (2, 4):
+        predicate = "could be SegNet's or PSPNet's, and neither its fields nor the weights tell"
+        raise layer.error(predicate, code="ambiguous-fork", help="name the caffemodel with `-w`")
+    return layer.saved_blobs == 2
 
 
 @lowers("LRN", "lrn_param")
 def lrn(layer: Layer, x: Value) -> Value:
-    expect_rank(x.shape, 4)
     param = layer.param
     if param.local_size % 2 == 0:
         raise layer.error("needs `local_size` to be odd", "local_size")
+    expect_rank(x.shape, 4)
+    layer.check_window(param.local_size ** (2 if param.norm_region == "WITHIN_CHANNEL" else 1))
     if param.norm_region == "WITHIN_CHANNEL":  # which ignores `k`
         return ops.SpatialLRN(param.local_size, param.alpha, param.beta)(x)
     return ops.LRN(param.local_size, param.alpha, param.beta, param.k)(x)
@@ -111,17 +101,12 @@ def mvn(layer: Layer, x: Value) -> Value:
 @lowers("Normalize", "norm_param", in_place=True, fork="SSD")
 def normalize(layer: Layer, x: Value) -> Value:
     param, channels, whole = layer.param, _channels(x), tuple(range(1, x.rank))
-    if (
-        not layer.message.has("norm_param")
-        and layer.context.parameters.weights
-        and not layer.saved_blobs
-    ):
+    is_bare = not layer.message.has("norm_param") and not layer.saved_blobs
+    if is_bare and layer.context.parameters.weights:
         return ops.L2Normalize(whole, 0.0)(x)  # yjxiong's layer of this name has no blob
     y = ops.L2Normalize(whole if param.across_spatial else (1,), param.eps)(x)
-    filler = "scale_filler" if param.has("scale_filler") else 1.0
-    return ops.Scale(1)(
-        y, layer.blob(0, () if param.channel_shared else (channels,), Role.SCALE, filler)
-    )
+    shape = () if param.channel_shared else (channels,)
+    return ops.Scale(1)(y, layer.vector(0, shape, Role.SCALE, "scale_filler", otherwise=1.0))
 
 
 @lowers("Softmax", "softmax_param", in_place=True)
@@ -135,5 +120,9 @@ def _channels(x: Value) -> int:
     return pinned(x.shape[1], "the number of channels")
 
 
-def _standardized(x: Value, eps: float) -> Value:
+def _standardized(layer: Layer, x: Value, eps: float, reason: str = "") -> Value:
+    if layer.context.options.phase == "TEST":
+        predicate = "normalises by each batch's own statistics at inference too, as in Caffe"
+        advice = f"if it should use the stored ones, see `{reason or 'phase'}`"
+        layer.warn("batch-statistics", predicate, reason, help=advice)
     return ops.Standardize((0, *range(2, x.rank)), eps)(x)

@@ -2,66 +2,66 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
-from netc.ir import Dim, ShapeError, Value, ops
+from netc.ir import Dim, Ints, ShapeError, Value, ops
 from netc.ir.types import FLT_MIN, describe, expect_rank, pinned_shape
 
 
 @lowers("Pooling", "pooling_param")
 def pooling(layer: Layer, x: Value) -> list[Value]:
-    expect_rank(x.shape, 4)
     param, method = layer.param, layer.param.pool
-    stride, pad = _pair(layer, "stride", "stride"), _pair(layer, "pad", "pad")
     wants_mask = method == "MAX" and len(layer.tops) == 2
-    if param.global_pooling:
-        if any(map(param.has, ("kernel_size", "kernel_h", "kernel_w"))) or (stride, pad) != (
-            (1, 1),
-            (0, 0),
-        ):
-            raise layer.error("is global, so it takes no kernel, stride or pad", "global_pooling")
-        if method != "STOCHASTIC" and not wants_mask:
-            return [(ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)]
-        kernel = pinned_shape(x.shape[2:], "the size of the input")
-    else:
-        kernel = _pair(layer, "kernel_size", "kernel")
-    if any(p >= k for p, k in zip(pad, kernel, strict=True)):
-        raise layer.error("needs `pad` to be smaller than the kernel", "pad")
+    kernel, stride, pad = _geometry(layer)
+    if method not in ("MAX", "AVE") and (method != "STOCHASTIC" or layer.is_training or any(pad)):
+        raise layer.error("can pool stochastically only at inference and without `pad`", "pool")
+    expect_rank(x.shape, 4)
+    if not kernel and method != "STOCHASTIC" and not wants_mask:
+        return [(ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)]
 
-    window = (
-        kernel,
-        stride,
-        tuple((p, p) for p in pad),
-        param.ceil_mode and param.round_mode == "CEIL",
-    )
+    kernel = kernel or pinned_shape(x.shape[2:], "the size of the input")
+    rounds_up = param.ceil_mode and param.round_mode == "CEIL"
+    window = kernel, stride, tuple((cells, cells) for cells in pad), rounds_up
     largest, mean = ops.MaxPool(*window), ops.AvgPool(*window)
     if param.torch_pooling and largest.infer(x.type) != replace(largest, ceil=False).infer(x.type):
         raise layer.error(
             "has `torch_pooling`, which rounds down in some forks and does nothing in others",
             "torch_pooling",
+            code="ambiguous-fork",
             help="write `round_mode: FLOOR` in its place, or remove it",
         )
-    if method == "MAX":
-        return [largest(x), *([ops.MaxPoolMask(*window)(x)] if wants_mask else [])]
-    if method == "AVE":
-        return [mean(x)]
-    if method != "STOCHASTIC" or layer.is_training or any(pad):
-        raise layer.error("can pool stochastically only at inference and without `pad`", "pool")
-    return [mean(x * x) / (mean(x) + FLT_MIN)]
+    if wants_mask:
+        layer.check_window(math.prod(kernel))
+        return [largest(x), ops.MaxPoolMask(*window)(x)]
+    if method == "STOCHASTIC":
+        return [mean(x * x) / (mean(x) + FLT_MIN)]
+    return [largest(x) if method == "MAX" else mean(x)]
 
 
-def _pair(layer: Layer, name: str, stem: str) -> tuple[int, ...]:
-    param, fields = layer.param, [f"{stem}_h", f"{stem}_w"]
-    given = [field for field in fields if param.has(field)]
+def _geometry(layer: Layer) -> tuple[Ints, Ints, Ints]:
+    """The kernel, stride and pad. Global pooling has no kernel."""
+    stride, pad = _pair(layer, "stride", "stride"), _pair(layer, "pad", "pad")
+    if layer.param.global_pooling:
+        has_kernel = any(map(layer.param.has, ("kernel_size", "kernel_h", "kernel_w")))
+        if has_kernel or max(stride) > 1 or any(pad):
+            raise layer.error("is global, so it takes no kernel, stride or pad", "global_pooling")
+        return (), stride, pad
+    kernel = _pair(layer, "kernel_size", "kernel")
+    if any(cells >= size for cells, size in zip(pad, kernel, strict=True)):
+        raise layer.error("needs `pad` to be smaller than the kernel", "pad")
+    return kernel, stride, pad
+
+
+def _pair(layer: Layer, name: str, stem: str) -> Ints:
+    param, (down, across) = layer.param, (f"{stem}_h", f"{stem}_w")
+    given = [field for field in (down, across) if param.has(field)]
     if given and (len(given) == 1 or param.has(name)):
-        raise layer.error(
-            f"takes either `{name}` or both `{fields[0]}` and `{fields[1]}`", given[0]
-        )
-    return tuple(
-        param[field] if name == "pad" else layer.positive(field) for field in given or [name] * 2
-    )
+        raise layer.error(f"takes either `{name}` or both `{down}` and `{across}`", given[0])
+    read = param.__getitem__ if name == "pad" else layer.positive
+    return tuple(map(read, given or [name] * 2))
 
 
 @lowers("SPP", "spp_param")
@@ -82,15 +82,14 @@ def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
     param = layer.param
     if mask is None:
         if stray := [name for name in param.given if name != "scale"]:
-            raise layer.error(
-                f"has `{stray[0]}`, which needs a pooling mask as a second bottom", stray[0]
-            )
+            predicate = f"has `{stray[0]}`, which needs a pooling mask as a second bottom"
+            raise layer.error(predicate, stray[0])
         return ops.UpsampleNearest((layer.positive("scale") if param.has("scale") else 1,) * 2)(x)
     if param.has("upsample_h") and param.has("upsample_w"):
+        pinned_shape(x.shape[2:], "with `upsample_h` and `upsample_w`, the size of the input")
         return ops.MaxUnpool((layer.positive("upsample_h"), layer.positive("upsample_w")))(x, mask)
-    scales = (
-        _pair(layer, "scale", "scale") if param.has("scale") or param.has("scale_h") else (2, 2)
-    )
+    is_scaled = any(map(param.has, ("scale", "scale_h", "scale_w")))
+    scales = _pair(layer, "scale", "scale") if is_scaled else (2, 2)
     axes = zip(x.shape[2:], scales, (param.pad_out_h, param.pad_out_w), strict=True)
     return ops.MaxUnpool(tuple(extent * scale - int(less) for extent, scale, less in axes))(x, mask)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from netc import limits
+from netc.diagnostics import counted, listing
 from netc.frontends.caffe.crop import implied_offsets
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
-from netc.ir import Dim, ShapeError, Value, ops
-from netc.ir.dims import differ, product
-from netc.ir.types import describe, expect_rank
+from netc.ir import Dim, Op, ShapeError, Value, ops
+from netc.ir.dims import differ, product, symbols
+from netc.ir.types import PinnedSizeError, expect_rank
 
 
 @lowers("Split")
@@ -26,7 +28,7 @@ def silence(layer: Layer, x: Value, *more: Value) -> list[Value]:
 def flatten(layer: Layer, x: Value) -> Value:
     first, last = layer.axis(x), layer.axis(x, "end_axis")
     if last < first:
-        raise layer.error("has `end_axis` before `axis`", "end_axis")
+        raise layer.misfit("has `end_axis` before `axis`", x, "end_axis")
     return x.reshape(*x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :])
 
 
@@ -35,17 +37,20 @@ def reshape(layer: Layer, x: Value) -> Value:
     param, dims = layer.param, layer.param.shape.dim
     start = param.axis if param.axis >= 0 else x.rank + param.axis + 1
     stop = x.rank if param.num_axes == -1 else start + param.num_axes
+    if dims.count(-1) > 1 or min(dims, default=0) < -1 or len(dims) > limits.RANK:
+        raise layer.error("needs a `shape` of sizes, zeros and at most one -1", "shape")
     if not 0 <= start <= stop <= x.rank:
-        raise layer.error(
-            f"has `axis` and `num_axes` outside its input, {describe(x.shape)}", "axis"
-        )
-    if dims.count(-1) > 1 or min(dims, default=0) < -1 or 0 in dims[x.rank - start :]:
-        raise layer.error(f"cannot apply the shape {dims} to {describe(x.shape)}", "shape")
+        raise layer.misfit(f"has `axis` {param.axis} and `num_axes` {param.num_axes}", x, "axis")
+    if 0 in dims[x.rank - start :]:
+        raise layer.misfit(f"copies an axis with each 0 of {dims}", x, "shape")
     middle: list[Dim] = [dim or x.shape[axis] for axis, dim in enumerate(dims, start)]
     if -1 in dims:
-        known = product(dim for dim in middle if dim != -1)
-        middle[dims.index(-1)] = product(x.shape[start:stop]) // known
-    return x.reshape(*x.shape[:start], *middle, *x.shape[stop:])
+        others = product((*x.shape[:start], *(dim for dim in middle if dim != -1), *x.shape[stop:]))
+        middle[dims.index(-1)] = x.type.size // others
+    shape = (*x.shape[:start], *middle, *x.shape[stop:])
+    if lost := sorted((symbols(x.shape) - symbols(shape)) & layer.context.input_symbols):
+        raise PinnedSizeError(f"the shape {dims} holds for only one value of {listing(lost)}")
+    return x.reshape(*shape)
 
 
 @lowers("Permute", "permute_param", fork="SSD")
@@ -62,20 +67,18 @@ def concat(layer: Layer, x: Value, *more: Value) -> Value:
 
 @lowers("Slice", "slice_param")
 def slice_(layer: Layer, x: Value) -> list[Value]:
-    axis, points, parts = (
-        _axis_or_alias(layer, x, "slice_dim"),
-        layer.param.slice_point,
-        max(len(layer.tops), 1),
-    )
+    points, parts = layer.param.slice_point, max(len(layer.tops), 1)
+    if len(points) not in (0, parts - 1):
+        predicate = f"has {counted(parts, 'top')}, so it needs {parts - 1} of `slice_point`"
+        raise layer.error(predicate, "slice_point")
+    if any(start >= stop for start, stop in pairwise([0, *points])):
+        raise layer.error("needs each `slice_point` to be larger than the last", "slice_point")
+    axis = _axis_or_alias(layer, x, "slice_dim")
     extent = x.shape[axis]
     if not points:
         if differ(extent // parts * parts, extent):
             raise ShapeError(f"an extent of {extent} does not divide into {parts} equal tops")
         points = [extent // parts * i for i in range(1, parts)]
-    elif len(points) != parts - 1:
-        raise layer.error(
-            f"has {parts} tops, so it needs {parts - 1} of `slice_point`", "slice_point"
-        )
     return [x.slice(axis, start, stop) for start, stop in pairwise([0, *points, extent])]
 
 
@@ -90,14 +93,14 @@ def crop(layer: Layer, x: Value, like: Value) -> Value:
     expect_rank(like.shape, x.rank, "the second bottom")
     first, offsets = layer.axis(x), layer.param.offset
     if len(offsets) not in (0, 1, x.rank - first):
-        raise layer.error(f"needs one `offset`, or one for each of {x.rank - first} axes", "offset")
+        raise layer.misfit(f"has {len(offsets)} of `offset` from axis {first}", x, "offset")
     if not layer.message.has("crop_param") and any(implied := implied_offsets(x, like)):
         if layer.context.options.implied_crop:
             offsets = implied
         else:
-            message = f"{layer.origin} crops at offset 0, as in BVLC Caffe, but its bottoms line up at {implied}"
+            predicate = f"crops at offset 0, as in BVLC Caffe, but its bottoms line up at {implied}"
             advice = "the HED and CRF-RNN forks crop there; for their models pass `--implied-crop`"
-            layer.context.report.warn("crop-offset", message, layer.origin.span, help=advice)
+            layer.warn("crop-offset", predicate, help=advice)
     offsets = offsets if len(offsets) > 1 else (offsets or [0]) * (x.rank - first)
     for axis, offset in enumerate(offsets, first):
         x = x.slice(axis, offset, offset + like.shape[axis])
@@ -120,7 +123,8 @@ def reorg(layer: Layer, x: Value) -> Value:
     """Darknet's own shuffle, which is not space-to-depth. `reverse` is plain depth-to-space."""
     expect_rank(x.shape, 4)
     (batch, channels, height, width), stride = x.shape, layer.positive("stride")
-    depth = channels // stride**2
+    if differ((depth := channels // stride**2) * stride**2, channels):
+        raise layer.misfit(f"needs a multiple of {stride**2} channels", x, "stride")
     if layer.param.reverse:
         blocks = x.reshape(batch, stride, stride, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
         return blocks.reshape(batch, depth, height * stride, width * stride)
@@ -150,9 +154,8 @@ def argmax(layer: Layer, x: Value) -> Value:
 @lowers("Reduction", "reduction_param")
 def reduction(layer: Layer, x: Value) -> Value:
     operation, axes = layer.param.operation, tuple(range(layer.axis(x), x.rank))
-    terms = (
-        ops.Abs()(x) if operation == "ASUM" else ops.Power(2.0)(x) if operation == "SUMSQ" else x
-    )
+    each: dict[str, Op] = {"ASUM": ops.Abs(), "SUMSQ": ops.Power(2.0)}
+    terms = each[operation](x) if operation in each else x
     y = (ops.ReduceMean if operation == "MEAN" else ops.ReduceSum)(axes)(terms)
     return y if layer.param.coeff == 1 else ops.Power(scale=layer.param.coeff)(y)
 

@@ -1,0 +1,7 @@
+"""What a plug-in needs to define a layer. docs/plugins.md names the public members of each."""
+
+from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.registry import lowers
+from netc.ir import ShapeError, Value, ops
+
+__all__ = ["Layer", "ShapeError", "Value", "lowers", "ops"]
