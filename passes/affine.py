@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netc.ir import Array, Node, Op, Value, ops
+from netc.ir.types import FLT_MAX
 
 AFFINE_OPS = (ops.BatchNorm, ops.Scale, ops.Bias, ops.Power)
 
@@ -22,15 +23,11 @@ class Affine(NamedTuple):
     def of(cls, node: Node[Op]) -> Affine | None:
         """None where the node is not such a map with finite constants."""
         op, operands = node.op, node.inputs[1:]
-        if not isinstance(op, AFFINE_OPS) or not all(
-            x.is_constant and x.rank < 2 for x in operands
-        ):
+        is_known = all(x.is_constant and x.rank < 2 for x in operands)
+        if not isinstance(op, AFFINE_OPS) or not is_known:
             return None
-        gain, offset, arrays = (
-            np.array(1.0),
-            np.array(0.0),
-            [x.array.astype(float) for x in operands],
-        )
+        gain, offset = np.array(1.0), np.array(0.0)
+        arrays = [x.array.astype(float) for x in operands]
         with np.errstate(all="ignore"):
             match op:
                 case ops.Power(power=1):
@@ -53,11 +50,7 @@ class Affine(NamedTuple):
     @property
     def fits_float32(self) -> bool:
         # An infinity or NaN in a folded weight would spread to outputs that Caffe keeps finite.
-        return all(
-            (np.abs(array) <= np.finfo(np.float32).max).all()
-            for array in self[:2]
-            if isinstance(array, np.ndarray | np.floating)
-        )
+        return all((np.abs(array) <= FLT_MAX).all() for array in (self.gain, self.offset))
 
     def along(self, axis: int, extent: int) -> tuple[Array, Array] | None:
         """The gain and the offset for each position of `axis`, unless they vary along another."""

@@ -9,7 +9,7 @@ from netc.passes.context import Context
 
 def run(graph: Graph, context: Context) -> bool:
     target = context.target
-    forced = _forced(context)
+    forced = forced_engines(context)
     unmatched = dict.fromkeys(filter(None, forced))
     present: dict[str, None] = {}
     changed = False
@@ -28,7 +28,7 @@ def run(graph: Graph, context: Context) -> bool:
     return changed
 
 
-def _forced(context: Context) -> dict[str, str]:
+def forced_engines(context: Context) -> dict[str, str]:
     """The engine by op type. The empty type stands for all the others."""
     known = context.target.engines
     spellings = {name.lower(): name for name in known}

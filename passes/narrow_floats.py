@@ -20,7 +20,7 @@ _SAFE = (
     *(ops.Softplus, ops.Swish, ops.Mish, ops.Add, ops.Mul, ops.Max, ops.WeightedSum),
     *(ops.Scale, ops.Bias, ops.MaxPool, ops.AvgPool, ops.GlobalMaxPool, ops.GlobalAvgPool),
     *(ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Pad, ops.Tile, ops.Take),
-    *(ops.ChannelShuffle, ops.UpsampleNearest, ops.Softmax),
+    *(ops.ChannelShuffle, ops.UpsampleNearest, ops.Softmax, ops.ReduceMean),
 )
 _GIVE_INDICES = (ops.ArgMax, ops.MaxPoolMask, ops.DetectionOutput, ops.Proposal)
 _MOVES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Tile)

@@ -20,11 +20,8 @@ def run(graph: Graph, context: Context) -> bool:
         if node not in images:
             graph.nodes.append(node)
             continue
-        old, users = node.output, list(node.output.users)
         with graph.at(*node.origins):
-            new = _prepared(images[node], old, context)
-        for user in users:
-            user.set_inputs(new if value is old else value for value in user.inputs)
+            node.output.replace_with(_prepared(images[node], node.output, context))
     return True
 
 

@@ -90,8 +90,7 @@ def _try(
 def _redirect(old: Value, new: Value, *, is_new: bool) -> None:
     if not old.type.admits(new.type):
         raise InvalidGraphError(f"{old} cannot be replaced by {new}")
-    for user in list(old.users):
-        user.set_inputs(new if value is old else value for value in user.inputs)
+    old.replace_with(new)
     if new.blob is None and (is_new or not new.is_stored):
         new.blob = old.blob
 

@@ -1,6 +1,12 @@
+import os
+import shutil
+
 import pytest
 
 from netc.cli import main
+
+if not shutil.which("nvidia-smi"):
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
 @pytest.fixture

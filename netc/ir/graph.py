@@ -99,6 +99,11 @@ class Value:
     def is_private_to(self, node: Node[Op]) -> bool:
         return len(self.users) == 1 and node in self.users
 
+    def replace_with(self, new: Value) -> None:
+        """Makes every reader of this value read `new`."""
+        for user in list(self.users):
+            user.set_inputs(new if value is self else value for value in user.inputs)
+
     def reshape(self, *shape: Dim) -> Value:
         return self if shape == self.shape else Reshape(shape)(self)
 

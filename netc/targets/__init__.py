@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from netc.diagnostics import NetcError, Report, error
 from netc.files import Files
-from netc.ir import Array, Graph, Node, Op
+from netc.ir import Array, Graph, Node, Op, Value
 from netc.ir.schedule import Engine
 from netc.options import Options
 
@@ -62,6 +62,10 @@ class Target:
     def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
         """Asked for each node in order by `assign-engines`, where that is a finishing pass."""
         return Engine(forced) if forced else None
+
+    def overwrites(self, node: Node[Op]) -> tuple[Value, ...]:
+        """The operands whose blob the node's first result may take, for `rename-in-place`."""
+        return ()
 
     def refusal(self, node: Node[Op]) -> NetcError:
         """Why a primitive that it does not spell stops the build."""

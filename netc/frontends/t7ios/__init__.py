@@ -15,7 +15,6 @@ from netc.frontends.t7ios.shapes import recover_input, reshaped
 from netc.ir import Array, Blob, DType, Graph, Op, Origin, Shape, ShapeError, Tensor, Value, ops
 from netc.ir import types as shapes
 from netc.ir.dims import differ, product, symbol
-from netc.ir.ops.log_sigmoid import LogSigmoid
 from netc.options import Options
 from netc.source import Source, Span
 
@@ -23,7 +22,7 @@ INPUT, OUTPUT = "input", "output"
 ACTIVATIONS: dict[Module, Op] = {
     Module.Tanh: ops.Tanh(),
     Module.HardTanh: ops.Clip(-1.0, 1.0),
-    Module.LogSigmoid: LogSigmoid(),
+    Module.LogSigmoid: ops.LogSigmoid(),
     Module.LogSoftMax: ops.LogSoftmax(1),
     Module.Sigmoid: ops.Sigmoid(),
     Module.ReLU: ops.ReLU(),

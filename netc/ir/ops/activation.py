@@ -86,6 +86,13 @@ class Softplus(Activation):
         return ReLU()(x) + Log()(1 + Exp()(-Abs()(x)))
 
 
+class LogSigmoid(Activation):
+    """log(1 / (1 + e^-x)), without overflow."""
+
+    def decompose(self, x: Value) -> Value:
+        return -Softplus()(-x)
+
+
 @dataclass(frozen=True)
 class Swish(Activation):
     beta: float = 1.0

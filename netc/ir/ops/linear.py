@@ -44,6 +44,10 @@ class Convolution(Op):
 class Conv(Convolution):
     """Slides `weight` [M, C / groups, *K] over `x` [N, C, *D] and adds `bias` [M]."""
 
+    def is_pointwise(self, weight: Value) -> bool:
+        """Whether each result reads the channels of one position, and never padding."""
+        return set(weight.shape[2:]) == {1} and not any(map(any, self.pads))
+
     def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         filters, per_group = weight.shape[:2]
         _check_operands(x, weight, bias, per_group * self.groups, filters)

@@ -34,7 +34,7 @@ class Onnx(Target):
 
     @property
     def tuning(self) -> tuple[str, ...]:
-        return ("band-lrn",)
+        return ("band-lrn", "hoist-strides", "pool-first", "pool-to-mean")
 
     def spells(self, node: Node[Op]) -> bool:
         return spelling(node) is not None
