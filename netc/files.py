@@ -30,30 +30,58 @@ def view(path: Path) -> memoryview:
 
 def save(files: Files, *, sources: Iterable[Path] = ()) -> None:
     """Writes all of `files`, or leaves every one as it was. Never writes over one of `sources`."""
+    check_distinct(files)
     sources = list(sources)
     for path in files:
-        if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-            message = f"`{path}` is an input, and netc does not overwrite those"
-            raise error("overwrites-input", message, help="name another output with `-o`")
-        if path.is_dir():
-            raise error("cannot-write", f"cannot write `{path}`: it is a folder")
-    try:
-        with ExitStack() as undo:
-            drafts = {}
-            for path, chunks in files.items():
+        with _writing(path):
+            _check_replaceable(path, sources)
+    with ExitStack() as undo:
+        drafts = {}
+        for path, chunks in files.items():
+            with _writing(path):
                 if path.exists() and not path.is_file():  # /dev/null or a pipe must stay what it is
                     _write(path, chunks)
-                    continue
-                _make_folder(path.parent, undo)
-                drafts[path] = draft = _sibling(path.resolve(), "new")
-                undo.callback(draft.unlink, missing_ok=True)
-                _write(draft, chunks)
-            with _uninterrupted(), ExitStack() as cleanup:
-                for path, draft in drafts.items():
+                else:
+                    drafts[path] = _draft(path, chunks, undo)
+        with _uninterrupted(), ExitStack() as cleanup:
+            for path, draft in drafts.items():
+                with _writing(path):
                     _swap(draft, path.resolve(), undo, cleanup, last=path is next(reversed(drafts)))
-                undo.pop_all()
+            undo.pop_all()
+
+
+def check_distinct(paths: Iterable[Path]) -> None:
+    seen = set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            raise error("bad-option", f"`{path}` is named for two outputs")
+        seen.add(real)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as fault:
         raise error("cannot-write", f"cannot write `{path}`: {fault.strerror}") from None
+
+
+def _check_replaceable(path: Path, sources: Iterable[Path]) -> None:
+    with suppress(FileNotFoundError):
+        path.stat()  # a loop of links is an error here, and would be none for `exists`
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        message = f"`{path}` is an input, and netc does not overwrite those"
+        raise error("overwrites-input", message, help="name another output with `-o`")
+    if path.is_dir():
+        raise error("cannot-write", f"cannot write `{path}`: it is a folder")
+
+
+def _draft(path: Path, chunks: Iterable[Chunk], undo: ExitStack) -> Path:
+    _make_folder(path.parent, undo)
+    draft = _sibling(path.resolve(), "new")
+    undo.callback(_discard, draft)
+    _write(draft, chunks)
+    return draft
 
 
 def _write(path: Path, chunks: Iterable[Chunk]) -> None:
@@ -65,12 +93,13 @@ def _make_folder(folder: Path, undo: ExitStack) -> None:
     if not folder.exists():
         _make_folder(folder.parent, undo)
         folder.mkdir(exist_ok=True)
-        undo.callback(_remove_if_empty, folder)
+        undo.callback(_discard, folder)
 
 
-def _remove_if_empty(folder: Path) -> None:
+def _discard(path: Path) -> None:
+    """Removes a file or an empty folder. A failure to must not hide the fault that led here."""
     with suppress(OSError):
-        folder.rmdir()
+        path.rmdir() if path.is_dir() else path.unlink()
 
 
 def _sibling(path: Path, purpose: str) -> Path:
@@ -86,21 +115,23 @@ def _swap(draft: Path, path: Path, undo: ExitStack, cleanup: ExitStack, *, last:
             undo.callback(old.replace, path)
             cleanup.push(lambda failure, *_: None if failure else old.unlink())
     elif not last:
-        undo.callback(path.unlink, missing_ok=True)
+        undo.callback(_discard, path)
     draft.replace(path)
 
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back until the block is over, so that it cannot part a model from its weights."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    """Holds Ctrl-C and `kill` back, so that neither can part a model from its weights."""
+    is_main = threading.current_thread() is threading.main_thread()
     caught: list[int] = []
-    previous = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    previous = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM) * is_main
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
     if caught:
-        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(caught[0])

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from netc import files
-from netc.cli import flags
+from netc.cli import flags, verify
 from netc.cli.console import Console
+from netc.cli.depfile import depfile
+from netc.cli.table import format_bytes
 from netc.diagnostics import error
+from netc.options import Options
 
 if TYPE_CHECKING:
     from netc.compiler import Watcher
@@ -25,7 +29,16 @@ _TARGETS_BY_SUFFIX = {
     ".ir": "ir",
     ".dot": "dot",
     ".svg": "dot",
+    ".png": "dot",
+    ".pdf": "dot",
 }
+_STDOUT = Path("-")
+
+
+class _Product(NamedTuple):
+    contents: files.Files
+    sources: list[Path]
+    rows: list[tuple[str, str]]  # of the summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +51,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_model(parser, nargs="?")
     flags.add_target(parser)
+    group = parser.add_argument_group("as a build step")
+    group.add_argument("--depfile", type=Path, metavar="FILE", help="list the files that were read")
+    group.add_argument(
+        "--manifest", type=Path, metavar="FILE", help="record the version, options and hashes"
+    )
+    group.add_argument(
+        "--verify", action="store_true", help="write nothing unless `netc verify` would pass"
+    )
+    verify.add_trial(parser)
     group = parser.add_argument_group("watching the passes")
     group.add_argument("--list-passes", action="store_true", help="list them and stop")
     group.add_argument(
@@ -52,28 +74,91 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc.compiler import build
+    if args.list_passes:
+        _list_passes()
+        return 0
+    _check_usage(args)
+    target = args.target or (args.output and _TARGETS_BY_SUFFIX.get(args.output.suffix))
+    options = flags.options(args, target=target)
+    product = _compile(options, args, console)
+    console.flush()
+
+    from netc.cli import summary
+
+    sizes = _write(_with_records(product, options, args), product.sources, console)
+    console.say(*summary.lines(product.rows + summary.file_rows(sizes)))
+    return 0
+
+
+def _list_passes() -> None:
     from netc.passes import pipeline
 
-    if args.list_passes:
-        for name, purpose in pipeline.catalogue().items():
-            print(f"{name:18}{purpose}")
-        return 0
+    for name, purpose in pipeline.catalogue().items():
+        print(f"{name:18}{purpose}")
+
+
+def _check_usage(args: argparse.Namespace) -> None:
     if args.model is None:
         args.usage_error("the following arguments are required: MODEL")
-    target = args.target or (args.output and _TARGETS_BY_SUFFIX.get(args.output.suffix))
-    compiled = build(flags.options(args, target=target), console, _watcher(args, console))
+    if (args.inputs or args.against or args.tolerance) and not args.verify:
+        args.usage_error("--input, --against and --tolerance need --verify")
+    if args.output == _STDOUT and (args.depfile or args.manifest):
+        args.usage_error("--depfile and --manifest describe files, so -o cannot be -")
 
-    path = args.output or compiled.default_path
-    contents = compiled.emit(path)
-    console.flush()
-    if path != Path("-"):
-        files.save(contents, sources=compiled.model.files)
-    elif list(contents) == [path]:
-        sys.stdout.buffer.writelines(contents[path])
-    else:
-        raise error("bad-option", "this target writes several files, so `-o` cannot be `-`")
-    return 0
+
+def _compile(options: Options, args: argparse.Namespace, console: Console) -> _Product:
+    from netc.cli import summary
+    from netc.compiler import build
+
+    console.progress(f"reading {options.model}")
+    compiled = build(options, console, _watcher(args, console))
+    product = _Product(
+        compiled.emit(args.output or compiled.default_path),
+        [*compiled.model.files],
+        summary.model_rows(compiled),
+    )
+    if options.tuning_file and not options.tune:
+        product.sources.append(Path(options.tuning_file))
+    if args.verify:
+        trial = verify.trial(args)
+        comparisons = trial.verify(compiled)
+        verify.conclude(comparisons, console)
+        product.sources.extend(trial.files)
+        product.rows.extend(("verified", verify.verdict(each)) for each in comparisons)
+    return product
+
+
+def _with_records(product: _Product, options: Options, args: argparse.Namespace) -> files.Files:
+    """The outputs, with the depfile and the manifest that were asked for."""
+    contents, sources = product.contents, [*dict.fromkeys(product.sources)]
+    files.check_distinct([*contents, *filter(None, (args.manifest, args.depfile))])
+    if args.manifest:
+        from netc.cli.manifest import with_manifest
+
+        contents = with_manifest(contents, args.manifest, options, sources)
+    if args.depfile:
+        contents = {**contents, args.depfile: depfile(next(iter(contents)), sources)}
+    return contents
+
+
+def _write(contents: files.Files, sources: list[Path], console: Console) -> dict[Path, int]:
+    """Gives the size of each file."""
+    if _STDOUT in contents:
+        if len(contents) > 1:
+            raise error("bad-option", "this target writes several files, so `-o` cannot be `-`")
+        sys.stdout.buffer.writelines(contents[_STDOUT])
+        sys.stdout.flush()
+        return {}
+    sizes = dict.fromkeys(contents, 0)
+
+    def measured(path: Path) -> Iterator[files.Chunk]:
+        for chunk in contents[path]:
+            console.progress(f"writing {path}, {format_bytes(sizes[path])} so far")
+            sizes[path] += memoryview(chunk).nbytes
+            yield chunk
+
+    files.save({path: measured(path) for path in contents}, sources=sources)
+    return sizes
 
 
 def _watcher(args: argparse.Namespace, console: Console) -> Watcher:
@@ -84,10 +169,11 @@ def _watcher(args: argparse.Namespace, console: Console) -> Watcher:
         pipeline.find(name)
 
     def watch(step: Step, graph: Graph) -> None:
+        console.watch(step, graph)
         if step.name in printed or (step.changed and "all" in printed):
-            print(f"# after {step.name}\n{graph}", file=sys.stderr)
+            console.write(f"# after {step.name}\n{graph}")
         if args.time_passes:
-            print(f"{step.seconds * 1000:9.1f} ms  {step.name}", file=sys.stderr)
+            console.write(f"{step.seconds * 1000:9.1f} ms  {step.name}")
         for origin, reason in step.declined if args.remarks else ():
             console.note("skipped", f"`{step.name}` left {origin} alone: {reason}", origin.span)
 

@@ -1,0 +1,46 @@
+"""What a build was made from, and what it made. docs/build.md describes the format."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import netc
+from netc import files
+from netc.files import Chunk, Files
+from netc.options import Options
+from netc.stored import json_bytes, options_to_json, relative
+
+
+def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequence[Path]) -> Files:
+    """The outputs are hashed as they stream past, so the manifest has to be written after them."""
+    hashes: dict[Path, str] = {}
+
+    def hashed(output: Path, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        digest = hashlib.sha256()
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+        hashes[output] = digest.hexdigest()
+
+    def entry(file: Path, sha256: str) -> dict[str, str]:
+        return {"path": relative(file, path.parent), "sha256": sha256}
+
+    def manifest() -> Iterator[Chunk]:
+        document = {
+            "format": "netc-manifest",
+            "version": 1,
+            "netc": netc.__version__,
+            "options": options_to_json(options, path.parent, defaults=True),
+            "sources": [entry(source, _sha256(source)) for source in sources],
+            "outputs": [entry(output, hashes[output]) for output in outputs],
+        }
+        yield from json_bytes(document)
+
+    streams = {output: hashed(output, chunks) for output, chunks in outputs.items()}
+    return streams | {path: manifest()}
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(files.view(path)).hexdigest()

@@ -1,0 +1,62 @@
+"""The lines with which a successful compile ends."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from netc.cli.table import format_bytes, format_table
+from netc.diagnostics import counted
+from netc.ir import Graph, Value, ops
+from netc.ir.types import describe
+
+if TYPE_CHECKING:
+    from netc.compiler import Compiled
+
+Row = tuple[str, str]
+
+_MOST_BLOBS = 6
+
+
+def model_rows(compiled: Compiled) -> list[Row]:
+    return [
+        ("weights", _weights(compiled)),
+        *_blobs("input", compiled.graph.inputs),
+        *_blobs("output", compiled.graph.outputs),
+        ("nodes", _nodes(compiled.model.graph, compiled.graph)),
+    ]
+
+
+def file_rows(sizes: Mapping[Path, int]) -> list[Row]:
+    return [("wrote", f"{path} ({format_bytes(size)})") for path, size in sizes.items()]
+
+
+def lines(rows: list[Row]) -> list[str]:
+    return format_table([(f"{key:>8}", text) for key, text in rows]).split("\n")
+
+
+def _weights(compiled: Compiled) -> str:
+    parameters = [node.op for node in compiled.model.graph.find(ops.Parameter)]
+    total = sum(math.prod(op.shape) for op in parameters)
+    filled = sum(math.prod(op.shape) for op in parameters if op.trained is None)
+    if not total:
+        return "none needed"
+    if filled == total:
+        return f"fillers ({counted(total, 'parameter')}, seed {compiled.context.options.seed})"
+    source = compiled.model.weights or compiled.context.options.model
+    return f"{source} ({counted(total, 'parameter')}{f', {filled:,} from fillers' * bool(filled)})"
+
+
+def _blobs(kind: str, values: Mapping[str, Value]) -> Iterator[Row]:
+    for name, value in [*values.items()][:_MOST_BLOBS]:
+        yield kind, f"{name} ({describe(value.shape)})"
+    if len(values) > _MOST_BLOBS:
+        yield kind, f"and {len(values) - _MOST_BLOBS} more"
+
+
+def _nodes(before: Graph, after: Graph) -> str:
+    text = f"{len(before.operations):,} before the passes, {len(after.operations):,} after"
+    groups = {node.group for node in after.nodes if node.group}
+    return text + f", in {counted(len(groups), 'group')}" * bool(groups)
