@@ -77,7 +77,10 @@ class Arena:
                 written.append(self._tenants.setdefault(node, _Tenant(scratch[node])))
             for tenant in written:
                 tenant.writes.append(task.begins)
-            for tenant in (*written, *(self._tenant(x) for x in task.step.inputs if not x.is_stored)):
+            for tenant in (
+                *written,
+                *(self._tenant(x) for x in task.step.inputs if not x.is_stored),
+            ):
                 tenant.dead = latest([tenant.dead, task.ends])
         late = [x for step in steps if step.kind == Kind.DYNAMIC for x in step.inputs]
         for x in (*late, *graph.outputs.values()):

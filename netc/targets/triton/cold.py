@@ -34,7 +34,10 @@ class Function:
         names = [self._tensor(value) for value in results]
         result = sequence(names) if suffix is None else names[0] + suffix
         parameters = ["weights", "device", *self._arguments.values(), *self._sizes]
-        lines = [f"def {call(self._name, *parameters)}:", *indented([*self._lines, f"return {result}"])]
+        lines = [
+            f"def {call(self._name, *parameters)}:",
+            *indented([*self._lines, f"return {result}"]),
+        ]
         definition = "\n".join(part for line in lines for part in wrapped(line))
         return definition, call("partial", self._name, *parameters)
 

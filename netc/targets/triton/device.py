@@ -45,5 +45,7 @@ NAMES = tuple(_FUNCTIONS)
 def needed_by(text: str) -> list[str]:
     called = set(re.findall(r"(?<![\w.])(\w+)\(", text))
     return [
-        f"@triton.jit\ndef {name}{rest.strip()}" for name, rest in _FUNCTIONS.items() if name in called
+        f"@triton.jit\ndef {name}{rest.strip()}"
+        for name, rest in _FUNCTIONS.items()
+        if name in called
     ]

@@ -133,7 +133,9 @@ def _spell(node: Node[Op], operands: list[str]) -> str:
     x = operands[0]
     match op := node.op:
         case ops.ReLU(slope):
-            return f"tl.where({x} > 0, {x}, {number(slope)} * {x})" if slope else f"maximum({x}, 0.0)"
+            return (
+                f"tl.where({x} > 0, {x}, {number(slope)} * {x})" if slope else f"maximum({x}, 0.0)"
+            )
         case ops.Pow():
             return _power(x, float(node.inputs[1].array.item()))
         case ops.Cast(DType.BOOL):

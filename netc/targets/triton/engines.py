@@ -7,7 +7,7 @@ not from timings, and only the order that they give is used. `--tune` replaces i
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from netc.targets.triton.fused import Fused, pixels
 from netc.targets.triton.sizes import typical
 
 LIBRARIES = {"cudnn": (Kind.CONV, Kind.DEPTHWISE), "cublas": (Kind.LINEAR,)}
+
+_SHORTLIST = 12
 
 _PROCESSORS = 132
 _PRODUCTS = 3400  # float16 multiply-adds of one multiprocessor in a cycle
@@ -50,10 +52,7 @@ class Product(NamedTuple):
     passes: int  # the cost of a multiply-add, in those of float16
 
 
-def candidates(
-    fused: Fused, sizes: Mapping[str, int], *, tf32: bool, portable: bool = True
-) -> list[Engine]:
-    """Unless `portable`, they include tiles that only some cards have the shared memory for."""
+def candidates(fused: Fused, sizes: Mapping[str, int], *, tf32: bool) -> list[Engine]:
     rows = typical(fused.rows, sizes)
     if fused.kind == Kind.GLOBAL_POOL:
         return [_global_pool(typical(pixels(fused.x), sizes), fused.columns)]
@@ -62,14 +61,36 @@ def candidates(
     if fused.kind not in (Kind.CONV, Kind.LINEAR):
         return [*(Engine("triton", config) for config in plain), *libraries]
     work = _product(fused, rows, tf32=tf32)
-    limit = PORTABLE_SHARED_BYTES if portable else _SHARED_BYTES
     costs = {
         Engine("triton", tuple(tile._asdict().items())): _cycles(work, tile)
         for tile in _tiles(work)
-        if _shared_bytes(work, tile) <= limit
+        if _shared_bytes(work, tile) <= PORTABLE_SHARED_BYTES
     }
     costs |= dict.fromkeys(libraries, _library_cycles(work, fused))
     return sorted(costs, key=costs.__getitem__)
+
+
+def shortlist(ranked: Sequence[Engine]) -> list[Engine]:
+    """Those worth timing: the library, and the best tiles that differ in more than their depth."""
+    distinct: dict[object, Engine] = {}
+    for engine in ranked:
+        shape = [n for key, n in engine.config if key not in ("block_k", "stages")]
+        distinct.setdefault((engine.name, *shape), engine)
+    libraries = [engine for engine in ranked if engine.name in LIBRARIES]
+    return list(dict.fromkeys([*list(distinct.values())[:_SHORTLIST], *libraries]))
+
+
+def is_valid(engine: Engine, kind: str) -> bool:
+    """Whether an engine from a tuning file can run a group of this kind."""
+    config = dict(engine.config)
+    if engine.name != "triton" and kind not in LIBRARIES.get(engine.name, ()):
+        return False
+    is_product = engine.name == "triton" and kind in (Kind.CONV, Kind.LINEAR)
+    if config.keys() != set(Tile._fields if is_product else ("block_m", "block_n", "warps")):
+        return False
+    if not all(type(n) is int and 0 < n <= 1 << 15 for n in config.values()):
+        return False
+    return all(n.bit_count() == 1 for key, n in config.items() if key not in ("split", "stages"))
 
 
 def _product(fused: Fused, rows: int, *, tf32: bool) -> Product:
@@ -88,14 +109,19 @@ def _tiles(work: Product) -> Iterator[Tile]:
     largest = 128 * 64 if work.passes > 2 else 128 * 256
     for m, n, k in product(heights, widths, depths):
         warps = 8 if m >= 128 and m * n * (2 if work.passes > 2 else 1) >= 128 * 128 else 4
-        if m * n > largest or (m + n) * k * work.itemsize * (2 if work.passes > 2 else 1) > 8192 * warps:
+        if (
+            m * n > largest
+            or (m + n) * k * work.itemsize * (2 if work.passes > 2 else 1) > 8192 * warps
+        ):
             continue
         tiles = _ceil(work.rows, m) * _ceil(work.filters, n) * work.groups
         for split in (1, 2, 3, 4, 6, 8, 12, 16):
             steps = _ceil(work.depth, k * split)
             is_useful = (split - 1) * steps * k < work.depth and tiles * split <= 4 * _PROCESSORS
             if split == 1 or (is_useful and m * n * split <= 64 * 64 * 8):
-                yield from (Tile(m, n, k, split, warps, s) for s in sorted({min(3, steps), min(4, steps)}))
+                yield from (
+                    Tile(m, n, k, split, warps, s) for s in sorted({min(3, steps), min(4, steps)})
+                )
 
 
 def _shared_bytes(work: Product, tile: Tile) -> int:
@@ -127,7 +153,9 @@ def _cycles(work: Product, tile: Tile) -> float:
 
 def _library_cycles(work: Product, fused: Fused) -> float:
     """A library is taken to be near the card's peak, and pays for an epilogue of its own."""
-    arithmetic = work.rows * work.filters * work.depth * work.groups / (0.8 * _PRODUCTS * _PROCESSORS)
+    arithmetic = (
+        work.rows * work.filters * work.depth * work.groups / (0.8 * _PRODUCTS * _PROCESSORS)
+    )
     results = work.rows * fused.columns * work.itemsize
     weights = fused.columns * work.depth * work.itemsize
     inputs = work.rows * work.channels * work.groups * work.itemsize

@@ -14,7 +14,15 @@ from netc.passes import fusion
 from netc.passes.fusion import Step
 from netc.passes.kernels import Kind
 from netc.targets.torch import helpers
-from netc.targets.torch.source import INDENT, Identifiers, call, indented, literal, sequence, wrapped
+from netc.targets.torch.source import (
+    INDENT,
+    Identifiers,
+    call,
+    indented,
+    literal,
+    sequence,
+    wrapped,
+)
 from netc.targets.triton import cold, device, gemm, lrn, rows, streams, windows
 from netc.targets.triton.arena import Arena
 from netc.targets.triton.engines import LIBRARIES
@@ -34,7 +42,17 @@ _TEMPLATES: dict[Kind, Callable[[Kernel, Fused], None]] = {
     Kind.PACK: rows.pack,
 }
 _LAUNCH_OPTIONS = {"warps": "num_warps", "stages": "num_stages"}
-_OWN_NAMES = ("INPUTS", "OUTPUTS", "SHAPES", "build", "load", "schedule", "plan", "weights", "device")
+_OWN_NAMES = (
+    "INPUTS",
+    "OUTPUTS",
+    "SHAPES",
+    "build",
+    "load",
+    "schedule",
+    "plan",
+    "weights",
+    "device",
+)
 
 _HEADER = '''\
 """Fused Triton kernels for one network, written by netc. It needs torch, triton and safetensors.
@@ -148,7 +166,9 @@ class _Writer:
 
     def _largest(self, sizes: dict[Dim, None]) -> str:
         numbers = sorted(size for size in sizes if isinstance(size, int))[-1:]
-        dims = [self.tensors.dim(d) for d in (*numbers, *(s for s in sizes if not isinstance(s, int)))]
+        dims = [
+            self.tensors.dim(d) for d in (*numbers, *(s for s in sizes if not isinstance(s, int)))
+        ]
         return call("max", *dims) if len(dims) > 1 else dims[0]
 
     def _declarations(self) -> list[str]:
@@ -156,8 +176,14 @@ class _Writer:
 
     def _task(self, number: int, task: Task) -> list[str]:
         step, engine = task.step, engine_of(task.step)
-        layers = tuple(dict.fromkeys(origin.layer for node in step.nodes for origin in node.origins))
-        where = [literal(layers), f"stream={task.stream}", *[f"after={task.after}"] * bool(task.after)]
+        layers = tuple(
+            dict.fromkeys(origin.layer for node in step.nodes for origin in node.origins)
+        )
+        where = [
+            literal(layers),
+            f"stream={task.stream}",
+            *[f"after={task.after}"] * bool(task.after),
+        ]
         if engine.name == "torch":
             function = self._define(cold.Function(step, self.tensors).returning(step.outputs))
             method, what = "call", [function, sequence(map(self.tensors.source, step.outputs))]
@@ -180,7 +206,9 @@ class _Writer:
             self.kernels[definition] = self.tensors.identifiers(_name(fused, engine))
         what = [self.kernels[definition], sequence(map(dim, kernel.grid))]
         settings = [f"{name}={dim(size)}" for name, size in kernel.used_sizes.items()]
-        settings += [f"{name}={config[key]}" for key, name in _LAUNCH_OPTIONS.items() if key in config]
+        settings += [
+            f"{name}={config[key]}" for key, name in _LAUNCH_OPTIONS.items() if key in config
+        ]
         return [*what, sequence(kernel.pointers.values())], settings
 
     def _finish(self) -> str:

@@ -72,7 +72,9 @@ def pack(kernel: Kernel, fused: Fused) -> None:
     else:
         lines.append(f"a = {elementwise.load(kernel, x, x)}")
     padded = "tl.where(has_column, a, 0.0)"
-    kernel.body = statements([*lines, elementwise.store(kernel, fused, padded, "(column < PADDED)")])
+    kernel.body = statements(
+        [*lines, elementwise.store(kernel, fused, padded, "(column < PADDED)")]
+    )
 
 
 def softmax(kernel: Kernel, fused: Fused) -> None:
@@ -94,7 +96,9 @@ def global_pool(kernel: Kernel, fused: Fused) -> None:
         _GLOBAL_POOL,
         start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, tl.float32)\n",
         read=elementwise.read(kernel, fused, neutral),
-        combine="seen = maximum(seen, a.to(tl.float32))\n" if is_max else "seen += a.to(tl.float32)\n",
+        combine="seen = maximum(seen, a.to(tl.float32))\n"
+        if is_max
+        else "seen += a.to(tl.float32)\n",
         finish=f"acc = {'tl.max(seen, 0)[None, :]' if is_max else 'tl.sum(seen, 0)[None, :] / PLANE'}\n",
         epilogue=elementwise.epilogue(kernel, fused),
     )

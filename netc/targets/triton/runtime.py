@@ -14,6 +14,10 @@ import torch
 import triton
 
 
+class NoDeviceError(RuntimeError):
+    """The kernels cannot run on the device that was asked for."""
+
+
 class Step:
     """Work for `stream` that starts once the steps with the numbers `after` have ended."""
 
@@ -44,7 +48,9 @@ class Launch(Step):
         return self.kernel.warmup(*arguments, grid=self.grid, **self.settings)
 
     def __call__(self) -> None:
-        self.kernel[self.grid](*[a() if callable(a) else a for a in self.arguments], **self.settings)
+        self.kernel[self.grid](
+            *[a() if callable(a) else a for a in self.arguments], **self.settings
+        )
 
 
 class Call(Step):
@@ -78,7 +84,9 @@ class Plan:
 
     def allocate(self, *sizes: int) -> None:
         aligned = [max(-(-size // 256), 1) * 256 for size in sizes]
-        self.slots = torch.zeros(sum(aligned), dtype=torch.uint8, device=self.device).split(aligned or 1)
+        self.slots = torch.zeros(sum(aligned), dtype=torch.uint8, device=self.device).split(
+            aligned or 1
+        )
 
     def planes(self, slot: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
         return self._slot(slot, dtype, shape)[: math.prod(shape)].view(shape)
@@ -138,7 +146,7 @@ class Plan:
     def replay(self) -> None:
         """Runs every step on what `inputs` hold. The first time, it compiles and captures them."""
         if self.graph is None and self.steps and self.device.type == "cuda":
-            compile_kernels(self.steps)
+            self.compile()
             count = 1 + max(step.stream for step in self.steps)
             self.graph = self._capture(self._enqueue, count)
         if self.graph is not None:
@@ -147,18 +155,23 @@ class Plan:
             for step in self.steps:
                 step()
 
-    def profile(self, repeats: int = 10, rounds: int = 7) -> list[float]:
-        """The seconds that each step takes by itself, as a median. It spoils the arena's contents."""
-        self.replay()
-        if self.device.type != "cuda":
-            return [seconds(step, self.device, 1) for step in self.steps]
+    def compile(self) -> None:
+        """Compiles side by side. A kernel that fails here fails again, aloud, at its launch."""
+        with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
+            for step in self.steps:
+                if isinstance(step, Launch) and not step.calls_library:
+                    step.compile()
 
-        def repeat(step: Step, streams: Sequence[Any]) -> None:
+    def time(self, step: Step, repeats: int = 10, rounds: int = 7) -> float:
+        """The seconds that a step takes by itself. The steps before it should have run."""
+        if self.device.type != "cuda":
+            return seconds(step, self.device, 1)
+
+        def repeat(streams: Sequence[Any]) -> None:
             for _ in range(repeats):
                 step()
 
-        graphs = (self._capture(partial(repeat, step), 1) for step in self.steps)
-        return [seconds(graph.replay, self.device, rounds) / repeats for graph in graphs]
+        return seconds(self._capture(repeat, 1).replay, self.device, rounds) / repeats
 
     def _capture(self, enqueue: Callable[[Sequence[Any]], None], count: int) -> Any:
         cuda: Any = torch.cuda
@@ -217,7 +230,7 @@ class Network(torch.nn.Module):
         self.eval()
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor | tuple[torch.Tensor, ...]:
-        with self._lock, torch.no_grad(), self._turn():
+        with self._lock, torch.no_grad(), self.turn():
             plan = self.plan(*inputs)
             for place, x in zip(plan.inputs, inputs, strict=True):
                 place.copy_(x)
@@ -253,7 +266,7 @@ class Network(torch.nn.Module):
         return tuple(sizes.values())
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
         """Calls share their buffers, so one on another stream has to wait for the call before."""
         if self.device.type != "cuda":
             yield
@@ -269,20 +282,12 @@ class Network(torch.nn.Module):
 def choose_device(wanted: torch.device | str | None) -> torch.device:
     if triton.knobs.runtime.interpret:
         if torch.device(wanted or "cpu").type != "cpu":
-            raise RuntimeError("under TRITON_INTERPRET=1 the kernels run on the CPU only")
+            raise NoDeviceError("under TRITON_INTERPRET=1 the kernels run on the CPU only")
         return torch.device("cpu")
     device = torch.device(wanted or "cuda")
     if device.type != "cuda" or not torch.cuda.is_available():
-        raise RuntimeError("the kernels need a CUDA GPU, or TRITON_INTERPRET=1 in the environment")
+        raise NoDeviceError("the kernels need a CUDA GPU, or TRITON_INTERPRET=1 in the environment")
     return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
-
-
-def compile_kernels(steps: Sequence[Step]) -> None:
-    """Compiles side by side. A kernel that fails here fails again, aloud, when it is launched."""
-    with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
-        for step in steps:
-            if isinstance(step, Launch) and not step.calls_library:
-                step.compile()
 
 
 def seconds(function: Callable[[], Any], device: torch.device, rounds: int) -> float:

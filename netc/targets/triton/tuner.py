@@ -1,0 +1,88 @@
+"""`--tune`: times the most promising engines of each kernel on the GPU.
+
+A round builds the whole network with the next candidate of every kernel, so that all compile side
+by side and each is timed on its real operands.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+import triton
+
+from netc.diagnostics import Report, error
+from netc.ir import Graph
+from netc.ir.schedule import Engine
+from netc.options import Options
+from netc.targets.torch import execution, source
+from netc.targets.triton import engines, module
+from netc.targets.triton.choice import Choices
+from netc.targets.triton.sizes import typical, typical_sizes
+from netc.targets.triton.tuning import Entry, Table
+
+
+def measure(choices: Choices, options: Options, report: Report) -> Table:
+    card = card_name(options.device)
+    shortlists = {name: engines.shortlist(ranked) for name, ranked in choices.ranked.items()}
+    rounds = max(map(len, shortlists.values()), default=0)
+    times: dict[str, dict[Engine, float]] = defaultdict(dict)
+    for number in range(rounds):
+        report.progress(f"tuning on {card}", number, rounds)
+        trial = {name: listed[number % len(listed)] for name, listed in shortlists.items()}
+        for name, seconds in _time(choices, trial, options):
+            times[name][trial[name]] = min(seconds, times[name].get(trial[name], math.inf))
+    return {name: Entry(card, _best_of_each(timed)) for name, timed in times.items()}
+
+
+def card_name(device: str | None) -> str:
+    if triton.knobs.runtime.interpret or not torch.cuda.is_available():
+        advice = "tune where there is one, without TRITON_INTERPRET, and pass `--tuning-file` here"
+        raise error("no-gpu", "`--tune` needs a CUDA GPU", help=advice)
+    return torch.cuda.get_device_name(device)
+
+
+def _time(
+    choices: Choices, trial: Mapping[str, Engine], options: Options
+) -> Iterator[tuple[str, float]]:
+    for node in choices.graph.operations:
+        is_kernel = node in choices.kernels
+        node.engine = trial[choices.kernels[node]] if is_kernel else choices.best(node)
+    generated = module.generate(choices.graph, options)
+    code = source.execute(generated.text)
+    network = code.build({k: execution.to_tensor(array) for k, array in generated.weights.items()})
+    with network.turn():
+        plan = _plan(network, choices.graph)
+        # Noise is no valid label or index, so the layers in PyTorch are left out.
+        launches = [step for step in plan.steps if isinstance(step, code.Launch)]
+        plan.compile()
+        for name, step in zip(choices.kernels.values(), launches, strict=True):
+            try:
+                yield name, plan.time(step)
+            except triton.TritonError:  # this tile does not fit this card
+                yield name, math.inf
+
+
+def _plan(network: Any, graph: Graph) -> Any:
+    sizes = typical_sizes(graph)
+    shapes = ([typical(dim, sizes) for dim in x.shape] for x in graph.inputs.values())
+    try:
+        plan = network.plan(*(torch.empty(shape, device="meta") for shape in shapes))
+    except ValueError as fault:
+        message = f"`--tune` cannot run the network at {sizes}: {fault}"
+        raise error("bad-option", message, help="fix the sizes with `--input-shape`") from None
+    for place in plan.inputs:
+        place.normal_()
+    return plan
+
+
+def _best_of_each(times: Mapping[Engine, float]) -> list[Engine]:
+    """The runners-up serve a later `--engine`."""
+    best: dict[str, Engine] = {}
+    for engine in sorted(times, key=times.__getitem__):
+        if math.isfinite(times[engine]):
+            best.setdefault(engine.name, engine)
+    return list(best.values())
