@@ -21,6 +21,7 @@ from netc.frontends.model import Model
 from netc.ir import Array, Graph, Node, Op, Value, ops
 from netc.names import Namer
 from netc.options import Options
+from netc.outline import Outline
 from netc.passes.context import Context
 from netc.targets import find_target
 
@@ -154,24 +155,14 @@ def _examine(
     return outcome
 
 
-class _Patient(Report):
-    """Lets a broken model be lowered as far as it goes."""
-
-    def stop_on_errors(self) -> None:
-        pass
-
-
 def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
     """A changed stride often breaks a later layer, and then the diff still has to find it."""
-    report = _Patient()
-    try:
-        model = prepare(_context(options, report))
-    except NetcError as failure:
-        raise NetcError(*report, *failure.diagnostics) from None
-    outcome.fail(list(report))
-    if outcome.faults:
-        _compare(LEVELS[0], str(model.graph), golden, outcome, model.graph)
-    return model
+    outline = Outline.read(_context(options, Report()))
+    outcome.fail(outline.diagnostics)
+    if not outline.is_whole:
+        graph = outline.model.graph
+        _compare(LEVELS[0], str(graph), golden, outcome, graph)
+    return outline.model
 
 
 def _context(options: Options, report: Report) -> Context:

@@ -13,7 +13,7 @@ from netc.cli import flags, verify
 from netc.cli.console import Console
 from netc.cli.depfile import depfile
 from netc.cli.table import format_bytes
-from netc.diagnostics import error
+from netc.diagnostics import counted, error
 from netc.options import Options
 
 if TYPE_CHECKING:
@@ -78,9 +78,11 @@ def main(args: argparse.Namespace, console: Console) -> int:
         _list_passes()
         return 0
     _check_usage(args)
-    target = args.target or (args.output and _TARGETS_BY_SUFFIX.get(args.output.suffix))
-    options = flags.options(args, target=target)
-    product = _compile(options, args, console)
+    implied = args.output and _TARGETS_BY_SUFFIX.get(args.output.suffix.lower())
+    options = flags.options(args, target=args.target or implied)
+    is_drawing = "dot" in (options.target, implied)
+    console.progress(f"reading {options.model}")
+    product = (_draw if is_drawing else _compile)(options, args, console)
     console.flush()
 
     from netc.cli import summary
@@ -110,7 +112,6 @@ def _compile(options: Options, args: argparse.Namespace, console: Console) -> _P
     from netc.cli import summary
     from netc.compiler import build
 
-    console.progress(f"reading {options.model}")
     compiled = build(options, console, _watcher(args, console))
     product = _Product(
         compiled.emit(args.output or compiled.default_path),
@@ -126,6 +127,31 @@ def _compile(options: Options, args: argparse.Namespace, console: Console) -> _P
         product.sources.extend(trial.files)
         product.rows.extend(("verified", verify.verdict(each)) for each in comparisons)
     return product
+
+
+def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Product:
+    """The graph that the target gets, or else the source's layers. Neither needs the weights."""
+    from netc.compiler import optimise
+    from netc.outline import Outline
+    from netc.passes.context import Context
+    from netc.targets import find_target
+    from netc.targets.dot.figures import draw_graph, draw_layers
+
+    if args.verify:
+        args.usage_error("a drawing cannot be verified")
+    context = Context(options, find_target(options, console), console)
+    outline = Outline.read(context)
+    console.extend(outline.remarks)
+    console.stop_on_errors()
+    if outline.is_whole:
+        graph = optimise(outline.model.graph, context, _watcher(args, console))
+        drawing, subject = draw_graph(graph), counted(len(graph.operations), "node")
+    else:
+        layers = counted(len(outline.model.layers), "layer")
+        drawing, subject = draw_layers(outline), f"{layers} as the source has them"
+    console.progress("drawing")
+    contents = drawing.files(args.output or Path(f"{options.model.stem}.dot"))
+    return _Product(contents, outline.model.files, [("drew", subject)])
 
 
 def _with_records(product: _Product, options: Options, args: argparse.Namespace) -> files.Files:

@@ -1,0 +1,34 @@
+"""The graph in Graphviz's language, or as the picture that Graphviz makes of that."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from netc.files import Files
+from netc.ir import Graph, Node, Op, ops
+from netc.passes.kernels import POINTWISE_PARTS
+from netc.targets import Target
+from netc.targets.dot.figures import draw_graph
+
+_FUSION = ("group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues")
+
+
+class Dot(Target):
+    """At -O2 it also finds the ops that a GPU runs as one kernel, to put a box around them."""
+
+    suffix = ".dot"
+    honours = ("dtype",)
+
+    @property
+    def finishing(self) -> tuple[str, ...]:
+        return _FUSION if self.options.opt == 2 else ()
+
+    def spells(self, node: Node[Op]) -> bool:
+        fuses_in_parts = isinstance(node.op, POINTWISE_PARTS) and not isinstance(node.op, ops.ReLU)
+        return not (self.finishing and fuses_in_parts)
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        return draw_graph(graph).files(path)
+
+
+TARGET = Dot
