@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from netc import files
 from netc.diagnostics import Diagnostic, Report
 from netc.frontends import read_model
+from netc.frontends.identify import identify
 from netc.frontends.model import Model
 from netc.ir import Array, Graph
 from netc.options import Options, StrPath
@@ -20,12 +22,15 @@ from netc.passes.context import Context
 from netc.samples import check_inputs, read_mean
 from netc.targets import find_target
 
+if TYPE_CHECKING:
+    from netc.frontends.caffe2.nets import Nets
+
 Watcher: TypeAlias = Callable[[pipeline.Step, Graph], None]
 
 
 @dataclass(repr=False, eq=False)
 class Compiled:
-    """A model that is ready to be saved, loaded or run. Only what docs/python.md names is public."""
+    """A model, ready to be saved, loaded or run. Only what docs/python.md names is public."""
 
     context: Context
     model: Model  # before any pass that keeps the numbers
@@ -50,7 +55,17 @@ class Compiled:
         return str(self.graph)
 
     @property
+    def sources(self) -> list[Path]:
+        """Every file that was read."""
+        return self.model.files
+
+    @property
     def default_path(self) -> Path:
+        """Where the command line writes without `-o`. It prints what is meant to be read."""
+        return self._stem_path if self.context.options.format == "binary" else Path("-")
+
+    @property
+    def _stem_path(self) -> Path:
         return Path(self.context.options.model.stem + self.context.target.suffix)
 
     def emit(self, path: Path) -> files.Files:
@@ -58,8 +73,8 @@ class Compiled:
 
     def save(self, path: StrPath | None = None) -> list[Path]:
         """Writes the output and its companions, all or none, and returns their paths."""
-        contents = self.emit(self.default_path if path is None else Path(path))
-        files.save(contents, sources=self.model.files)
+        contents = self.emit(self._stem_path if path is None else Path(path))
+        files.save(contents, sources=self.sources)
         return list(contents)
 
     def load(self) -> Any:
@@ -81,6 +96,38 @@ class Compiled:
             yield path
 
 
+@runtime_checkable
+class TakesNetDef(Protocol):
+    """A target that can work on a NetDef itself, which keeps unknown operators and arguments."""
+
+    def keeps_netdef(self, nets: Nets) -> bool:
+        """Whether to leave these nets unlowered. Asked only where no option needs the IR."""
+
+    def emit_netdef(self, nets: Nets, path: Path) -> files.Files: ...
+
+
+class Unlowered(Compiled):
+    """A NetDef that goes to its target as it is. Asking for its graph lowers it after all."""
+
+    def __init__(self, context: Context, target: TakesNetDef, nets: Nets) -> None:
+        self.context, self.nets, self._target = context, nets, target
+
+    @cached_property
+    def model(self) -> Model:  # type: ignore[override]
+        return prepare(self.context)
+
+    @cached_property
+    def graph(self) -> Graph:  # type: ignore[override]
+        return self.model.graph
+
+    @property
+    def sources(self) -> list[Path]:
+        return list(self.nets.files)
+
+    def emit(self, path: Path) -> files.Files:
+        return self._target.emit_netdef(self.nets, path)
+
+
 def compile(model: StrPath, weights: StrPath | None = None, **options: Any) -> Compiled:
     """Compiles a model, or raises `NetcError`. docs/python.md lists the options."""
     return build(
@@ -91,6 +138,9 @@ def compile(model: StrPath, weights: StrPath | None = None, **options: Any) -> C
 def build(options: Options, report: Report, watch: Watcher = lambda step, graph: None) -> Compiled:
     """`watch` sees the graph after each pass."""
     context = Context(options, find_target(options, report), report)
+    if unlowered := _unlowered(context):
+        report.stop_on_errors()
+        return unlowered
     model = prepare(context, watch)
     return Compiled(context, model, optimise(model.graph, context, watch))
 
@@ -115,6 +165,19 @@ def optimise(source: Graph, context: Context, watch: Watcher = lambda step, grap
         watch(step, graph)
     context.report.stop_on_errors()
     return graph
+
+
+def _unlowered(context: Context) -> Unlowered | None:
+    options, target = context.options, context.target
+    optimises = options.opt == 2 or options.passes is not None
+    if optimises or options.input_shapes or options.outputs or pipeline.edits(options):
+        return None
+    if not isinstance(target, TakesNetDef) or identify(options) != "caffe2":
+        return None
+    from netc.frontends.caffe2.nets import Nets
+
+    nets = Nets.read(options)
+    return Unlowered(context, target, nets) if target.keeps_netdef(nets) else None
 
 
 def _shapes(values: Mapping[str, Any]) -> dict[str, tuple[int | str, ...]]:

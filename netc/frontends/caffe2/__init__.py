@@ -7,7 +7,8 @@ from pathlib import Path
 from netc.diagnostics import Report, error, listing
 from netc.frontends.caffe2 import boundary
 from netc.frontends.caffe2.lower import Lowerer, report_unknown
-from netc.frontends.caffe2.netdef import find_init_net, is_fill, read_netdef
+from netc.frontends.caffe2.netdef import is_fill
+from netc.frontends.caffe2.nets import Nets
 from netc.frontends.caffe2.operator import LOWERINGS, origin_of
 from netc.frontends.caffe2.roles import assign_roles
 from netc.frontends.caffe2.wiring import Step, Wiring, real_inputs
@@ -19,8 +20,8 @@ from netc.proto import Message
 
 
 def read(options: Options, report: Report) -> Model:
-    predict, path = read_netdef(options.model, options.ignore_fields), find_init_net(options)
-    init = read_netdef(path, options.ignore_fields) if path else None
+    predict, init, files = Nets.read(options)
+    path = files[-1] if init else None
     if all(map(is_fill, predict.op)):
         what = "only fills, so it is an init net" if predict.op else "no operators"
         advice = "give the predict net as the model, and the init net with `-w`"
@@ -54,7 +55,7 @@ def read(options: Options, report: Report) -> Model:
         *(_input_layer(blob) for blob in wiring.inputs if blob in needed),
         *(_source_layer(step, lowerer.values) for step in steps if not is_fill(step.op)),
     ]
-    return Model(graph, layers, path, [options.model, *filter(None, [path])])
+    return Model(graph, layers, path, list(files))
 
 
 def _report_missing(names: list[str], path: Path | None, report: Report) -> None:

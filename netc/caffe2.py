@@ -1,0 +1,96 @@
+"""Reads, edits and writes a Caffe2 NetDef as it is, whatever operators it has."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from netc import files
+from netc.diagnostics import error, listing, suggest
+from netc.frontends.caffe2.netdef import SCHEMA, read_netdef
+from netc.options import StrPath
+from netc.proto import text
+from netc.targets.caffe2 import output, settings
+from netc.targets.caffe2.listing import short
+
+__all__ = ["Net"]
+
+
+class Net:
+    """One NetDef: a predict net or an init net. `str` gives protobuf text, `bytes` the binary."""
+
+    def __init__(self, name: str = "") -> None:
+        self._net = SCHEMA["NetDef"](name=name or None)
+
+    @classmethod
+    def read(cls, path: StrPath) -> Net:
+        """From a binary or a text file."""
+        net = cls()
+        net._net = read_netdef(Path(path))
+        return net
+
+    @property
+    def name(self) -> str:
+        return str(self._net.name)
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._net["name"] = name
+
+    @property
+    def type(self) -> str:
+        """The executor, such as `dag`. It is empty where the net leaves that to Caffe2."""
+        return str(self._net.type)
+
+    @type.setter
+    def type(self, name: str) -> None:
+        self._net["type"] = settings.check_net_type(name) if name else None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """`external_input`, which by custom lists the real inputs and then the weights."""
+        return tuple(self._net.external_input)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self._net.external_output)
+
+    def add_input(self, blob: str) -> None:
+        """Appends to `external_input`, unless it is there already."""
+        if blob not in self.inputs:
+            self._net["external_input"] = [*self.inputs, blob]
+
+    def add_output(self, blob: str) -> None:
+        """Appends to `external_output`, unless it is there already. The net must have the blob."""
+        known = [*self.inputs, *(name for op in self._net.op for name in op.output)]
+        if blob not in known:
+            message = f"the net neither takes nor writes a blob `{blob}`"
+            raise error("unknown-blob", message, help=suggest(blob, known))
+        if blob not in self.outputs:
+            self._net["external_output"] = [*self.outputs, blob]
+
+    def set_engine(self, engine: str, op_type: str = "") -> None:
+        """For all operators, or those of one type."""
+        settings.set_engines(self._net, {op_type: engine})
+
+    def set_device(self, device: str) -> None:
+        """Moves the net and all its operators to a device such as `cuda:0`."""
+        settings.set_device(self._net, settings.Device.parse(device))
+
+    def short(self) -> str:
+        """NetUtil's listing, with one line an operator."""
+        return short(self._net)
+
+    def save(self, path: StrPath, format: str = "binary") -> int:
+        """Writes it as `binary`, `text` or `short`, whole or not at all. Returns the file's size."""
+        if format not in output.SUFFIXES:
+            raise error(
+                "bad-option", f"`format` is one of {listing(output.SUFFIXES)}, not {format!r}"
+            )
+        files.save({Path(path): output.encode(self._net, format)})
+        return Path(path).stat().st_size
+
+    def __str__(self) -> str:
+        return text.write(self._net)
+
+    def __bytes__(self) -> bytes:
+        return b"".join(output.encode(self._net, "binary"))
