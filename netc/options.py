@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "input_order": ("bgr", "rgb"),
     "input_layout": ("nchw", "nhwc"),
 }
+_LISTS = ("outputs", "stages", "plugins", "ignore_fields", "image_inputs", "passes", "engines")
 
 
 @dataclass(frozen=True)
@@ -77,27 +79,28 @@ class Options:
                 words = [str(choice) for choice in choices]
                 message = f"`{name}` is one of {listing(words)}, not {value!r}"
                 raise error("bad-option", message, help=suggest(str(value), words))
-        for name in (
-            "outputs",
-            "stages",
-            "plugins",
-            "ignore_fields",
-            "image_inputs",
-            "passes",
-            "engines",
-        ):
-            if isinstance(getattr(self, name), str | os.PathLike):
-                object.__setattr__(self, name, (getattr(self, name),))
-        for name in ("mean", "scale"):
-            if not isinstance(value := getattr(self, name), str | os.PathLike):
-                numbers = value if isinstance(value, Iterable) else [value]
-                object.__setattr__(self, name, tuple(map(float, numbers)))
-        for name, shape in self.input_shapes.items():
-            if not all(
-                dim.isidentifier() and dim.isascii() if isinstance(dim, str) else dim > 0
-                for dim in shape
-            ):
-                raise error(
-                    "bad-option",
-                    f"the shape of `{name}` must be made of positive numbers and words, not {list(shape)}",
-                )
+        normal: dict[str, Any] = {name: _names(getattr(self, name)) for name in _LISTS}
+        normal |= {"mean": _numbers(self.mean), "scale": _numbers(self.scale)}
+        normal["input_shapes"] = {name: _shape(name, x) for name, x in self.input_shapes.items()}
+        for name, value in normal.items():
+            object.__setattr__(self, name, value)
+
+
+def _names(value: Any) -> Any:
+    """A lone name stands for a list of one, and not for its letters."""
+    return (value,) if isinstance(value, str | os.PathLike) else value
+
+
+def _numbers(value: Any) -> tuple[float, ...] | StrPath:
+    if isinstance(value, str | os.PathLike):
+        return value
+    return tuple(map(float, value if isinstance(value, Iterable) else [value]))
+
+
+def _shape(name: str, dims: Sequence[Any]) -> tuple[int | str, ...]:
+    for dim in dims:
+        is_symbol = isinstance(dim, str) and dim.isidentifier() and dim.isascii()
+        if not is_symbol and not (isinstance(dim, Integral) and int(dim) > 0):
+            message = f"the shape of `{name}` is made of positive numbers and words, not {dim!r}"
+            raise error("bad-option", message, help="a size that varies is a word, such as `N`")
+    return tuple(dim if isinstance(dim, str) else int(dim) for dim in dims)

@@ -1,6 +1,6 @@
 """Moves a 1x1 convolution's stride up into earlier layers, so skipped pixels are never computed.
 
-Caffe's ResNets enter each stage through such convolutions, which read a quarter of the block before.
+Caffe's ResNets enter each stage through such convolutions, which read a quarter of their input.
 """
 
 from __future__ import annotations

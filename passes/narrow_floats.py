@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from netc.diagnostics import error
-from netc.ir import DType, Graph, Node, Op, Tensor, Value, ops
+from netc.ir import Array, DType, Graph, Node, Op, Tensor, Value, ops
 from netc.passes.context import Context
 
 _ALWAYS = (ops.Convolution, ops.Linear, ops.Recurrent)
@@ -23,6 +23,7 @@ _SAFE = (
     *(ops.ChannelShuffle, ops.UpsampleNearest, ops.Softmax, ops.ReduceMean),
 )
 _GIVE_INDICES = (ops.ArgMax, ops.MaxPoolMask, ops.DetectionOutput, ops.Proposal)
+_TAKE_LABELS = (ops.NormalizedLoss, ops.MultinomialLogisticLoss, ops.HingeLoss, ops.Accuracy)
 _MOVES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Tile)
 
 
@@ -63,12 +64,7 @@ def _exact_values(graph: Graph) -> set[Value]:
                 exact.add(node.inputs[2])
             case ops.BatchReindex() | ops.MaxUnpool() | ops.RoiMaxPool() | ops.PSRoiPool():
                 exact.add(node.inputs[1])
-            case (
-                ops.NormalizedLoss()
-                | ops.MultinomialLogisticLoss()
-                | ops.HingeLoss()
-                | ops.Accuracy()
-            ):
+            case op if isinstance(op, _TAKE_LABELS):
                 exact.add(node.inputs[1])
             case op if isinstance(op, _MOVES) and node.output in exact:
                 exact.update(node.inputs)
@@ -106,14 +102,20 @@ class _Narrower:
     def _stored(self, value: Value, dtype: DType) -> Value:
         op = value.node.op
         if dtype != value.dtype:
-            with np.errstate(over="ignore"):
-                array = value.array.astype(dtype.numpy)
-            if not np.isfinite(array).all() and np.isfinite(value.array).all():
-                origin = value.node.origin
-                message = f"{origin} holds values up to {np.abs(value.array).max():.3g}, too large for {dtype}"
-                raise error("overflow", message, origin.span, help="use float32 or bfloat16")
-            op = (
-                replace(op, trained=array) if isinstance(op, ops.Parameter) else ops.Constant(array)
-            )
+            array = _narrowed(value, dtype)
+            if isinstance(op, ops.Parameter):
+                op = replace(op, trained=array)
+            else:
+                op = ops.Constant(array)
         with self.graph.at(*value.node.origins):
             return self.graph.add(op).output
+
+
+def _narrowed(value: Value, dtype: DType) -> Array:
+    with np.errstate(over="ignore"):
+        array = value.array.astype(dtype.numpy)
+    if not np.isfinite(array).all() and np.isfinite(value.array).all():
+        origin, largest = value.node.origin, np.abs(value.array).max()
+        message = f"{origin} holds values up to {largest:.3g}, too large for {dtype}"
+        raise error("overflow", message, origin.span, help="use float32 or bfloat16")
+    return array

@@ -6,6 +6,11 @@ from netc.ir import Graph, Node, Op, Value, ops
 from netc.passes.context import Context
 from netc.passes.rewriter import apply, rewrite
 
+_IDLE_IF_TYPE_IS_KEPT = (
+    *(ops.Cast, ops.Expand, ops.Reshape, ops.Tile),
+    *(ops.UpsampleNearest, ops.ResizeBilinear),
+)
+
 
 def run(graph: Graph, context: Context) -> bool:
     return apply(graph, context, drop_identity, merge_reshapes, merge_transposes, merge_relus)
@@ -28,14 +33,7 @@ def _is_identity(node: Node[Op]) -> bool:
             return set(op.kernel + op.stride) == {1} and not op.is_padded
         case ops.ChannelShuffle(groups):
             return groups in (1, node.output.shape[1])
-        case (
-            ops.Cast()
-            | ops.Expand()
-            | ops.Reshape()
-            | ops.Tile()
-            | ops.UpsampleNearest()
-            | ops.ResizeBilinear()
-        ):
+        case _ if isinstance(op, _IDLE_IF_TYPE_IS_KEPT):
             return node.output.type == node.inputs[0].type
         case ops.Pad(pads):
             return all(pad == (0, 0) for pad in pads)
@@ -53,11 +51,9 @@ def merge_reshapes(node: Node[ops.Reshape], context: Context) -> Value | None:
 def merge_transposes(node: Node[ops.Transpose], context: Context) -> Value | None:
     """transpose(transpose(x, p), q) = transpose(x, p[q])."""
     inner = node.inputs[0].produced_by(ops.Transpose)
-    return (
-        inner.inputs[0].transpose(*(inner.op.order[axis] for axis in node.op.order))
-        if inner
-        else None
-    )
+    if inner is None:
+        return None
+    return inner.inputs[0].transpose(*(inner.op.order[axis] for axis in node.op.order))
 
 
 @rewrite(ops.ReLU)

@@ -31,9 +31,8 @@ def _images(graph: Graph, context: Context) -> dict[Node[Op], str]:
     if len(names) != 1 and not context.options.image_inputs:
         found = f"{listing(names)} all have" if names else "no input has"
         message = f"preprocessing needs one image, but {found} four axes"
-        raise error(
-            "bad-option", message, help="name the images with `--image-input`" * bool(names)
-        )
+        advice = "name the images with `--image-input`" if names else ""
+        raise error("bad-option", message, help=advice)
     for name in names:
         if name not in inputs or inputs[name].rank != 4:
             message = f"`--image-input` names `{name}`, which is no input with four axes"
@@ -50,16 +49,11 @@ def _prepared(name: str, old: Value, context: Context) -> Value:
         x = given = graph.add_input(name, old.type)
     if options.input_order == "rgb":
         if channels != 3:
-            raise error(
-                "bad-option", f"`--input-order rgb` needs 3 channels, but `{name}` has {channels}"
-            )
+            message = f"`--input-order rgb` needs 3 channels, but `{name}` has {channels}"
+            raise error("bad-option", message)
         x = ops.Take(1)(x, graph.constant([2, 1, 0], DType.INT64))
-    if context.mean is not None:
-        mean = (
-            _cropped(context.mean, old)
-            if context.mean.ndim > 1
-            else _per_channel("mean", context.mean, old)
-        )
+    if (mean := context.mean) is not None:
+        mean = _cropped(mean, old) if mean.ndim > 1 else _per_channel("mean", mean, old)
         x = ops.Bias(1)(x, -mean)
     if (scale := np.array(options.scale, np.float32).ravel()).size:
         x = ops.Scale(1)(x, _per_channel("scale", scale, old))
@@ -71,9 +65,8 @@ def _per_channel(flag: str, numbers: Array, image: Value) -> Array:
     if numbers.size == 1:
         return numbers.reshape(())
     if numbers.size != image.shape[1]:
-        message = (
-            f"`--{flag}` has {numbers.size} numbers, but `{image.name}` is {describe(image.shape)}"
-        )
+        shape = describe(image.shape)
+        message = f"`--{flag}` has {numbers.size} numbers, but `{image.name}` is {shape}"
         raise error("bad-option", message, help="give one, or one for each channel")
     return numbers
 
@@ -85,19 +78,14 @@ def _cropped(mean: Array, image: Value) -> Array:
     planes = planes[None] if planes.ndim == 2 else planes
     if planes.shape == (channels, 1, 1):
         return planes.reshape(-1)
-    if (
-        planes.ndim == 3
-        and len(planes) == channels
-        and isinstance(height, int)
-        and isinstance(width, int)
-    ):
+    has_channels = planes.ndim == 3 and len(planes) == channels
+    if has_channels and isinstance(height, int) and isinstance(width, int):
         top, left = (planes.shape[1] - height) // 2, (planes.shape[2] - width) // 2
         if min(top, left) >= 0:
             return planes[:, top : top + height, left : left + width]
-    message = f"the mean image, {describe(mean.shape)}, does not cover `{image.name}`, {describe(image.shape)}"
-    advice = ""
-    if planes.ndim == 3 and len(planes) == channels:
-        advice = (
-            f"its channels average `--mean {','.join(f'{m:.6g}' for m in planes.mean((1, 2)))}`"
-        )
-    raise error("bad-option", message, help=advice)
+    given, wanted = describe(mean.shape), describe(image.shape)
+    message = f"the mean image, {given}, does not cover `{image.name}`, {wanted}"
+    if not has_channels:
+        raise error("bad-option", message)
+    averages = ",".join(f"{average:.6g}" for average in planes.mean((1, 2)))
+    raise error("bad-option", message, help=f"its channels average `--mean {averages}`")

@@ -45,14 +45,12 @@ def apply(graph: Graph, context: Context, *rules: Rule) -> bool:
         if node in erased:
             continue
         for rule in rules:
-            if (
-                isinstance(node.op, rule.roots)
-                and (emitted := _try(rule, node, context, erased)) is not None
-            ):
+            if not isinstance(node.op, rule.roots):
+                continue
+            if (emitted := _try(rule, node, context, erased)) is not None:
                 if depth > _DEEPEST:
-                    raise InvalidGraphError(
-                        f"`{rule.function.__name__}` does not converge on {node}"
-                    )
+                    name = rule.function.__name__
+                    raise InvalidGraphError(f"`{name}` does not converge on {node}")
                 pending += [(new, depth + 1) for new in reversed(emitted)]
                 break
         else:
@@ -66,8 +64,8 @@ def _try(
 ) -> list[Node[Op]] | None:
     """The new nodes, if the rule fired."""
     graph = node.graph
-    graph.nodes = emitted = []
-    graph.origins = node.origins
+    emitted: list[Node[Op]] = []
+    graph.nodes, graph.origins = emitted, node.origins
     outcome = rule.function(node, context)
     graph.origins = ()
     if outcome is None or isinstance(outcome, Declined):
@@ -104,13 +102,10 @@ def _credit_absorbed(node: Node[Op], emitted: Sequence[Node[Op]]) -> None:
         if any(producer.inputs[0] in new.inputs for new in emitted):
             for new in emitted:
                 # The layer whose op survives stays first, since targets name the node after it.
-                own_first = type(new.op) is type(node.op) is not type(producer.op)
-                parts = (
-                    (new.origins, producer.origins)
-                    if own_first
-                    else (producer.origins, new.origins)
-                )
-                new.origins = tuple(dict.fromkeys(parts[0] + parts[1]))
+                first, rest = producer.origins, new.origins
+                if type(new.op) is type(node.op) is not type(producer.op):
+                    first, rest = rest, first
+                new.origins = tuple(dict.fromkeys(first + rest))
 
 
 def _erase(node: Node[Op], erased: set[Node[Op]]) -> None:

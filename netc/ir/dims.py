@@ -159,7 +159,7 @@ def substitute(item: T, sizes: Mapping[str, int]) -> T:
             lambda leaf: sizes.get(leaf, symbol(leaf)) if isinstance(leaf, str) else leaf
         )
     elif type(item) is tuple:
-        result = tuple(substitute(part, sizes) for part in item)
+        result = tuple(substitute(part, sizes) for part in result)
     return result  # type: ignore[no-any-return]
 
 

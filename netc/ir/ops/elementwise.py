@@ -83,8 +83,9 @@ class Tanh(Elementwise):
 
 
 class Sigmoid(Elementwise):
-    def evaluate(self, x: Array) -> Array:
-        return np.reciprocal(1 + np.exp(-x))
+    def evaluate(self, *operands: Array) -> Array:
+        (x,) = operands
+        return np.asarray(1 / (1 + np.exp(-x)), x.dtype)
 
 
 class And(Elementwise):

@@ -11,7 +11,7 @@ import numpy as np
 from netc.ir.dims import Dim
 from netc.ir.fillers import Filler
 from netc.ir.op import Op
-from netc.ir.types import Array, DType, Ints, Tensor
+from netc.ir.types import Array, DType, Ints, Tensor, pinned
 
 
 @dataclass(frozen=True)
@@ -116,4 +116,4 @@ class Arange(Op):
         return Tensor(DType.INT64, (self.stop,))
 
     def evaluate(self) -> Array:
-        return np.arange(Size(self.stop).evaluate())
+        return np.arange(pinned(self.stop, "the length"), dtype=np.int64)

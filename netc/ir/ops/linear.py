@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.ir.dims import Dim, differ
 from netc.ir.op import Op
-from netc.ir.ops.windows import Pads, positions, slide, taps
+from netc.ir.ops.windows import Pads, positions, region, slide, taps
 from netc.ir.types import (
     Array,
     Ints,
@@ -89,11 +89,9 @@ class Deconv(Convolution):
         full = [stride * (extent - 1) + reach for extent, reach, stride in axes]
         y = np.zeros((batch, filters, *full), x.dtype)
         for i, tap in enumerate(taps(kernel, self.stride, self.dilation, extents)):
-            y[..., *(slice(*bounds) for bounds in tap)] += columns[:, :, i]
-        kept = (
-            slice(before, n - after) for n, (before, after) in zip(full, self.pads, strict=True)
-        )
-        return _biased(y[..., *kept], bias)
+            region(y, tap)[...] += columns[:, :, i]
+        kept = [(before, n - after) for n, (before, after) in zip(full, self.pads, strict=True)]
+        return _biased(region(y, kept), bias)
 
 
 class MatMul(Op):

@@ -15,7 +15,7 @@ from netc.ir.ops.elementwise import Max, Min, Where
 from netc.ir.ops.indexing import Scatter, Take, TopK
 from netc.ir.ops.reduction import ReduceMax, ReduceMean
 from netc.ir.ops.shape import Concat, Expand, Pad
-from netc.ir.ops.windows import Pads, positions, taps, unfold
+from netc.ir.ops.windows import Pads, positions, region, taps, unfold
 from netc.ir.types import FLT_MAX, Array, DType, Ints, ShapeError, Tensor, common, expect_rank
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Pool(Op):
     def _cells(self, x: Array) -> list[Array]:
         steps = self.infer(Tensor.of(x)).shape[2:]
         visits = taps(self.kernel, self.stride, (1,) * len(steps), steps)
-        return [x[..., *(slice(*bounds) for bounds in tap)] for tap in visits]
+        return [region(x, tap) for tap in visits]
 
     def _padded(self, x: Value, fill: float) -> Value:
         pads = self.floor_pads(x.shape)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -34,12 +34,18 @@ def taps(
         yield [(i * d, i * d + (n - 1) * s + 1, s) for i, s, d, n in axes]
 
 
+def region(x: Array, bounds: Iterable[tuple[Dim | None, ...]]) -> Array:
+    """A view of `x`, with its last axes cut to these (start, stop) or (start, stop, step)."""
+    index: tuple[Any, ...] = (..., *(slice(*each) for each in bounds))
+    return x[index]
+
+
 def slide(x: Array, kernel: Ints, stride: Ints, dilation: Ints) -> Array:
     """A view [N, C, *kernel, *steps] of the windows of `x` [N, C, *extents]."""
     reach = [d * (k - 1) + 1 for k, d in zip(kernel, dilation, strict=True)]
     spatial = range(2, x.ndim)
-    windows = sliding_window_view(x, reach, tuple(spatial))  # type: ignore[call-overload]
-    strided: Array = windows[..., *(slice(None, None, step) for step in (*stride, *dilation))]
+    windows = sliding_window_view(x, reach, tuple(spatial))
+    strided = region(windows, [(0, None, step) for step in (*stride, *dilation)])
     return strided.transpose(0, 1, *range(x.ndim, strided.ndim), *spatial)
 
 

@@ -17,6 +17,7 @@ from netc.targets.onnx.schema import IR_VERSIONS
 from netc.targets.onnx.spellings import spelling
 
 _BFLOAT16_OPSET = 22  # the first in which Conv and the pools take it
+_ROI_POOL_OPSET = 21  # the last in which onnxruntime has MaxRoiPool
 
 
 class Onnx(Target):
@@ -44,6 +45,10 @@ class Onnx(Target):
             if isinstance(node.op, ops.Input | ops.Output) and not node.op.name:
                 message = f"{node.origin} has a top with no name, which ONNX cannot hold"
                 raise error("unsupported", message, node.origin.span)
+        for node in graph.find(ops.RoiMaxPool) if self.options.opset > _ROI_POOL_OPSET else ():
+            message = f"{node.origin} needs `MaxRoiPool`, which onnxruntime lacks in this opset"
+            advice = f"use `--opset {_ROI_POOL_OPSET}` or lower"
+            self.report.warn("runtime-support", message, node.origin.span, help=advice)
         return model_files(graph, self.options.opset, path)
 
     def load(self, graph: Graph, path: Path) -> Any:

@@ -95,9 +95,10 @@ class Builder:
 
     def vector(self, *dims: Dim) -> str:
         """The dimensions as one 1-D tensor."""
-        parts = []
-        for is_fixed, run in groupby(dims, lambda dim: isinstance(dim, int)):
-            parts += [self.constant(list(run))] if is_fixed else map(self._size, run)
+        parts: list[str] = []
+        for is_fixed, group in groupby(dims, lambda dim: isinstance(dim, int)):
+            run = list(group)
+            parts += [self.constant(run)] if is_fixed else map(self._size, run)
         if len(parts) > 1:
             return self("Concat", *parts, axis=0)
         return parts[0] if parts else self.constant([])
