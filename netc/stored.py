@@ -1,4 +1,4 @@
-"""Options as JSON, for golden sets and manifests. A path is relative to the folder that holds it."""
+"""Options as JSON, for golden sets and manifests. Paths are relative to where it lies."""
 
 from __future__ import annotations
 

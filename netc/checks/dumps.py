@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -11,8 +12,11 @@ import numpy as np
 
 from netc.checks.reference import Reference
 from netc.diagnostics import error, listing
+from netc.dump.layout import blob_path
 from netc.ir import Array, Graph, Value, ops
 from netc.samples import read_array
+
+_WHAT_A_DUMP_IS = "give an `.npz` of blobs by name, or the prefix or folder of their BlobProtos"
 
 
 class Dump:
@@ -32,9 +36,8 @@ class Dump:
             self.blobs = {name: read_array(file) for name, file in found.items()}
             self.files = list(found.values())
         if not self.blobs.keys() - graph.inputs.keys():
-            message = f"`{path}` holds none of the blobs that the model computes, such as {listing(graph.outputs, 3)}"
-            advice = "a dump is an `.npz` of blobs by name, or the prefix or folder of one BlobProto for each"
-            raise error("wrong-file", message, help=advice)
+            message = f"`{path}` holds no blob of the model, such as {listing(graph.outputs, 3)}"
+            raise error("wrong-file", message, help=_WHAT_A_DUMP_IS)
 
     def inputs(self, graph: Graph, given: Mapping[str, Array]) -> dict[str, Array]:
         """`given`, and from the dump the inputs that it lacks."""
@@ -78,8 +81,12 @@ def read_npz(path: Path) -> dict[str, Array]:
 
 
 def _blob_file(prefix: Path, name: str) -> Path | None:
-    path = prefix / name if prefix.is_dir() else Path(f"{prefix}{name}")
-    return path if path.is_file() else None
+    """`dump_network` let a slash in a name make a folder. No name may lead out of the dump."""
+    paths = [blob_path(prefix, name)]
+    first, *rest = name.split("/")
+    if first and rest and all(part not in ("", ".", "..") and "\\" not in part for part in rest):
+        paths.append(blob_path(prefix, first).joinpath(*rest))
+    return next(filter(os.path.isfile, paths), None)
 
 
 def _in_rank(saved: Array, value: Value) -> Array:

@@ -3,52 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from netc import samples
 from netc.checks import texts
 from netc.checks.difference import default_tolerance, difference
 from netc.checks.dumps import read_npz
+from netc.checks.golden_numbers import check_numbers, kept_numbers
 from netc.checks.golden_set import INDEX, LEVELS, NUMBERS, PARAMETERS, GoldenSet
-from netc.checks.reference import DECIDING, Reference
+from netc.checks.outcome import Drift, Outcome
+from netc.checks.reference import Reference
 from netc.checks.trial import Trial
-from netc.checks.verify import run, verify, verify_saved
+from netc.checks.verify import run, verify
 from netc.compiler import Compiled, optimise, prepare
 from netc.diagnostics import Diagnostic, NetcError, Report, error
 from netc.frontends.model import Model
-from netc.ir import Array, Graph, Node, Op, Value, ops
+from netc.ir import Array, Graph, Node, Op, ops
 from netc.names import Namer
 from netc.options import Options
 from netc.outline import Outline
 from netc.passes.context import Context
 from netc.targets import find_target
 
-_INNER_BYTES = 1 << 20  # for blobs that only help to find where a difference starts
-
-
-class Drift(NamedTuple):
-    diagnostic: Diagnostic
-    diff: str = ""
-
-    def __str__(self) -> str:
-        return "\n".join(filter(None, (str(self.diagnostic), self.diff)))
-
-
-@dataclass
-class Outcome:
-    """`changes` are what an update accepts. `faults` are what it cannot."""
-
-    changes: list[Drift] = field(default_factory=list)
-    faults: list[Drift] = field(default_factory=list)
-    notes: list[Diagnostic] = field(default_factory=list)
-    contents: dict[str, list[Any]] = field(default_factory=dict)  # of the files that are outdated
-    sources: list[Path] = field(default_factory=list)
-
-    def fail(self, diagnostics: Sequence[Diagnostic]) -> None:
-        errors = (Drift(found) for found in diagnostics if found.severity == "error")
-        self.faults = list(dict.fromkeys([*self.faults, *errors]))
+_SUBJECTS = {PARAMETERS: "the weights differ"} | dict.fromkeys(LEVELS, "the IR differs")
 
 
 def record(
@@ -60,7 +38,7 @@ def record(
     if is_new := not (folder / INDEX).exists():
         graph = prepare(_context(options, report)).graph
         reference, dump = trial.reference(graph, options, report)
-        numbers = _numbers(reference, dump.beside(reference) if dump else reference.arrays)
+        numbers = kept_numbers(reference, dump.beside(reference) if dump else reference.arrays)
         tolerance = trial.tolerance or default_tolerance(Options(options.model))
         golden = GoldenSet(folder, network, tolerance, from_dump=dump is not None)
     else:
@@ -125,29 +103,23 @@ def _examine(
     if outcome.faults:
         return outcome
     outcome.sources = model.files
-    parameters = model.graph.find(ops.Parameter)
-    compiled = {LEVELS[0]: _build(model, builds[LEVELS[0]])}
-    _compare(LEVELS[0], compiled[LEVELS[0]].ir, golden, outcome, compiled[LEVELS[0]].graph)
-    _compare(PARAMETERS, texts.parameters_text(model.graph), golden, outcome, parameters)
+    plain, parameters = _build(model, builds[LEVELS[0]]), model.graph.find(ops.Parameter)
+    _compare(LEVELS[0], plain.ir, _lines(plain.graph), golden, outcome)
+    _compare(PARAMETERS, texts.parameters_text(model.graph), parameters, golden, outcome)
     is_edited = bool(outcome.changes)
-    reference = _check_numbers(golden, model.graph, numbers, outcome, is_edited)
+    saved = read_npz(golden.folder / NUMBERS) if numbers is None else numbers
+    reference = check_numbers(golden, model.graph, saved, outcome, report)
 
     told = len(outcome.changes)
     for done, (name, options) in enumerate(list(builds.items())[1:]):
         report.progress(f"{golden.folder}: {name}", done, len(builds) - 1)
         try:
             build = _build(model, options)
-            _compare(
-                name,
-                texts.generated_text(build),
-                golden,
-                outcome,
-                build.graph if name in LEVELS else (),
-            )
+            lines = _lines(build.graph) if name in LEVELS else ()
+            _compare(name, texts.generated_text(build), lines, golden, outcome)
             if reference:
-                _check_build(
-                    build, reference, max(golden.tolerance, default_tolerance(options)), outcome
-                )
+                tolerance = max(golden.tolerance, default_tolerance(options))
+                _check_build(build, reference, tolerance, outcome)
         except NetcError as failure:
             outcome.fail(failure.diagnostics)
     if is_edited:  # every later text differs too, and says nothing new
@@ -161,7 +133,7 @@ def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
     outcome.fail(outline.diagnostics)
     if not outline.is_whole:
         graph = outline.model.graph
-        _compare(LEVELS[0], str(graph), golden, outcome, graph)
+        _compare(LEVELS[0], str(graph), _lines(graph), golden, outcome)
     return outline.model
 
 
@@ -174,8 +146,12 @@ def _build(model: Model, options: Options) -> Compiled:
     return Compiled(context, model, optimise(model.graph, context))
 
 
+def _lines(graph: Graph) -> list[Node[Op] | None]:
+    return [None, *graph.nodes]
+
+
 def _compare(
-    name: str, text: str, golden: GoldenSet, outcome: Outcome, lines: Graph | Sequence[Node[Op]]
+    name: str, text: str, lines: Sequence[Node[Op] | None], golden: GoldenSet, outcome: Outcome
 ) -> None:
     """`lines` has the node that each line of `text` stands for, where that is known."""
     path, old = golden.folder / name, golden.text(name)
@@ -183,73 +159,12 @@ def _compare(
         return
     outcome.contents[name] = [text.encode()]
     if old is None:
-        outcome.changes.append(Drift(Diagnostic("error", "drift", f"`{path}` is missing")))
+        outcome.changes.append(Drift.of(f"`{path}` is missing"))
         return
-    nodes = [None, *lines.nodes] if isinstance(lines, Graph) else lines
-    line = texts.first_change(old, text)
-    node = nodes[line] if line < len(nodes) else None
-    what = (
-        "the weights differ"
-        if name == PARAMETERS
-        else "the IR differs"
-        if name in LEVELS
-        else "the generated model differs"
-    )
-    message = f"{what} from `{path}`" + (f", first at {node.origin}" if node else "")
-    diagnostic = Diagnostic("error", "drift", message, node.origin.span if node else None)
-    outcome.changes.append(Drift(diagnostic, texts.diff(old, text, path)))
-
-
-def _check_numbers(
-    golden: GoldenSet,
-    graph: Graph,
-    numbers: Mapping[str, Array] | None,
-    outcome: Outcome,
-    is_edited: bool,
-) -> Reference | None:
-    """The unoptimised run on the recorded inputs, if it can be made."""
-    path = golden.folder / NUMBERS
-    saved = read_npz(path) if numbers is None else numbers
-    try:
-        inputs = {name: saved[f"input:{name}"] for name in graph.inputs if f"input:{name}" in saved}
-        reference = Reference(graph, samples.check_inputs(graph, inputs))
-    except NetcError as failure:
-        message = (
-            f"the model cannot run on the inputs in `{path}`: {failure.diagnostics[0].message}"
-        )
-        outcome.fail(error("drift", message, help="delete the set and record it again").diagnostics)
-        return None
-
-    found = {value: saved[key] for key, value in _keys(reference).items() if key in saved}
-    advice = (
-        "netc does not replace numbers from a dump: delete the set and record a new dump"
-        * golden.from_dump
-    )
-    comparison = verify_saved(found, reference, golden.tolerance, f"numbers in `{path}`", advice)
-    errors = [
-        found._replace(code="drift")
-        for found in comparison.diagnostics
-        if found.severity == "error"
-    ]
-    if errors and is_edited:  # the layer is named already, and better than the kept blobs can
-        worst = max(finding.difference.error for finding in comparison.findings.values())
-        errors = [
-            Diagnostic(
-                "error",
-                "drift",
-                f"the numbers are off by up to {worst:.2g} from `{path}`",
-                help=advice,
-            )
-        ]
-    if missing := [name for name, value in graph.outputs.items() if value not in found]:
-        message = f"`{path}` has no numbers for the output `{missing[0]}`"
-        errors.append(Diagnostic("error", "drift", message, help=advice))
-    if golden.from_dump:
-        outcome.fail(errors)
-    elif errors:
-        outcome.changes += map(Drift, errors)
-        outcome.contents[NUMBERS] = samples.npz(_numbers(reference, reference.arrays))
-    return reference
+    message, span = f"{_SUBJECTS.get(name, 'the generated model differs')} from `{path}`", None
+    if (line := texts.first_change(old, text)) < len(lines) and (node := lines[line]):
+        message, span = f"{message}, first at {node.origin}", node.origin.span
+    outcome.changes.append(Drift.of(message, span, diff=texts.diff(old, text, path)))
 
 
 def _check_build(build: Compiled, reference: Reference, tolerance: float, outcome: Outcome) -> None:
@@ -257,7 +172,7 @@ def _check_build(build: Compiled, reference: Reference, tolerance: float, outcom
         outputs = run(build, reference.inputs)
     except NetcError as failure:
         first = failure.diagnostics[0]
-        if first.code != "no-runtime":
+        if first.code not in ("no-runtime", "no-gpu"):
             raise
         outcome.notes.append(
             Diagnostic("note", "text-only", f"{first.message}, so only its text is checked")
@@ -266,22 +181,3 @@ def _check_build(build: Compiled, reference: Reference, tolerance: float, outcom
     gaps = (difference(outputs[name], array) for name, array in reference.outputs.items())
     if any(gap.error > tolerance for gap in gaps):
         outcome.fail(verify(build, reference, tolerance).diagnostics)
-
-
-def _keys(reference: Reference) -> dict[str, Value]:
-    outputs = {f"output:{name}": value for name, value in reference.graph.outputs.items()}
-    known = {*outputs.values(), *reference.graph.inputs.values()}
-    blobs = reference.last_versions.items()
-    return outputs | {f"data:{name}": value for name, value in blobs if value not in known}
-
-
-def _numbers(reference: Reference, arrays: Mapping[Value, Array]) -> dict[str, Array]:
-    """The inputs, the outputs, what a choice is made from, and as many small blobs as fit."""
-    keys = {key: value for key, value in _keys(reference).items() if value in arrays}
-    kept, room = set(reference.graph.outputs.values()), _INNER_BYTES
-    for value in sorted(keys.values(), key=lambda value: arrays[value].size):
-        room -= arrays[value].nbytes
-        if room >= 0 or any(isinstance(user.op, DECIDING) for user in value.users):
-            kept.add(value)
-    inputs = {f"input:{name}": array for name, array in reference.inputs.items()}
-    return inputs | {key: arrays[value] for key, value in keys.items() if value in kept}

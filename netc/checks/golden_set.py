@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class GoldenSet:
             if index["format"] != _FORMAT:
                 raise ValueError("it is another kind of file")
             if index["version"] > _VERSION:
-                message = f"`{path}` has version {index['version']} of the format, and this netc reads up to {_VERSION}"
+                message = f"`{path}` has version {index['version']}; netc reads up to {_VERSION}"
                 raise error("newer-format", message, help="upgrade netc")
             from_dump = {"netc": False, "dump": True}[index["numbers"]]
             golden = cls(
@@ -81,7 +81,7 @@ class GoldenSet:
         path = self.folder / name
         return path.read_text("utf-8", "replace") if path.is_file() else None
 
-    def save(self, contents: Mapping[str, list[Any]], sources: list[Path]) -> None:
+    def save(self, contents: Mapping[str, Iterable[files.Chunk]], sources: list[Path]) -> None:
         index = {
             "format": _FORMAT,
             "version": _VERSION,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netc.checks.difference import Difference, difference
-from netc.diagnostics import NetcError
+from netc.diagnostics import NetcError, Report
 from netc.ir import Array, Expr, Graph, Op, Origin, Value, interpreter, ops
 from netc.ir.types import agree
 
@@ -47,14 +47,15 @@ class Finding(NamedTuple):
 
 
 class Reference:
-    def __init__(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
+    def __init__(self, graph: Graph, inputs: Mapping[str, Array], report: Report) -> None:
         self.graph, self.inputs = graph, inputs
         outputs = set(graph.outputs.values())
-        self.arrays = {
-            value: array
-            for value, array in interpreter.trace(graph, inputs)
-            if value.blob or value in outputs
-        }
+        total = sum(len(node.outputs) for node in graph.nodes)
+        self.arrays: dict[Value, Array] = {}
+        for done, (value, array) in enumerate(interpreter.trace(graph, inputs)):
+            report.progress("running the unoptimised IR", done, total)
+            if value.blob or value in outputs:
+                self.arrays[value] = array
         self.blobs = {value.blob: value for value in self.arrays if value.blob}
 
     @property
@@ -148,7 +149,7 @@ class Reference:
         return errors
 
     def _rerun(self, alter: Callable[[Value, Array], Array]) -> None:
-        """Runs the graph, and goes on from what `alter` makes of each blob, for as long as it can."""
+        """Runs the graph for as long as it can, going on from what `alter` makes of each blob."""
         arrays: dict[Value, Array] = {}
         sizes: dict[str, int] = {}
         with suppress(NetcError), np.errstate(all="ignore"):

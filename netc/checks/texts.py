@@ -32,10 +32,14 @@ def parameters_text(graph: Graph) -> str:
 
 def generated_text(compiled: Compiled) -> str:
     """The source that the target writes, or a listing of its binary, without the weights."""
-    target = compiled.context.options.target
-    path = Path(f"model{compiled.context.target.suffix}")
+    name, target = compiled.context.options.target, compiled.context.target
+    if hasattr(target, "listing"):
+        return str(target.listing(compiled.graph))
+    if name == "t7ios":  # its records are the nodes, one for one
+        return compiled.ir
+    path = Path(f"model{target.suffix}")
     data = b"".join(compiled.emit(path)[path])
-    return _onnx_text(data) if target == "onnx" else data.decode(errors="backslashreplace")
+    return _onnx_text(data) if name == "onnx" else data.decode(errors="backslashreplace")
 
 
 def first_change(old: str, new: str) -> int:

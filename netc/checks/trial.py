@@ -19,6 +19,8 @@ from netc.diagnostics import Report, listing
 from netc.ir import Graph
 from netc.options import Options
 
+_OTHER_MEANING = "unless the weights or inputs differ, its writer computes this layer another way"
+
 
 @dataclass
 class Trial:
@@ -38,12 +40,11 @@ class Trial:
             dump = Dump(self.against, graph)
             given = dump.inputs(graph, given)
             self.files += dump.files
-        report.progress("running the unoptimised IR")
-        reference = Reference(graph, complete_inputs(graph, given, options))
+        reference = Reference(graph, complete_inputs(graph, given, options), report)
 
         advice = "pass a real sample with `--input`" * (len(given) < len(graph.inputs))
         if blind := [name for name, x in reference.outputs.items() if not np.isfinite(x).all()]:
-            message = f"these inputs put NaN or infinity into {listing(blind)}, where a fault would not show"
+            message = f"these inputs put NaN or infinity into {listing(blind)}, which hides faults"
             report.warn("not-finite", message, help=advice)
         if advice and any(node.op.defines for node in graph.nodes):
             message = "the inputs are made up, and what picks boxes or rows may find none in noise"
@@ -56,11 +57,9 @@ class Trial:
         reference, dump = self.reference(compiled.model.graph, options, compiled.context.report)
         comparisons = []
         if dump is not None:
-            advice = "if the dump is of these weights and inputs, what wrote it computes this layer another way than netc"
             tolerance = self.tolerance or default_tolerance(Options(options.model))
-            comparisons.append(
-                verify_saved(dump.beside(reference), reference, tolerance, "dump", advice)
-            )
+            found = dump.beside(reference)
+            comparisons.append(verify_saved(found, reference, tolerance, "dump", _OTHER_MEANING))
         return [
             *comparisons,
             verify(compiled, reference, self.tolerance or default_tolerance(options)),

@@ -44,7 +44,8 @@ def verify(compiled: Compiled, reference: Reference, tolerance: float) -> Compar
         inner = _probe(compiled, reference)
     except NetcError as refusal:
         inner = {}
-        message = f"only the outputs were compared, as the layers cannot be read: {refusal.diagnostics[0].message}"
+        reason = refusal.diagnostics[0].message
+        message = f"only the outputs were compared, as the layers cannot be read: {reason}"
         diagnostics.append(Diagnostic("note", "outputs-only", message))
 
     findings = reference.judge(shipped | inner, tolerance)
@@ -85,7 +86,8 @@ def run(compiled: Compiled, inputs: Mapping[str, Array]) -> dict[str, Array]:
     except (NetcError, MemoryError):
         raise
     except Exception as fault:
-        message = f"the {compiled.context.options.target} build fails in its runtime: {type(fault).__name__}: {fault}"
+        target, reason = compiled.context.options.target, f"{type(fault).__name__}: {fault}"
+        message = f"the {target} build fails in its runtime: {reason}"
         raise error("runtime-failed", message) from fault
 
 
@@ -147,9 +149,9 @@ def _blame(
 
 
 def _advice(context: Context, otherwise: str) -> str:
-    if context.options.dtype == "float32":
+    if (dtype := context.options.dtype) == "float32":
         return otherwise
-    return f"if float32 passes, {context.options.dtype} is too coarse for this model; `--tolerance` allows more"
+    return f"if float32 passes, {dtype} is too coarse for this model; `--tolerance` allows more"
 
 
 def _interpret(graph: Graph, reference: Reference) -> dict[Value, Array]:
@@ -200,7 +202,8 @@ def _excuses(findings: Mapping[Value, Finding], graph: Graph) -> list[Diagnostic
         Diagnostic(
             "warning",
             "rounding",
-            f"`{name}` is off by {finding.difference.error:.2g} though every layer is right: {finding.verdict.value}",
+            f"`{name}` is off by {finding.difference.error:.2g} though every layer is right: "
+            f"{finding.verdict.value}",
             value.node.origin.span,
         )
         for name, value in graph.outputs.items()

@@ -25,6 +25,7 @@ _TARGETS_BY_SUFFIX = {
     ".onnx": "onnx",
     ".py": "torch",
     ".prototxt": "caffe",
+    ".pb": "caffe2",
     ".t7ios": "t7ios",
     ".ir": "ir",
     ".dot": "dot",
@@ -115,7 +116,7 @@ def _compile(options: Options, args: argparse.Namespace, console: Console) -> _P
     compiled = build(options, console, _watcher(args, console))
     product = _Product(
         compiled.emit(args.output or compiled.default_path),
-        [*compiled.model.files],
+        [*compiled.sources],
         summary.model_rows(compiled),
     )
     if options.tuning_file and not options.tune:

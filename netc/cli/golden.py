@@ -13,7 +13,7 @@ from netc.cli.console import Console
 from netc.diagnostics import listing, printable
 
 if TYPE_CHECKING:
-    from netc.checks.golden import Drift
+    from netc.checks.outcome import Drift
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from netc.cli.table import format_bytes, format_table
+from netc.compiler import Compiled, Unlowered
 from netc.diagnostics import counted
 from netc.ir import Graph, Value, ops
 from netc.ir.types import describe
-
-if TYPE_CHECKING:
-    from netc.compiler import Compiled
 
 Row = tuple[str, str]
 
@@ -21,6 +18,10 @@ _MOST_BLOBS = 6
 
 
 def model_rows(compiled: Compiled) -> list[Row]:
+    if isinstance(compiled, Unlowered):
+        operators = counted(len(compiled.nets.predict.op), "operator")
+        weights = ", ".join(map(str, compiled.sources[1:])) or "none"
+        return [("weights", weights), ("nodes", f"{operators}, kept as they are")]
     return [
         ("weights", _weights(compiled)),
         *_blobs("input", compiled.graph.inputs),

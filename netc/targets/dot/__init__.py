@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from netc.files import Files
 from netc.ir import Graph, Node, Op, ops
+from netc.outline import Outline
+from netc.passes.context import Context
 from netc.passes.kernels import POINTWISE_PARTS
 from netc.targets import Target
-from netc.targets.dot.figures import draw_graph
+from netc.targets.dot.figures import draw_graph, draw_layers
+
+if TYPE_CHECKING:
+    from netc.frontends.caffe2.nets import Nets
 
 _FUSION = ("group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues")
 
@@ -29,6 +35,12 @@ class Dot(Target):
 
     def emit(self, graph: Graph, path: Path) -> Files:
         return draw_graph(graph).files(path)
+
+    def keeps_netdef(self, nets: Nets) -> bool:
+        return not nets.is_complete
+
+    def emit_netdef(self, nets: Nets, path: Path) -> Files:
+        return draw_layers(Outline.read(Context(self.options, self, self.report))).files(path)
 
 
 TARGET = Dot

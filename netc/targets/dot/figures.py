@@ -9,15 +9,12 @@ import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from netc.ir import Blob, Graph, Node, Op, Value, ops
 from netc.ir.types import describe
+from netc.outline import Outline
 from netc.passes.kernels import Kind
 from netc.targets.dot.drawing import Colour, Drawing
-
-if TYPE_CHECKING:
-    from netc.outline import Outline
 
 _MOST_LAYERS = 4
 
