@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from netc.ir import Graph, Node, Op, Origin, Value, ops
 from netc.ir.types import describe
-from netc.targets.torch import functional, helpers
+from netc.targets.torch import functional, helpers, pins
 from netc.targets.torch.members import Members
 from netc.targets.torch.source import INDENT, Code, Identifiers, call, indented, wrapped
 
@@ -31,7 +31,7 @@ def methods(graph: Graph, members: Members) -> list[list[str]]:
     writer = _Writer(graph, members)
     statements = [statement for node in graph.nodes for statement in writer.statements(node)]
     results, read = writer.results()
-    body, others = [], []
+    body, others = pins.checks(graph, writer.parameters), []
     for origin, run, live in _runs(statements, read):
         if origin and len(run) > _MOST_INLINE:
             name = f"_{members.names(origin.layer)}"

@@ -181,10 +181,10 @@ def _recurrent(node: Node[Any]) -> Module | None:
     if not _can_rearrange(node, weights) or len(set(map(is_frozen, drives))) > 1:
         return None
     slots = (
-        Slot("lstm.weight_ih_l0", drives, _gates),
-        Slot("lstm.weight_hh_l0", (given.hidden_weight,), _gates),
-        Slot("lstm.bias_ih_l0", (given.bias,), _gates),
-        _zeros("lstm.bias_hh_l0", given.bias),
+        Slot("cell.weight_ih", drives, _gates),
+        Slot("cell.weight_hh", (given.hidden_weight,), _gates),
+        Slot("cell.bias_ih", (given.bias,), _gates),
+        _zeros("cell.bias_hh", given.bias),
     )
     constructor = _constructor(node, "LSTM", sum(sizes), hidden)
     return Module(constructor, arguments, slots, given.static, results=3)

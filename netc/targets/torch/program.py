@@ -11,7 +11,10 @@ from netc.targets.torch.members import Members
 from netc.targets.torch.source import INDENT, Identifiers, indented, literal, wrapped
 
 _HEADER = '''\
-"""{name}, converted to PyTorch by netc. Its weights are in the .safetensors file of this name."""
+"""{name}, converted to PyTorch by netc.
+
+`load()` gives it with its weights, which are in the .safetensors file beside this one.
+"""
 
 from pathlib import Path
 

@@ -8,6 +8,13 @@ import torch.nn.functional as F
 from torch import nn
 
 
+def expect_shape(x: torch.Tensor, *shape: int | None) -> None:
+    """For code with sizes written into it, which would be wrong for others. None is any size."""
+    if x.dim() != len(shape) or any(n is not None and n != x.shape[i] for i, n in enumerate(shape)):
+        advice = "for other sizes, compile the model with symbols in `--input-shape`"
+        raise ValueError(f"expected the shape {shape}, not {tuple(x.shape)}; {advice}")
+
+
 def top_k(x: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     """`torch.topk` along the last axis, except that ties keep their order."""
     values, indices = x.sort(stable=True, descending=True)
@@ -204,14 +211,14 @@ class Embed(nn.Embedding):
 
 
 class LSTM(nn.Module):
-    """An `nn.LSTM` whose state is multiplied by `cont` [T, N] before each step. 0 starts afresh.
+    """An LSTM whose state is multiplied by `cont` [T, N] before each step, so 0 starts afresh.
 
     A `static` input [N, S] joins the features of every step. Gives the outputs, then h and c.
     """
 
     def __init__(self, inputs: int, hidden: int, dtype: torch.dtype | None = None) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(inputs, hidden, dtype=dtype)
+        self.cell = nn.LSTMCell(inputs, hidden, dtype=dtype)
 
     def forward(
         self,
@@ -222,14 +229,13 @@ class LSTM(nn.Module):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         if static is not None:
             x = torch.cat((x, static.expand(x.shape[0], -1, -1)), 2)
-        h, c = states or [x.new_zeros(1, x.shape[1], self.lstm.hidden_size)] * 2
-        # Where no later step resets the state, one call does them all.
-        is_unbroken = not torch.compiler.is_compiling() and bool((cont[1:] == 1).all())
+        zeros = x.new_zeros(x.shape[1], self.cell.hidden_size)
+        h, c = (states[0][0], states[1][0]) if states else (zeros, zeros)
         outputs = []
-        for t, steps in enumerate([x] if is_unbroken else x.split(1)):
-            y, (h, c) = self.lstm(steps, (h * cont[t, :, None], c * cont[t, :, None]))
-            outputs.append(y)
-        return torch.cat(outputs), h, c
+        for step, kept in zip(x.unbind(), cont[..., None].unbind(), strict=True):
+            h, c = self.cell(step, (h * kept, c * kept))
+            outputs.append(h)
+        return torch.stack(outputs), h[None], c[None]
 
 
 class RNN(nn.Module):

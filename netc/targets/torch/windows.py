@@ -31,6 +31,12 @@ def convolution_settings(op: ops.Convolution) -> dict[str, object]:
     }
 
 
+def can_overshoot(op: ops.Pool) -> bool:
+    """Whether at some size Caffe's last window lies wholly past the end."""
+    skips = any(stride > size for size, stride in zip(op.kernel, op.stride, strict=True))
+    return skips and op.ceil and not op.is_padded
+
+
 def pools_alike(node: Node[ops.Pool]) -> bool:
     """PyTorch allows half a kernel of padding, and never gives a last window that is empty."""
     op, extents, steps = node.op, node.inputs[0].shape[2:], node.output.shape[2:]
@@ -38,7 +44,7 @@ def pools_alike(node: Node[ops.Pool]) -> bool:
         return False
     if any(2 * pad > size for (pad, _), size in zip(op.pads, op.kernel, strict=True)):
         return False
-    if op.is_padded or not op.ceil:
+    if not can_overshoot(op):
         return True
     return all(
         stride <= size or (isinstance(room := extent - (n - 1) * stride, int) and room > 0)

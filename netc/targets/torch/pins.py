@@ -1,0 +1,47 @@
+"""Which sizes the generated code has to check.
+
+Most of it serves any input, and a reshape fails by itself. But an offset or a divisor that was
+worked out for one size would give wrong numbers for another, without a word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from netc.ir import Graph, Node, Op, ops
+from netc.targets.torch import windows
+from netc.targets.torch.source import call, literal
+
+
+def checks(graph: Graph, names: Sequence[str]) -> list[str]:
+    """A statement for each input that needs one. `names` are their variables."""
+    pins_batch = any(map(_pins_batch, graph.operations))
+    if not pins_batch and not any(map(_pins_image, graph.operations)):
+        return []
+    statements = []
+    for name, value in zip(names, graph.inputs.values(), strict=True):
+        shape = [
+            dim if isinstance(dim, int) and (axis or pins_batch) else None
+            for axis, dim in enumerate(value.shape)
+        ]
+        if any(dim for axis, dim in enumerate(shape) if axis != 1):  # channels are never free
+            statements.append(call("expect_shape", name, *map(literal, shape)))
+    return statements
+
+
+def _pins_batch(node: Node[Op]) -> bool:
+    if isinstance(node.op, ops.Slice):
+        return node.op.axis == 0
+    is_mean = isinstance(node.op, ops.Div) and not node.output.rank  # of a loss
+    return is_mean and node.inputs[1].is_constant
+
+
+def _pins_image(node: Node[Op]) -> bool:
+    match op := node.op:
+        case ops.Slice():
+            return op.axis > 1
+        case ops.Pool():
+            return windows.can_overshoot(op)
+        case ops.Convolution():
+            return not windows.is_even(op.pads)
+    return isinstance(op, ops.Pad | ops.ResizeBilinear | ops.Expand)
