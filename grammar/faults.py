@@ -25,6 +25,8 @@ _CAUSES = (
     (r"[\uff01-\uff5e]", "syntax", "this is a full-width character, not the ASCII one"),
     (r"&(quot|#34|lt|gt|amp|nbsp);", "syntax", "this is HTML; download the raw file"),
     (r"[\udc80-\udcff]", "syntax", "this is neither ASCII nor UTF-8, and is outside a comment"),
+    (r"\x1b\[[\d;]*m", "syntax", "this is a terminal's colour code"),
+    (r"[\0-\x08\x0e-\x1f]+", "syntax", "this is a control character; delete it"),
     (r"=", "syntax", "a field is set with `:`, not `=`"),
 )
 _STRAY_CAUSES = (
@@ -32,13 +34,16 @@ _STRAY_CAUSES = (
     (r"[0-9][\w.]*", "syntax", "this is not a number"),
 )
 
+# Comments and strings are matched too, since a brace inside one is none.
+_BRACES = re.compile(r"""#[^\r\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>]""")
+
 _WANTED = {"COLON": "`:`", "LBRACE": "`{`", "RSQB": "`]`", "RBRACE": "`}`", "RANGLE": "`>`"}
 
 
-def explain(fault: UnexpectedToken, source: Source) -> NetcError:
-    token, text = fault.token, source.text
-    if token.type == "$END":
-        return _cut_short(fault, source)
+def explain(fault: UnexpectedToken, source: Source, text: str) -> NetcError:
+    """`text` is what was parsed: that of `source`, or a `remainder` of it."""
+    if (token := fault.token).type == "$END":
+        return _cut_short(fault, source, text)
     start = token.start_pos or 0
     for pattern, code, message in _CAUSES + _STRAY_CAUSES * (token.type == STRAY):
         # `{{ x }}` is noticed at its second brace.
@@ -50,9 +55,27 @@ def explain(fault: UnexpectedToken, source: Source) -> NetcError:
         return error("syntax", f"`{token}` cannot stand outside a string or a comment", span)
     if token == "}" and not _open_blocks(text[:start]):
         return error("syntax", "this `}` closes no block", span)
-    advice = "write a decimal with a point" * bool(re.match(r"\d,\d", text[start - 2 : start + 1]))
+    is_second_number = re.fullmatch(r"(?s).*\d, ?\d", text[max(start - 3, 0) : start + 1])
+    advice = "write a decimal with a point, and a list as `[1, 2]`" * bool(is_second_number)
     message = f"expected {_expectation(fault)}, found `{token[:40]}`"
     return error("syntax", message, span, help=advice)
+
+
+def remainder(fault: UnexpectedToken, text: str) -> str | None:
+    """The text from the next outer block on, with blanks for all before it, so that offsets hold.
+
+    Braces cannot be trusted after a fault, so that block is known by the name of the last one.
+    """
+    if fault.token.type == "$END":
+        return None
+    start = fault.token.start_pos or 0
+    depth, name = 0, None
+    for found in _BRACES.finditer(text, 0, start):
+        if found[0] in "{<" and not depth:
+            name = re.search(r"(\w+)\s*:?\s*\Z", text[max(found.start() - 64, 0) : found.start()])
+        depth = max(depth + (found[0] in "{<") - (found[0] in "}>"), 0)
+    resumed = name and re.compile(rf"(?m)^[ \t]*{name[1]}\s*:?\s*[{{<]").search(text, start + 1)
+    return " " * resumed.start() + text[resumed.start() :] if resumed else None
 
 
 def _expectation(fault: UnexpectedToken) -> str:
@@ -63,10 +86,10 @@ def _expectation(fault: UnexpectedToken) -> str:
     return " or ".join(["a field name"] * ("NAME" in accepted) + signs)
 
 
-def _cut_short(fault: UnexpectedToken, source: Source) -> NetcError:
-    end = len(source.text.rstrip())
+def _cut_short(fault: UnexpectedToken, source: Source, text: str) -> NetcError:
+    end = len(text.rstrip())
     last = Span(source, end - 1, end)
-    if not (opened := _open_blocks(source.text)):
+    if not (opened := _open_blocks(text)):
         return error("syntax", f"expected {_expectation(fault)}, but the file ends", last)
     return error(
         "unclosed-block",
@@ -80,7 +103,7 @@ def _cut_short(fault: UnexpectedToken, source: Source) -> NetcError:
 
 def _open_blocks(text: str) -> list[int]:
     opened: list[int] = []
-    for found in re.finditer(r"""#[^\r\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>]""", text):
+    for found in _BRACES.finditer(text):
         if found[0] in "{<":
             opened.append(found.start())
         elif found[0] in "}>":

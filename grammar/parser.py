@@ -13,24 +13,33 @@ from lark.common import LexerConf
 from lark.lexer import Lexer
 
 from netc import limits
-from netc.diagnostics import error
-from netc.grammar.faults import STRAY, explain
+from netc.diagnostics import Diagnostic, NetcError, error
+from netc.grammar.faults import STRAY, explain, remainder
 from netc.grammar.syntax import Block, Field, List, Scalar
 from netc.source import Source, Span
 
 _DEPTH = {"LBRACE": 1, "LANGLE": 1, "RBRACE": -1, "RANGLE": -1}
+_MOST_FAULTS = 10
 
 
 def parse(source: Source) -> Block:
-    """The whole file as one block. Raises `NetcError` at the first fault of syntax."""
-    try:
-        fields: Any = _parser().parse(source.text)
-    except _TooDeepError as fault:
-        message = f"blocks are nested deeper than the limit of {limits.NESTING}"
-        raise error("limit", message, Span(source, fault.offset, fault.offset + 1)) from None
-    except UnexpectedToken as fault:
-        raise explain(fault, source) from None
-    return Block(fields, 0, 0)
+    """The whole file as one block. Raises `NetcError` with the first fault of each outer block."""
+    faults: list[Diagnostic] = []
+    text: str | None = source.text
+    while text is not None and len(faults) < _MOST_FAULTS:
+        try:
+            fields: Any = _parser().parse(text)
+        except _TooDeepError as fault:
+            message = f"blocks are nested deeper than the limit of {limits.NESTING}"
+            raise error("limit", message, Span(source, fault.offset, fault.offset + 1)) from None
+        except UnexpectedToken as fault:
+            faults += explain(fault, source, text).diagnostics
+            text = remainder(fault, text)
+        else:
+            if faults:
+                break
+            return Block(fields, 0, 0)
+    raise NetcError(*faults)
 
 
 @cache

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
-from netc import extras
+from netc import extras, files
 from netc.diagnostics import Report, error, listing, suggest
 from netc.ir import Array, Graph, Shape, Value
 from netc.ir.types import agree, describe
 from netc.options import Options
 
-_ARRAY_SUFFIXES = (".npy", ".binaryproto", ".blob", ".pb")
+_NPY_MAGIC = b"\x93NUMPY"
+# The tags of `num`, `data`, `shape` and `double_data`. Of images, only BMP begins with one, `B`.
+_BLOB_START = re.compile(rb"[\x08\x2a\x3a]|B(?!M)")
 
 
 def read_inputs(
@@ -58,27 +62,26 @@ def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return checked
 
 
-def read_mean(options: Options, files: list[Path]) -> Array | None:
-    """The numbers of `--mean`. If they come from a file, it joins `files`."""
+def read_mean(options: Options, read: list[Path]) -> Array | None:
+    """The numbers of `--mean`. If they come from a file, it joins those that were `read`."""
     if isinstance(options.mean, str | os.PathLike):
-        files.append(Path(options.mean))
-        return np.atleast_1d(read_array(files[-1])).astype(np.float32)
+        read.append(Path(options.mean))
+        return np.atleast_1d(read_array(read[-1])).astype(np.float32)
     return np.array(options.mean, np.float32) if options.mean else None
 
 
 def read_array(path: Path) -> Array:
     """A `.npy`, or else a BlobProto."""
-    if path.suffix != ".npy":
+    if path.suffix != ".npy" and not _head(path).startswith(_NPY_MAGIC):
         from netc.frontends.caffe.blobs import read_binaryproto
 
         return read_binaryproto(path).array
     try:
         with path.open("rb") as file:
             array: Array = np.lib.format.read_array(file)
-    except (OSError, ValueError) as fault:
-        raise error(
-            "cannot-read", f"cannot read `{path}`: {getattr(fault, 'strerror', fault)}"
-        ) from None
+    except (OSError, ValueError, SyntaxError, TokenError) as fault:
+        reason = getattr(fault, "strerror", fault)
+        raise error("cannot-read", f"cannot read `{path}`: {reason}") from None
     if array.dtype.kind not in "fiub":
         raise error("wrong-file", f"`{path}` holds `{array.dtype}`, not real numbers")
     return array
@@ -89,13 +92,24 @@ def _read_sample(path: Path, value: Value, options: Options, report: Report) -> 
         from netc.frontends.t7ios import read_samples
 
         return read_samples(path, value.shape)
-    if path.suffix not in _ARRAY_SUFFIXES:
+    if not _holds_array(path):
         return _read_image(path, value.shape, options, report)
     array = read_array(path)
     # A legacy blob has four axes whatever it holds, and a saved image often lacks the batch.
     while array.ndim > value.rank and len(array) == 1:
         array = array[0]
     return array[None] if array.ndim + 1 == value.rank else array
+
+
+def _holds_array(path: Path) -> bool:
+    """The blobs that Caffe dumped are named after their tops, and have no suffix."""
+    if path.suffix in (".npy", ".binaryproto"):
+        return True
+    return (head := _head(path)).startswith(_NPY_MAGIC) or bool(_BLOB_START.match(head))
+
+
+def _head(path: Path) -> bytes:
+    return bytes(files.view(path)[: len(_NPY_MAGIC)])
 
 
 def _read_image(path: Path, shape: Shape, options: Options, report: Report) -> Array:

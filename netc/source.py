@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
@@ -22,7 +23,7 @@ class Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.split("\n")
+        return re.split(r"\n|\r(?!\n)", self.text)
 
     @cached_property
     def _line_starts(self) -> list[int]:

@@ -15,6 +15,8 @@ HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _HEAD = 1 << 16
 _RAW_FILE = "download the raw file, not the page that shows it"
 _UNPACK = "unpack it first"
+_AGAIN = "download the file again"
+_NET_TAGS = b"\x0a\x12\x1a\xa2"  # of `name`, `layers`, `input` and `layer`
 
 # How a file begins, what it then is, and what to do.
 _IMPOSTORS = (
@@ -37,7 +39,7 @@ _IMPOSTORS = (
     (
         rb"40[0-9]:? [A-Z]\w+|Not Found\s*$|Entry not found",
         "a server's error message",
-        "download the file again",
+        _AGAIN,
     ),
     (rb"\{\\rtf", "rich text", "save it as plain text"),
     (
@@ -58,6 +60,11 @@ _IMPOSTORS = (
     (rb"(?s).{257}ustar[\0 ]", "a tar archive", _UNPACK),
     (rb"\x89PNG|\xff\xd8\xff", "an image", ""),
     (rb"\x93NUMPY", "a NumPy array", ""),
+    (rb"\x80[\x02-\x05]|.{3}\0{5}\{\"", "a pickle or safetensors, which netc does not read", ""),
+    (rb"\0{64}", "all zeros at its start, as an unfinished download is", _AGAIN),
+    (rb"[.\w-]*(/[.\w-]+)+\n?\Z", "a symbolic link, saved as text", "use the file that it names"),
+    (rb"[IWEF]\d{4} \d\d:\d\d:\d\d", "a log of Caffe", "use the prototxt that it names"),
+    (rb'syntax = "proto', "a protobuf schema, not a network", "netc needs no caffe.proto"),
     (rb"(\s*#.*\n)*\s*\[net(work)?\]", "a Darknet configuration, which netc does not read", ""),
 )
 _OTHER_SUFFIXES = {
@@ -71,39 +78,41 @@ _OTHER_SUFFIXES = {
 def identify(options: Options) -> str:
     """The name of the front end that reads these files."""
     model = bytes(open_model_file(options.model)[:_HEAD])
-    weights = open_model_file(options.weights) if options.weights else None
     if options.model.suffix == ".t7ios":
         return "t7ios"
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
-        is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not re.search(
-            rb"\blayers?\s*:?\s*[{<\[]", bare
-        )
+        is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)
         return "caffe2" if is_netdef else "caffe"
     if options.model.suffix == ".pb":
         return "caffe2"
-    if weights and is_text(weights):
-        message = (
-            f"the model `{options.model}` is binary and the weights `{options.weights}` are text"
-        )
+    if options.weights and len(weights := open_model_file(options.weights)) and is_text(weights):
+        message = f"the model `{options.model}` is binary"
+        message += f" and the weights `{options.weights}` are text"
         raise error("wrong-file", message, help="swap the two arguments")
     if model.startswith(HDF5_MAGIC):
         message = f"`{options.model}` is HDF5, which holds weights but no network"
-        raise error(
-            "wrong-file", message, help="give the prototxt as the model, and this with `-w`"
-        )
+        advice = "give the prototxt as the model, and this with `-w`"
+        raise error("wrong-file", message, help=advice)
     return "caffe"
 
 
 def is_text(data: bytes | memoryview) -> bool:
-    """Binary protobuf is sure to have a control byte outside what would be a comment."""
-    return not re.search(rb"(?m)^[^#\n]*?[\0-\x08\x0e-\x1f]|\0", bytes(data[:_HEAD]))
+    """Binary protobuf has control bytes from its start. Text may have a stray, or end in zeros."""
+    head = bytes(data[:_HEAD]).rstrip(b"\0")
+    bare = re.sub(rb"(?<![\0-\x08\x0e-\x1f])#[^\0\r\n]*|\x1b\[[\d;]*m", b"", head)[:1024]
+    is_plain = len(re.findall(rb"[^\s!-~]", bare)) <= len(bare) // 256
+    return is_plain or not re.search(rb"[\0-\x08\x0e-\x1f]", bare)
+
+
+def mentions_layers(text: bytes | memoryview) -> bool:
+    return bool(re.search(rb"(?i)\blayers?\s*:?\s*[{<\[]", text))
 
 
 def open_model_file(path: Path) -> memoryview:
     """The bytes of a file, unless it is plainly no model and no weights."""
     data = read_checked(path)
-    if path.suffix in _OTHER_SUFFIXES and not is_text(data):
+    if path.suffix in _OTHER_SUFFIXES and not is_text(data) and data[0] not in _NET_TAGS:
         raise error("wrong-file", f"`{path}` is {_OTHER_SUFFIXES[path.suffix]}")
     return data
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from netc.ir import Blob, Graph, Origin, Shape, Value
 from netc.ir.dims import symbol
+from netc.proto import Message
 
 
 class SourceLayer(NamedTuple):
@@ -19,6 +20,7 @@ class SourceLayer(NamedTuple):
     tops: tuple[Blob, ...]
     parameters: Mapping[int, Value]
     supported: bool = True
+    message: Message | None = None  # a Caffe layer's LayerParameter, upgraded
 
 
 @dataclass

@@ -131,19 +131,25 @@ def _unescape(text: str) -> bytes | None:
 @lru_cache(maxsize=256)
 def _field_advice(schema: MessageType, name: str) -> str:
     ignore = f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
+    blocks = (field for field in schema.fields.values() if field.message and not field.repeated)
+    homes = [block.name for block in blocks if block.message and name in block.message.fields]
+    if homes:
+        return f"it belongs inside a block; {listing(homes, 4)} would take it"
     return suggest(name, schema.fields) or ignore
 
 
 def _bad_value(field: Field, scalar: Scalar, span: Span) -> NetcError:
     spelling = span.source.text[span.start : span.end][:40]
-    message = f"`{field.name}` takes {_wanted(field)}, not `{spelling}`"
+    wanted = _wanted(field)
+    if field.type in INTEGERS and scalar.kind == "number" and _integer(scalar.text) is not None:
+        wanted += f" from {INTEGERS[field.type].start} to {INTEGERS[field.type].stop - 1}"
+    message = f"`{field.name}` takes {wanted}, not `{spelling}`"
     return error("bad-value", message, span, help=_value_advice(field, scalar))
 
 
 def _wanted(field: Field) -> str:
     if field.type in INTEGERS:
-        bounds = INTEGERS[field.type]
-        return f"a whole number from {bounds.start} to {bounds.stop - 1}"
+        return "a whole number"
     if field.type in FLOATS:
         return "a number"
     if field.type == "enum":

@@ -24,6 +24,7 @@ _WIRE_TYPES = {
     "message": _BYTES,
 }
 _WIDTHS = {_FIXED32: 4, _FIXED64: 8}
+_AGAIN = "download or copy it again"
 
 
 def read(schema: MessageType, name: str, data: bytes | memoryview) -> Message:
@@ -163,11 +164,14 @@ class _Reader:
         if end < len(self.data):
             return self._damaged(end)
         message = f"the file is truncated: it has {end:,} bytes, but needs at least {needed:,}"
-        return error("truncated", message, self.file, help="download or copy it again")
+        return error("truncated", message, self.file, help=_AGAIN)
 
     def _damaged(self, at: int) -> NetcError:
+        if len(self.data) - at > 8 and not any(self.data[at : at + 8]) and not self.data[-1]:
+            message = f"the file is truncated: by byte {at:,} zeros stand in place of the rest"
+            return error("truncated", message, self.file, help=_AGAIN)
         message = f"the file is damaged at byte {at:,}, or is not of this format"
-        return error("damaged", message, self.file)
+        return error("damaged", message, self.file, help=f"{_AGAIN}, as binary and not as text")
 
 
 def _carries(wire: int, field: Field) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from netc.diagnostics import Report
+from pathlib import Path
+
+from netc.diagnostics import NetcError, Report
 from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net, read_net
 from netc.frontends.caffe.registry import Registry, kind_of
@@ -14,8 +16,17 @@ from netc.options import Options
 
 def read(options: Options, report: Report) -> Model:
     registry = Registry(options.plugins)
-    net = _read_net(registry, options, report)
-    weights = _read_weights(net, options, report)
+    try:
+        net = _read_net(registry, options, report)
+    except NetcError as failure:
+        report.add(failure)
+        if options.weights:
+            _read_weights(options.weights, report)
+        raise NetcError(*report) from None
+    if net.is_binary and not options.weights:
+        weights: Weights | None = Weights(options.model, {})  # its layers hold their own blobs
+    else:
+        weights = _read_weights(options.weights or find_weights(options.model), report)
     if net.is_binary:
         settle_rounding(net, lambda trial: lower(net, weights, registry, options, trial), report)
     model = lower(net, weights, registry, options, report)
@@ -33,12 +44,10 @@ def _read_net(registry: Registry, options: Options, report: Report) -> Net:
     return net
 
 
-def _read_weights(net: Net, options: Options, report: Report) -> Weights | None:
+def _read_weights(path: Path | None, report: Report) -> Weights | None:
     """A file that cannot be read is reported, and the net is still checked for its own faults."""
-    if net.is_binary and not options.weights:
-        return Weights(options.model, {})  # its layers hold their own blobs
-    if path := options.weights or find_weights(options.model):
-        with report.recover():
-            return read_weights(path)
-        return Weights(path, {}, is_unreadable=True)
-    return None
+    if path is None:
+        return None
+    with report.recover():
+        return read_weights(path)
+    return Weights(path, {}, is_unreadable=True)

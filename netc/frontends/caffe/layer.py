@@ -51,6 +51,7 @@ class Layer:
         self.message = message
         self.name: str = message.name
         self.tops: list[str] = message.top
+        self.block = block
         self.param: Message = message[block] if block else message
         self.origin = Origin(message.name, message.type, message.span("name"))
         self.parameters: dict[int, Value] = {}
@@ -153,6 +154,9 @@ class Layer:
 
         `bad-parameter` is for what would be wrong with any input.
         """
+        blocks = [block for block in self.message.given if block.endswith("_param")]
+        if name and blocks and self.block and self.block not in blocks and not help:
+            help = f"it has `{blocks[0]}`, which a `{self.message.type}` layer does not read"
         return error(code, f"{self.origin} {predicate}", self._span(name), help=help)
 
     def misfit(self, predicate: str, x: Value, name: str = "") -> NetcError:

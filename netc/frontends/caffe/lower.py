@@ -84,7 +84,8 @@ class _Lowerer:
                     self._emit(step, layer, lowering)
             elif not lowering.plugin:
                 self._rehearse(step, lowering)
-        return SourceLayer(layer.origin, step.bottoms, step.tops, layer.parameters, bool(lowering))
+        blobs = step.bottoms, step.tops, layer.parameters
+        return SourceLayer(layer.origin, *blobs, bool(lowering), step.layer)
 
     def _is_sound(self, layer: Layer, lowering: Lowering) -> bool:
         """Reports what is wrong with the layer as it is written, whatever flows into it."""

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from netc import files
-from netc.diagnostics import Report, error
+from netc.diagnostics import NetcError, Report, error
 from netc.frontends.caffe.upgrade import upgrade
-from netc.frontends.identify import is_text
+from netc.frontends.identify import is_text, mentions_layers
 from netc.options import Options
-from netc.proto import Message, Schema, text, wire
+from netc.proto import Message, MessageType, Schema, text, wire
 from netc.proto.message import Fault
 
 # Other files of Caffe that are also called prototxt, by fields that only they have.
 _RELATIVES = {
-    ("base_lr", "lr_policy", "max_iter", "net", "train_net", "solver_mode"): (
+    ("base_lr", "lr_policy", "max_iter", "net", "net_param", "train_net", "test_iter"): (
         "a solver, not a network",
         "compile the file that its `net` field names",
     ),
@@ -37,24 +41,21 @@ class Net(NamedTuple):
 def read_net(schema: Schema, options: Options, report: Report) -> Net:
     data = files.view(options.model)
     is_binary = not is_text(data)
-    net = (wire if is_binary else text).read(schema["NetParameter"], str(options.model), data)
+    net = (_read_binary if is_binary else _read_text)(schema["NetParameter"], options.model, data)
     if not net.layer and not net.layers:
         _refuse_relatives(net)
+        if net.faults and not is_binary and mentions_layers(data):
+            raise NetcError(*(fault.diagnostic for fault in net.faults[:1]))
         if not net.input:
-            report_faults(net.faults * (not is_binary), options, report)
             raise error("no-layers", f"`{options.model}` has no layers", net.whole)
     is_garbled = report_faults([*net.faults, *net.faults_within("state")], options, report)
 
     layers = upgrade(net, report)
-    if is_binary:
-        # Caffe saved the layers that were left after filtering, each stamped with its phase.
+    if is_binary and _is_filtered(layers):
         for layer in layers:
             layer["phase"] = None
     else:
-        stages = {*options.stages, *net.state.stage}
-        for layer in layers:
-            report_faults(layer.faults_within("include", "exclude"), options, report)
-        layers = [layer for layer in layers if _is_included(layer, options, stages, report)]
+        layers = _filter(layers, {*options.stages, *net.state.stage}, options, report)
     return Net(net.name, layers, net.force_backward, is_binary, not is_garbled)
 
 
@@ -69,11 +70,59 @@ def report_faults(faults: Iterable[Fault], options: Options, report: Report) -> 
     return bool(kept)
 
 
+def _read_text(schema: MessageType, path: Path, data: memoryview) -> Message:
+    try:
+        return text.read(schema, str(path), data)
+    except NetcError as failure:
+        first = failure.diagnostics[0]
+        if first.code != "syntax" or mentions_layers(data):
+            raise
+        message = f"`{path}` is not a prototxt: it has no layers, and another syntax"
+        raise error("wrong-file", message, first.span, label=first.message) from None
+
+
+def _read_binary(schema: MessageType, path: Path, data: memoryview) -> Message:
+    """As from text, all repeated floats but those of blobs are lists."""
+    pending = [net := wire.read(schema, str(path), data)]
+    while pending:
+        message = pending.pop()
+        for name, value in message.given.items():
+            field = message.schema.fields[name]
+            if isinstance(value, np.ndarray):
+                message.given[name] = value.tolist()
+            elif field.message and name != "blobs":
+                pending += value if field.repeated else [value]
+    return net
+
+
 def _refuse_relatives(net: Message) -> None:
     for fields, (what, advice) in _RELATIVES.items():
         for field, diagnostic in net.faults:
             if field in fields:
                 raise error("wrong-file", f"this is {what}", diagnostic.span, help=advice)
+
+
+def _is_filtered(layers: list[Message]) -> bool:
+    """Caffe saves the layers that are left after filtering, with their rules and their phase.
+
+    A net that a script serialised may instead still have a layer for each phase.
+    """
+    rules = (rule for layer in layers for rule in layer.include)
+    return any(layer.has("phase") for layer in layers) or len({r.phase for r in rules}) < 2
+
+
+def _filter(
+    layers: list[Message], stages: set[str], options: Options, report: Report
+) -> list[Message]:
+    for layer in layers:
+        report_faults(layer.faults_within("include", "exclude"), options, report)
+    kept = {layer for layer in layers if _is_included(layer, options, stages, report)}
+    if options.deploy and all(layer.bottom for layer in kept):
+        # A net that was never tested has its data layer only in the TRAIN phase.
+        training = replace(options, phase="TRAIN")
+        sources = (layer for layer in layers if not layer.bottom)
+        kept.update(layer for layer in sources if _is_included(layer, training, stages, report))
+    return [layer for layer in layers if layer in kept]
 
 
 def _is_included(layer: Message, options: Options, stages: set[str], report: Report) -> bool:

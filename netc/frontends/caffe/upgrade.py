@@ -61,15 +61,32 @@ _PARAM_FIELDS = {
 
 
 def upgrade(net: Message, report: Report) -> list[Message]:
-    if net.layer and net.layers:
-        message = "the file mixes `layer` with the older `layers`"
-        advice = "write all of them one way"
-        raise error("mixed-generations", message, net.span("layers"), help=advice)
+    _check_generation(net)
     layers = net.layer or _without_padding([_from_v1(old, report) for old in net.layers], report)
     for layer in layers:
         if not layer.bottom:
             _gather_transform(layer)
     return [*_input_layer(net), *layers]
+
+
+def _check_generation(net: Message) -> None:
+    """A half-converted file would give errors in every layer, none of which names the cause."""
+    code = "mixed-generations"
+    if net.layer and net.layers:
+        message = "the file mixes `layer` with the older `layers`"
+        raise error(code, message, net.span("layers"), help="write all of them one way")
+    for field, diagnostic in (fault for old in net.layers for fault in old.faults):
+        if field == "type" and diagnostic.code == "bad-value":
+            advice = 'write `layer { type: "ReLU" }` or the older `layers { type: RELU }`'
+            raise error(
+                code, "in `layers`, a type is a word without quotes", diagnostic.span, help=advice
+            )
+    for field, diagnostic in (fault for layer in net.layer for fault in layer.faults):
+        if field in ("blobs_lr", "weight_decay"):
+            advice = f"in `layer`, write `param {{ {_PARAM_FIELDS[field]}: ... }}`"
+            raise error(
+                code, f"`{field}` is a field of the older `layers`", diagnostic.span, help=advice
+            )
 
 
 def _new(like: Message, type: str) -> Message:
@@ -135,9 +152,7 @@ def _without_padding(layers: list[Message], report: Report) -> list[Message]:
             if (padding := paddings.get(bottom)) is None:
                 continue
             if layer.type not in ("Convolution", "Pooling"):
-                message = (
-                    f"only `conv` and `pool` can read a `padding` layer, but `{layer.name}` does"
-                )
+                message = f"only `conv` and `pool` can read a `padding` layer, not `{layer.name}`"
                 report.add(error("bad-parameter", message, layer.span("bottom", i)))
                 continue
             block, pad = layer[_V0_BLOCKS[layer.type]], padding.convolution_param.pad

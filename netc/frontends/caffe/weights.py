@@ -59,33 +59,37 @@ def read_weights(path: Path) -> Weights:
             layers[layer.name] = dict(enumerate(layer.blobs))
     if not (net.layer or net.layers):
         advice = "is it a solver state, a mean image or another format?"
-        raise error(
-            "wrong-file", f"the weights file `{path}` has no layers", net.whole, help=advice
-        )
+        message = f"the weights file `{path}` has no layers"
+        raise error("wrong-file", message, net.whole, help=advice)
     return Weights(path, layers)
 
 
-def _read_hdf5(path: Path) -> dict[str, Mapping[int, Message | SavedBlob]]:
+def _read_hdf5(path: Path) -> dict[str, dict[int, SavedBlob]]:
     extras.require("reading HDF5 weights", "h5py")
     import h5py
-
-    layers: dict[str, dict[int, Message | SavedBlob]] = {}
-
-    # A `/` in a layer's name makes nested groups. A shared blob stands under its owner alone.
-    def visit(name: str, item: Any) -> None:
-        layer, _, index = name.rpartition("/")
-        if isinstance(item, h5py.Dataset) and index.isdecimal():
-            if not 0 < (item.size or 0) <= limits.BLOB_ELEMENTS:
-                raise ValueError(f"`{name}` has the shape {item.shape}")
-            layers.setdefault(layer, {})[int(index)] = SavedBlob(np.asarray(item, np.float32))
 
     try:
         with h5py.File(path, "r") as file:
             if not isinstance(file.get("data"), h5py.Group):
-                raise error(
-                    "wrong-file", f"`{path}` is HDF5, but has no group `data` of Caffe weights"
-                )
-            file["data"].visititems(visit)
+                message = f"`{path}` is HDF5, but has no group `data` of Caffe weights"
+                raise error("wrong-file", message)
+            items: dict[str, Any] = {}
+            file["data"].visititems(items.__setitem__)
+            return _blobs_in(path, {k: v for k, v in items.items() if isinstance(v, h5py.Dataset)})
     except (OSError, RuntimeError, ValueError, TypeError, KeyError) as fault:
         raise error("damaged", f"`{path}` is truncated or damaged: {fault}") from None
-    return dict(layers)
+
+
+def _blobs_in(path: Path, datasets: Mapping[str, Any]) -> dict[str, dict[int, SavedBlob]]:
+    """A `/` in a layer's name makes nested groups. A shared blob stands under its owner alone."""
+    size = sum(4 * (dataset.size or 0) for dataset in datasets.values())
+    if size > path.stat().st_size + limits.FILLER_BYTES:
+        limit = f"the limit of {limits.FILLER_BYTES >> 30} GiB"
+        raise error("limit", f"the weights in `{path}` outgrow their file by more than {limit}")
+    layers: dict[str, dict[int, SavedBlob]] = {}
+    for name, dataset in datasets.items():
+        layer, _, index = name.rpartition("/")
+        if not dataset.size or dataset.external or dataset.is_virtual:
+            raise ValueError(f"`{name}` holds no values of its own")
+        layers.setdefault(layer, {})[int(index)] = SavedBlob(np.asarray(dataset, np.float32))
+    return layers

@@ -62,7 +62,8 @@ class Wiring:
             if layer.bottom[i : i + 1] == [name]:
                 aliases += self._overwrite(name, position)
             elif name in self.latest:
-                faults.append(self._duplicate(layer, i))
+                # With a misspelt bottom, the layer was probably meant to work in place.
+                faults = faults or [self._duplicate(layer, i)]
             elif _shares_storage(layer):
                 self._storage[name] = self._storage.setdefault(layer.bottom[0], [layer.bottom[0]])
                 self._storage[name].append(name)

@@ -111,6 +111,11 @@ def _same_padding(extent: Dim, reach: int, stride: int) -> tuple[Dim, Dim]:
 @lowers(("Convolution", "DepthwiseConvolution"), "convolution_param", in_place=True)
 def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
     reduce(common, (other.shape for other in more), x.shape)
+    if layer.axis(x) == x.rank - 1 and layer.param.group == 1 and layer.in_place_top is None:
+        # With no axis to slide over it is an inner product, and ignores its kernel.
+        inputs, outputs, _ = _channels(layer, x, -1)
+        blobs = _blobs(layer, (outputs, inputs), outputs)
+        return [ops.Linear()(each, *blobs) for each in (x, *more)]
     geometry = _Geometry.of(layer, x)
     inputs, outputs, groups = _channels(layer, x, geometry.axis)
     blobs = _blobs(layer, (outputs, inputs // groups, *geometry.kernel), outputs)

@@ -10,6 +10,16 @@ from netc.frontends.caffe.registry import lowers
 from netc.ir import Dim, Ints, ShapeError, Value, ops
 from netc.ir.types import FLT_MIN, describe, expect_rank, pinned_shape
 
+_CARRIERS = (
+    ops.Identity,
+    ops.StopGradient,
+    ops.Reshape,
+    ops.Slice,
+    ops.Concat,
+    ops.Tile,
+    ops.Expand,
+)
+
 
 @lowers("Pooling", "pooling_param")
 def pooling(layer: Layer, x: Value) -> list[Value]:
@@ -84,7 +94,14 @@ def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
         if stray := [name for name in param.given if name != "scale"]:
             predicate = f"has `{stray[0]}`, which needs a pooling mask as a second bottom"
             raise layer.error(predicate, stray[0])
+        if not param.has("scale"):
+            advice = "if it should enlarge, write `upsample_param { scale: 2 }`"
+            layer.warn("default-scale", "has no `scale`, so it changes nothing", help=advice)
         return ops.UpsampleNearest((layer.positive("scale") if param.has("scale") else 1,) * 2)(x)
+    if not _may_be_mask(mask):
+        predicate = "needs the mask of a MAX pooling as its second bottom, as in SegNet"
+        advice = "another fork's layer of this name needs a `--plugin`"
+        raise layer.error(predicate, code="ambiguous-fork", help=advice)
     if param.has("upsample_h") and param.has("upsample_w"):
         pinned_shape(x.shape[2:], "with `upsample_h` and `upsample_w`, the size of the input")
         return ops.MaxUnpool((layer.positive("upsample_h"), layer.positive("upsample_w")))(x, mask)
@@ -92,6 +109,13 @@ def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
     scales = _pair(layer, "scale", "scale") if is_scaled else (2, 2)
     axes = zip(x.shape[2:], scales, (param.pad_out_h, param.pad_out_w), strict=True)
     return ops.MaxUnpool(tuple(extent * scale - int(less) for extent, scale, less in axes))(x, mask)
+
+
+def _may_be_mask(value: Value) -> bool:
+    """A mask can be copied or rearranged, but not computed with. Tiny-DSOD passes a feature map."""
+    while isinstance(value.node.op, _CARRIERS):
+        value = value.node.inputs[0]
+    return isinstance(value.node.op, ops.MaxPoolMask | ops.Input | ops.Stored)
 
 
 @lowers("Interp", "interp_param", fork="DeepLab, PSPNet")
