@@ -37,7 +37,8 @@ def taps(
 def region(x: Array, bounds: Iterable[tuple[Dim | None, ...]]) -> Array:
     """A view of `x`, with its last axes cut to these (start, stop) or (start, stop, step)."""
     index: tuple[Any, ...] = (..., *(slice(*each) for each in bounds))
-    return x[index]
+    view: Array = x[index]
+    return view
 
 
 def slide(x: Array, kernel: Ints, stride: Ints, dilation: Ints) -> Array:
