@@ -81,7 +81,7 @@ class Net:
         return short(self._net)
 
     def save(self, path: StrPath, format: str = "binary") -> int:
-        """Writes it as `binary`, `text` or `short`, whole or not at all. Returns the file's size."""
+        """Writes it as `binary`, `text` or `short`, whole or not at all. Returns the size."""
         if format not in output.SUFFIXES:
             raise error(
                 "bad-option", f"`format` is one of {listing(output.SUFFIXES)}, not {format!r}"

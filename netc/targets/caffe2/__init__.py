@@ -10,7 +10,7 @@ from netc.diagnostics import Report, error, listing, suggest
 from netc.files import Files
 from netc.frontends.caffe2.netdef import SCHEMA
 from netc.frontends.caffe2.nets import Nets
-from netc.ir import Array, Graph, Node, Op, Value, ops
+from netc.ir import Array, Graph, Node, Op, Value
 from netc.options import Options
 from netc.passes.assign_engines import forced_engines
 from netc.passes.context import Context
@@ -18,10 +18,9 @@ from netc.targets import Target, external
 from netc.targets.caffe2 import layers as _layers  # noqa: F401 (it registers its spellings)
 from netc.targets.caffe2 import primitives as _primitives  # noqa: F401
 from netc.targets.caffe2 import settings
-from netc.targets.caffe2.builder import Builder
+from netc.targets.caffe2.builder import Builder, spells
 from netc.targets.caffe2.listing import short
 from netc.targets.caffe2.output import net_files
-from netc.targets.caffe2.registry import spelling
 from netc.targets.flattening import is_implied
 
 # Caffe2 refuses to derive gradients where one would read a blob that has been overwritten.
@@ -47,13 +46,13 @@ class Caffe2(Target):
         return ("rename-in-place",) * reuses + ("assign-engines",)
 
     def spells(self, node: Node[Op]) -> bool:
-        return spelling(node) is not None
+        return spells.find(node) is not None
 
     def op_types(self, node: Node[Op]) -> tuple[str, ...]:
         return (_type_of(node), *super().op_types(node))
 
     def overwrites(self, node: Node[Op]) -> tuple[Value, ...]:
-        if (found := spelling(node)) is None:
+        if (found := spells.find(node)) is None:
             return ()
         operands = [x for i, x in enumerate(node.inputs) if i in found.in_place]
         if self._trains:
@@ -115,7 +114,7 @@ class Caffe2(Target):
         return self._configured(Nets(predict, init))
 
     def _write(self, net: Builder, node: Node[Op]) -> None:
-        found = spelling(node)
+        found = spells.find(node)
         assert found, f"`expand` left {node}"
         net.begin(node)
         results = found.write(net, node.op, *node.inputs)
@@ -136,7 +135,7 @@ class Caffe2(Target):
 
 
 def _type_of(node: Node[Op]) -> str:
-    return found.type if (found := spelling(node)) else ""
+    return found.type if (found := spells.find(node)) else ""
 
 
 TARGET = Caffe2

@@ -15,6 +15,9 @@ from netc.ir.dims import symbols
 from netc.ir.types import pinned_shape
 from netc.names import Namer
 from netc.proto import Message
+from netc.targets.spellings import Spellings
+
+spells = Spellings()
 
 Operand: TypeAlias = (
     Value | str | Array
@@ -97,7 +100,8 @@ class Builder:
         """The dimensions as one 1-D blob."""
         parts: list[Operand] = []
         for is_fixed, run in groupby(dims, lambda dim: isinstance(dim, int)):
-            parts += [np.array([*run], np.int64)] if is_fixed else map(self._size, run)
+            sizes = list(run)
+            parts += [np.array(sizes, np.int64)] if is_fixed else map(self._size, sizes)
         if len(parts) > 1:
             return self.concat(0, *parts)
         return self.name(parts[0] if parts else np.zeros(0, np.int64), "shape")

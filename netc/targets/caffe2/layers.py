@@ -9,8 +9,7 @@ import numpy as np
 from netc.ir import Array, Ints, Value, ops
 from netc.ir.ops.windows import Pads
 from netc.ir.types import pinned
-from netc.targets.caffe2.builder import Builder, Operand
-from netc.targets.caffe2.registry import spells
+from netc.targets.caffe2.builder import Builder, Operand, spells
 from netc.targets.flattening import is_implied, unimplied
 
 INT32 = 2  # of TensorProto.DataType

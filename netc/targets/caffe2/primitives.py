@@ -10,9 +10,8 @@ import numpy as np
 from netc.ir import Dim, DType, Op, Shape, Value, ops
 from netc.ir.dims import symbols
 from netc.ir.types import FLT_MAX, broadcast, pinned_shape
-from netc.targets.caffe2.builder import Builder, Operand
+from netc.targets.caffe2.builder import Builder, Operand, spells
 from netc.targets.caffe2.layers import INT32, padding
-from netc.targets.caffe2.registry import spells
 
 _DATA_TYPES = {DType.FLOAT32: 1, DType.BOOL: 5, DType.INT64: 10}
 

@@ -1,0 +1,178 @@
+"""Collects layers. Each top is a blob of its own until naming.py puts layers in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from netc.frontends.caffe.schema import SCHEMA
+from netc.ir import Array, Graph, Node, Op, Origin, Shape, Value, interpreter, ops
+from netc.ir.fillers import Filler
+from netc.names import Namer
+from netc.proto import Message
+from netc.targets.spellings import Spellings
+
+spells = Spellings()
+
+_LAYER = SCHEMA["LayerParameter"]
+_BLOCKS = {name.removesuffix("_param").replace("_", ""): name for name in _LAYER.fields} | {
+    "deconvolution": "convolution_param",
+    "im2col": "convolution_param",
+    "lstm": "recurrent_param",
+    "rnn": "recurrent_param",
+    "normalize": "norm_param",
+    "softmaxwithloss": "softmax_param",
+}
+# Caffe asks whether these were given, so they are written even at their default value.
+_BY_PRESENCE = ("ignore_label", "use_global_stats", "confidence_threshold", "pool", "operation")
+_FILLER_FIELDS = ("type", "value", "min", "max", "mean", "std", "sparse", "variance_norm")
+
+
+@dataclass(eq=False)
+class Top:
+    layer: Layer
+    label: str | None = None  # the source's name for it
+
+
+@dataclass(eq=False)
+class Layer:
+    """`message` has all but the names and the blobs."""
+
+    message: Message
+    origin: Origin
+    bottoms: list[Top]
+    blobs: list[Array] = field(default_factory=list)
+    tops: list[Top] = field(default_factory=list)
+
+
+Operand: TypeAlias = Value | Top
+
+
+def is_known(value: Value) -> bool:
+    """Whether it is a weight, or only a view of one, so that a layer can hold it as a blob."""
+    if isinstance(value.node.op, ops.Reshape | ops.Transpose):
+        return is_known(value.node.inputs[0])
+    return value.is_stored
+
+
+def array_of(value: Value) -> Array:
+    if value.is_stored:
+        return value.array
+    return interpreter.evaluate(value.node.op, [array_of(value.node.inputs[0])])[0]
+
+
+class Builder:
+    """Calling it adds a layer for the node that `begin` named, and gives its top."""
+
+    node: Node[Op]
+
+    def __init__(self, graph: Graph) -> None:
+        self.layers: list[Layer] = []
+        self.slices: dict[tuple[Value, int, int, int], Top] = {}  # by operand, axis and bounds
+        self._graph = graph
+        self._tops: dict[Value, Top] = {}
+        self._shared: dict[Value, str] = {}
+        self._fresh_share = Namer([""])
+
+    def __call__(self, type: str, *bottoms: Operand, **settings: Any) -> Top:
+        return self.several(1, type, *bottoms, **settings)[0]
+
+    def several(
+        self,
+        tops: int,
+        type: str,
+        *bottoms: Operand,
+        blobs: Sequence[Value | Array] = (),
+        **param: Any,
+    ) -> list[Top]:
+        """`param` are the fields of the layer's own block."""
+        layer = Layer(_LAYER(type=type), self.node.origin, [*map(self.top, bottoms)])
+        layer.tops = [Top(layer) for _ in range(tops)]
+        if block := _BLOCKS.get(type.lower()):
+            own = layer.message[block] = _changed(layer.message[block], param)
+            self._hold(layer, blobs, own)
+            layer.message[block] = own if own.given else None
+        self.layers.append(layer)
+        return layer.tops
+
+    def begin(self, node: Node[Op]) -> None:
+        self.node = node
+
+    def finish(self, results: Sequence[Top]) -> None:
+        for value, top in zip(self.node.outputs, results, strict=True):
+            self._tops[value] = top
+            if value.blob:
+                top.label = value.blob.name
+            message = top.layer.message
+            weight = self._graph.loss_weights.get(value.blob, 0) if value.blob else 0
+            if len(top.layer.tops) == 1 and weight != message.type.endswith("Loss"):
+                message["loss_weight"] = [weight]
+
+    def top(self, operand: Operand) -> Top:
+        if isinstance(operand, Top):
+            return operand
+        if operand not in self._tops:
+            self._tops[operand] = self._constant(operand)
+        return self._tops[operand]
+
+    def filled(self, shape: Shape, value: float) -> Top:
+        filler = _changed(SCHEMA["FillerParameter"](), {"value": value})
+        return self("DummyData", shape=[{"dim": shape}], data_filler=[filler])
+
+    def _constant(self, value: Value) -> Top:
+        array = array_of(value)
+        if value.is_constant and array.min() == array.max():
+            return self.filled(array.shape, float(array.min()))
+        top = self("Parameter", blobs=[value], shape={"dim": array.shape})
+        if value.is_constant:
+            top.layer.message["param"] = [{"lr_mult": 0, "decay_mult": 0}]
+        return top
+
+    def _hold(self, layer: Layer, blobs: Sequence[Value | Array], own: Message) -> None:
+        specs = []
+        for blob in blobs:
+            layer.blobs.append(array_of(blob) if isinstance(blob, Value) else np.asarray(blob))
+            specs.append(spec := SCHEMA["ParamSpec"]())
+            if isinstance(blob, Value) and (stored := blob.produced_by(ops.Parameter)):
+                op = stored.op
+                rates = {"lr_mult": op.lr_mult, "decay_mult": op.decay_mult}
+                _changed(spec, {"name": self._share(blob, op), **rates})
+                _set_filler(own, op)
+                # A merged BatchNorm and Scale become two layers again.
+                layer.origin = next(
+                    (o for o in self.node.origins if o.layer == op.layer), layer.origin
+                )
+        if any(spec.given for spec in specs):
+            layer.message["param"] = specs
+
+    def _share(self, value: Value, op: ops.Parameter) -> str:
+        readers = [reader for user in value.users for reader in _readers(user)]
+        if len(readers) > 1 and value not in self._shared:
+            self._shared[value] = self._fresh_share(op.shared_as or f"{op.layer}_{op.role}")
+        return self._shared.get(value, "")
+
+
+def _readers(node: Node[Op]) -> list[Node[Op]]:
+    return list(node.output.users) if isinstance(node.op, ops.Transpose) else [node]
+
+
+def _changed(message: Message, values: dict[str, Any]) -> Message:
+    """Sets the fields that differ from their defaults."""
+    for name, value in values.items():
+        default = message.schema.fields[name].default
+        is_needed = name in _BY_PRESENCE or name.endswith(("_h", "_w"))
+        if isinstance(value, float) and isinstance(default, float):
+            value = float(np.float32(value))
+        if is_needed or value != default or message.schema.fields[name].repeated:
+            message[name] = value
+    return message
+
+
+def _set_filler(own: Message, op: ops.Parameter) -> None:
+    names = ["bias_filler"] * (op.role == ops.Role.BIAS) + ["weight_filler", "filler"]
+    name = next((name for name in names if name in own.schema.fields), None)
+    if name and op.filler != Filler():
+        own[name] = _changed(own[name], dict(zip(_FILLER_FIELDS, op.filler, strict=True)))
