@@ -30,8 +30,10 @@ def prologue(producer: Step, consumer: Step) -> Kind | Declined | None:
     if not all(isinstance(node.op, CHEAP) for node in producer.nodes):
         return Declined("it costs too much to repeat for each window")
     stored = [x for x in producer.inputs if x.is_stored]
-    if [x.shape for x in producer.inputs if not x.is_stored] != [y.shape]:
-        return Declined("it reads more than one tensor")
+    if [(x.shape, x.dtype.is_float) for x in producer.inputs if not x.is_stored] != [
+        (y.shape, True)
+    ]:
+        return Declined("it reads other than one tensor of floats")
     if any(x.type.size != extended(x, y.rank)[1] for x in stored):
         return Declined("it does not act on whole channels")
     return consumer.kind

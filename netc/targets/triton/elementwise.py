@@ -44,23 +44,29 @@ def number(value: float) -> str:
     return literal(value) if math.isfinite(value) else f'float("{value}")'
 
 
-def read(kernel: Kernel, fused: Fused, fill: str = "0.0") -> str:
-    """Loads `a` from the rows `pixel`. It is `fill` outside `inside`, whatever the prologue."""
+def read(kernel: Kernel, fused: Fused, fill: str = "0.0", *, pads: bool = True) -> str:
+    """Loads `a` from the rows `pixel`. With `pads` it is `fill` outside, whatever the prologue."""
     x = kernel.matrix("x", fused.x)
     lines = [f"a = tl.load({x} + pixel * X_STRIDE + channel, inside & has_channel, {fill})"]
     if fused.prologue:
         lines.append("raw = a.to(tl.float32)")
         result = compute(kernel, fused.prologue, {fused.x: "raw"}, lines, column="channel")
-        lines.append(f"a = tl.where(inside & has_channel, {result}, {fill})")
+        padded = f"tl.where(inside & has_channel, {result}, {fill})"
+        lines.append(f"a = {padded if pads else result}")
     return statements(lines)
 
 
+def add_bias(kernel: Kernel, fused: Fused, mask: str = "has_column") -> str:
+    """Adds to `acc` that of a convolution or an inner product, if it has one."""
+    if not (bias := fused.lead.inputs[2:]):
+        return ""
+    pointer = kernel.pointer("bias", kernel.tensors.weight(bias[0], "bias"))
+    return f"acc += tl.load({pointer} + column, {mask}, 0.0).to(tl.float32)\n"
+
+
 def epilogue(kernel: Kernel, fused: Fused) -> str:
-    """Takes the core's result from `acc`, adds its bias, applies the rest and stores the tile."""
-    lines = []
-    if isinstance(fused.lead.op, ops.Conv | ops.Linear) and (bias := fused.lead.inputs[2:]):
-        pointer = kernel.pointer("bias", kernel.tensors.weight(bias[0], "bias"))
-        lines.append(f"acc += tl.load({pointer} + column, has_column, 0.0).to(tl.float32)")
+    """Takes the core's result from `acc`, applies the rest and stores the tile."""
+    lines: list[str] = []
     known = {node.output: "acc" for node in fused.core[-1:]}
     result = compute(kernel, fused.epilogue, known, lines) if fused.epilogue else "acc"
     return statements([*lines, store(kernel, fused, result)])

@@ -32,8 +32,8 @@ class Fused(NamedTuple):
     @property
     def x(self) -> Value:
         """The tensor in memory that the core reads, through the prologue if there is one."""
-        first = (self.prologue or self.core)[0]
-        return next(value for value in first.inputs if not value.is_stored)
+        read = Step(self.kind, self.prologue + self.core).inputs
+        return next((value for value in read if not value.is_stored), read[0])
 
     @property
     def y(self) -> Value:

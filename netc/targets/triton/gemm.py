@@ -13,7 +13,7 @@ from netc.ir.dims import ceil_div
 from netc.passes.buffers import width
 from netc.targets.triton import elementwise, windows
 from netc.targets.triton.fused import Fused
-from netc.targets.triton.kernel import Kernel, fill
+from netc.targets.triton.kernel import WAIT, Kernel, fill
 
 _GEMM = """
     # Neighbouring programs take the same rows, so that those are fetched once.
@@ -23,6 +23,8 @@ _GEMM = """
     $columns
     $corners
     acc = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    $bias
+    $wait
     for step in range(STEPS):
         $start
         k = start + tl.arange(0, BLOCK_K)
@@ -56,6 +58,7 @@ _SEVERAL_CELLS = """
     channel = k[None, :] % CHANNELS
 """
 
+_FIRST_PART = "has_column & (tl.program_id(1) == 0)"
 _REDUCE = """
     # The last program to finish a tile adds up its parts, always in the same order.
     place = tl.arange(0, BLOCK_M)[:, None] * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
@@ -93,7 +96,7 @@ def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
     kernel.offer(STEPS=ceil_div(fused.depth, config["block_k"] * split))
     kernel.grid = (tiles(fused, config), split)
 
-    read = elementwise.read(kernel, fused)
+    read = elementwise.read(kernel, fused, pads=any(map(any, window.pads)))
     weight = fused.lead.inputs[1]
     shape = (fused.columns, channels, *window.kernel)
     kernel.pointer("weight", kernel.tensors.weight(weight, "weight", shape, (0, 2, 3, 1)))
@@ -106,6 +109,8 @@ def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
         _GEMM,
         columns=fill(_GROUPED_COLUMNS if window.groups > 1 else _COLUMNS),
         corners="pixel = row\ninside = has_row\n" if is_plain else windows.corners(kernel, fused),
+        bias=elementwise.add_bias(kernel, fused, _FIRST_PART if split > 1 else "has_column"),
+        wait=WAIT,
         start=f"start = {step} * BLOCK_K\n",
         channels=_channels(fused, is_aligned=channels % config["block_k"] == 0),
         cells="" if is_plain else fill(windows.CELL),

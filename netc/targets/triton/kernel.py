@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 _HOOK = re.compile(r"^( *)\$(\w+)\n", re.MULTILINE)
 
-# Every kernel starts so. It may be launched before the one ahead of it ends, and so has to wait
-# before it touches memory; by then its own launch has been paid for.
-_OVERLAP = """\
+# A kernel may be launched before the one ahead of it ends, so it has to wait before it touches
+# anything but weights. By then its launch and its index arithmetic have been paid for.
+WAIT = """\
 if OVERLAP:
     tl.extra.cuda.gdc_wait()
     tl.extra.cuda.gdc_launch_dependents()
@@ -77,7 +77,7 @@ class Kernel:
             for name, size in self.used_sizes.items()
         ]
         parameters = packed([*self.pointers, *sizes, "OVERLAP: tl.constexpr"], INDENT)
-        lines = indent(_OVERLAP + self.body, INDENT).splitlines()
+        lines = indent(self.body, INDENT).splitlines()
         body = (part for line in lines for part in ([line] if "#" in line else wrapped(line)))
         return statements(["(", *parameters, "):", *body])
 

@@ -212,11 +212,11 @@ class _Writer:
         return [*what, sequence(kernel.pointers.values())], settings
 
     def _finish(self) -> str:
-        """What gives the outputs after each replay, computing those that the graph cannot hold."""
+        """The outputs, or a function for them where the graph cannot hold all the layers."""
         outputs = list(self.graph.outputs.values())
         late = next((step for step in self.steps if step.kind == Kind.DYNAMIC), None)
         if late is None:
-            return f"lambda: {sequence(map(self.tensors.source, outputs))}"
+            return sequence(map(self.tensors.source, outputs))
         return self._define(cold.Function(late, self.tensors).returning(outputs))
 
     def _define(self, function: tuple[str, str]) -> str:

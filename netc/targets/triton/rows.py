@@ -7,7 +7,7 @@ from netc.ir.dims import ceil_div
 from netc.passes.buffers import width
 from netc.targets.triton import elementwise
 from netc.targets.triton.fused import Fused, pixels
-from netc.targets.triton.kernel import Kernel, fill, statements
+from netc.targets.triton.kernel import WAIT, Kernel, fill, statements
 
 _TILE = """
     row = tl.program_id(0) // TILES_ACROSS * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
@@ -32,6 +32,7 @@ _GLOBAL_POOL = """
     has_column = column < COLUMNS
     channel = column
     has_channel = has_column
+    $wait
     $start
     for first in range(0, PLANE, BLOCK_M):
         place = first + tl.arange(0, BLOCK_M)[:, None]
@@ -49,7 +50,7 @@ def tile(kernel: Kernel, fused: Fused) -> str:
     across = ceil_div(fused.columns, kernel.config["block_n"])
     kernel.offer(ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across)
     kernel.grid = (ceil_div(fused.rows, kernel.config["block_m"]) * across,)
-    return fill(_TILE)
+    return fill(_TILE) + WAIT
 
 
 def pointwise(kernel: Kernel, fused: Fused) -> None:
@@ -60,6 +61,7 @@ def after_library(kernel: Kernel, fused: Fused, product: str) -> None:
     """The epilogue alone, on the dense result of the call `product`."""
     kernel.pointer("x", product)
     read = "acc = tl.load(x + row * COLUMNS + column, has_row & has_column, 0.0).to(tl.float32)\n"
+    read += elementwise.add_bias(kernel, fused)
     kernel.body = tile(kernel, fused) + read + elementwise.epilogue(kernel, fused)
 
 
@@ -94,6 +96,7 @@ def global_pool(kernel: Kernel, fused: Fused) -> None:
     neutral = 'float("-inf")' if is_max else "0.0"
     kernel.body = fill(
         _GLOBAL_POOL,
+        wait=WAIT,
         start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, tl.float32)\n",
         read=elementwise.read(kernel, fused, neutral),
         combine="seen = maximum(seen, a.to(tl.float32))\n"

@@ -73,7 +73,7 @@ class Plan:
     """The buffers and the steps for inputs of one size. On a GPU they become one CUDA graph."""
 
     inputs: Sequence[torch.Tensor]
-    finish: Callable[[], Sequence[torch.Tensor]]
+    outputs: Sequence[torch.Tensor] | Callable[[], Sequence[torch.Tensor]]
 
     def __init__(self, device: torch.device, overlap: bool, tf32: bool) -> None:
         self.device, self.overlap, self.tf32 = device, overlap, tf32
@@ -123,7 +123,7 @@ class Plan:
         **settings: Any,
     ) -> None:
         step = Launch(kernel, grid, arguments, settings, layers, stream, after)
-        settings["OVERLAP"] = self.overlap
+        settings.update(OVERLAP=self.overlap, enable_fp_fusion=True)
         follows_kernel = isinstance(self._last.get(stream), Launch) and not step.calls_library
         if self.overlap and follows_kernel and not after:
             settings["launch_pdl"] = True
@@ -154,6 +154,13 @@ class Plan:
         else:
             for step in self.steps:
                 step()
+
+    def finish(self) -> Sequence[torch.Tensor]:
+        """The outputs, until the next replay. Those whose shape the data decides are made here."""
+        if not callable(self.outputs):
+            return self.outputs
+        with library_settings(self.tf32):
+            return self.outputs()
 
     def compile(self) -> None:
         """Compiles side by side. A kernel that fails here fails again, aloud, at its launch."""
@@ -235,9 +242,7 @@ class Network(torch.nn.Module):
             for place, x in zip(plan.inputs, inputs, strict=True):
                 place.copy_(x)
             plan.replay()
-            with library_settings(self.tf32):
-                results = plan.finish()
-            outputs = tuple(y.clone(memory_format=torch.contiguous_format) for y in results)
+            outputs = tuple(y.clone(memory_format=torch.contiguous_format) for y in plan.finish())
         return outputs[0] if len(outputs) == 1 else outputs
 
     def plan(self, *inputs: torch.Tensor) -> Plan:
@@ -250,7 +255,7 @@ class Network(torch.nn.Module):
                 del self._plans[next(iter(self._plans))]
             plan = Plan(self.device, self.overlap, self.tf32)
             with torch.inference_mode(False):  # or only calls in that mode could write to them
-                plan.inputs, plan.finish = self.schedule(plan, self.weights, self.device, *sizes)
+                plan.inputs, plan.outputs = self.schedule(plan, self.weights, self.device, *sizes)
         self._plans[sizes] = plan
         return plan
 
@@ -312,13 +317,14 @@ def seconds(function: Callable[[], Any], device: torch.device, rounds: int) -> f
 
 @contextmanager
 def library_settings(tf32: bool, search: bool = False) -> Iterator[None]:
-    """PyTorch's own default lets cuDNN round float32 to TF32."""
+    """PyTorch's own default lets cuDNN round float32 to TF32, and a caller may have autocast on."""
     backends: Any = torch.backends
     conv, matmul = backends.cudnn.conv, backends.cuda.matmul
     before = conv.fp32_precision, matmul.fp32_precision, backends.cudnn.benchmark
     conv.fp32_precision = matmul.fp32_precision = "tf32" if tf32 else "ieee"
     backends.cudnn.benchmark = search or before[2]
     try:
-        yield
+        with torch.autocast("cuda", enabled=False):
+            yield
     finally:
         conv.fp32_precision, matmul.fp32_precision, backends.cudnn.benchmark = before

@@ -23,7 +23,8 @@ CELL = """
     down = cell // KERNEL_W * DILATION_H
     right = cell % KERNEL_W * DILATION_W
     pixel = corner + (down * W + right)
-    inside = has_row & (top + down >= 0) & (top + down < H) & (left + right >= 0) & (left + right < W)
+    inside = has_row & (top + down >= 0) & (top + down < H)
+    inside &= (left + right >= 0) & (left + right < W)
 """
 
 _WINDOW = """
@@ -93,7 +94,13 @@ def depthwise(kernel: Kernel, fused: Fused) -> None:
         b = tl.load(weight + cell * COLUMNS + column, has_column, 0.0)
         acc += a.to(tl.float32) * b.to(tl.float32)
     """.rstrip(" ")
-    slide(kernel, fused, start=channel + _ZEROS, visit=read + fill(product))
+    slide(
+        kernel,
+        fused,
+        start=channel + _ZEROS,
+        visit=read + fill(product),
+        finish=elementwise.add_bias(kernel, fused),
+    )
 
 
 def pool(kernel: Kernel, fused: Fused) -> None:
