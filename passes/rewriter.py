@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from netc.ir import Graph, Node, Op, Value
+from netc.ir import Graph, Node, Op, Origin, Value
 from netc.ir.ops import Input, Stored
 from netc.ir.verifier import InvalidGraphError
 from netc.passes.context import Context
@@ -101,11 +101,18 @@ def _credit_absorbed(node: Node[Op], emitted: Sequence[Node[Op]]) -> None:
             continue
         if any(producer.inputs[0] in new.inputs for new in emitted):
             for new in emitted:
-                # The layer whose op survives stays first, since targets name the node after it.
-                first, rest = producer.origins, new.origins
-                if type(new.op) is type(node.op) is not type(producer.op):
-                    first, rest = rest, first
-                new.origins = tuple(dict.fromkeys(first + rest))
+                new.origins = _merged_origins(new, node, producer)
+
+
+def _merged_origins(new: Node[Op], old: Node[Op], producer: Node[Op]) -> tuple[Origin, ...]:
+    """The layer whose op survives stays first, since targets name the node after it."""
+    if type(new.op) is type(old.op) is not type(producer.op):
+        return tuple(dict.fromkeys(new.origins + producer.origins))
+    if isinstance(new.op, Stored):
+        return (producer.origin,)
+    # A folded chain may be thousands of layers long, and a layer can repeat only at its ends.
+    ends = producer.origins[0], producer.origins[-1]
+    return producer.origins + tuple(origin for origin in new.origins if origin not in ends)
 
 
 def _erase(node: Node[Op], erased: set[Node[Op]]) -> None:

@@ -6,6 +6,7 @@ Only the chosen command is imported, and it imports NumPy no earlier than in its
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = words.pop(0) if words[0] in COMMANDS else "compile"
     args = command_parser(command).parse_args(words)
     console = Console(args)
+    gc.set_threshold(100_000)  # a graph is many small objects that stay alive
     try:
         status: int = import_module(f"netc.cli.{command}").main(args, console)
         console.flush()
