@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from netc.diagnostics import NetcError, error
+from netc.diagnostics import Diagnostic, NetcError, error
 from netc.files import Files
 from netc.frontends.t7ios import ACTIVATIONS
 from netc.frontends.t7ios.records import Module, Record, Window, write_records
@@ -32,7 +32,7 @@ class T7ios(Target):
 
     def emit(self, graph: Graph, path: Path) -> Files:
         chain = _chain(graph)
-        records, faults = [], []
+        records, faults = [], list[Diagnostic]()
         for node in chain:
             try:
                 records.append(_record(node))

@@ -87,9 +87,7 @@ class Caffe2(Target):
 
     def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
         if self._trains:
-            raise error(
-                "no-runtime", "Caffe2 draws its own fills, so its numbers cannot be checked"
-            )
+            raise error("no-runtime", "Caffe2 draws other random fills than netc")
         if self.options.format != "binary" or (self._device and self._device.type):
             raise error("no-runtime", "netc runs Caffe2 only on the CPU and from binary nets")
         return external.run("Caffe2", path, inputs, list(graph.outputs))

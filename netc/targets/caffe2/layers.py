@@ -83,7 +83,29 @@ def _batch_norm(
     net: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
 ) -> str:
     neutral = (_uniform(mean, number) for number in (1, 0)[len(affine) :])
-    return net("SpatialBN", x, *affine, *neutral, mean, variance, is_test=1, epsilon=float(op.eps))
+    operands = x, *affine, *neutral, mean, variance
+    if net.is_train_phase and (stored := mean.produced_by(ops.Parameter)) and stored.op.fresh:
+        return _gathering(net, op.eps, *operands)
+    return net("SpatialBN", *operands, is_test=1, epsilon=float(op.eps))
+
+
+def _is_over_batch(op: ops.Standardize, x: Value) -> bool:
+    return x.rank > 1 and isinstance(x.shape[1], int) and op.axes == (0, *range(2, x.rank))
+
+
+@spells(ops.Standardize, "SpatialBN", _is_over_batch)
+def _batch_statistics(net: Builder, op: ops.Standardize, x: Value) -> str:
+    neutral = (np.full(pinned(x.shape[1], "a size"), n, np.float32) for n in (1, 0, 0, 1))
+    return _gathering(net, op.eps, x, *neutral)
+
+
+def _gathering(net: Builder, eps: float, *operands: Operand) -> str:
+    """The training form, which updates its running mean and variance in place."""
+    y, *batch = net.several(
+        ("", "sm", "siv"), "SpatialBN", *operands, is_test=0, epsilon=float(eps)
+    )
+    net.ops[-1]["output"] = [y, *net.ops[-1].input[3:], *batch]
+    return y
 
 
 def _is_channel_affine(op: ops.Scale, x: Value, *operands: Value) -> bool:
