@@ -23,17 +23,19 @@ class Pullback:
             self._note_sizes(value, array.shape)
 
     def __call__(
-        self, node: Node[Op], wanted: Sequence[int], seeds: Sequence[Array | None]
+        self, node: Node[Op], wanted: Sequence[int], seeds: Mapping[int, Array]
     ) -> dict[int, Array]:
         """The gradients of the operands at the `wanted` positions, given those of the results."""
         operands = [to_tensor(self._arrays[value]) for value in node.inputs]
         leaves = [operands[position].requires_grad_() for position in wanted]
         with torch.enable_grad():
-            pairs = zip(self._evaluate(node, operands), seeds, strict=True)
-            terms = [(y * to_tensor(seed)).sum() for y, seed in pairs if seed is not None]
-        if not (terms := [term for term in terms if term.requires_grad]):
+            results = self._evaluate(node, operands)
+        pairs = [(results[i], to_tensor(g)) for i, g in seeds.items() if results[i].requires_grad]
+        if not pairs:
             return {}
-        found = zip(wanted, torch.autograd.grad(terms, leaves, allow_unused=True), strict=True)
+        outputs, gradients = zip(*pairs, strict=True)
+        shares = torch.autograd.grad(outputs, leaves, gradients, allow_unused=True)
+        found = zip(wanted, shares, strict=True)
         return {position: to_array(share) for position, share in found if share is not None}
 
     def _evaluate(self, node: Node[Op], operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -84,6 +86,8 @@ def _caffe_rule(node: Node[Op]) -> Callable[..., Tensor] | None:
             return _clamp_in_forward_only
         case ops.ReduceMax(), _:
             return _first_max
+        case ops.MVN(normalize_variance=True), _:
+            return _mvn
         case ops.Sqrt(), "ContrastiveLoss":
             return _damped_root
     return None
@@ -110,3 +114,11 @@ def _damped_root(node: Node[Op], squared: Tensor) -> Tensor:
     """Caffe divides by the distance plus 1e-4."""
     distance = squared.detach().sqrt()
     return distance + (squared - squared.detach()) / (2 * (distance + 1e-4))
+
+
+def _mvn(node: Node[ops.MVN], x: Tensor) -> Tensor:
+    """Caffe adds `eps` outside the root, and differentiates as if it were inside."""
+    axes = tuple(range(node.op.axis, x.dim()))
+    variance, mean = torch.var_mean(x, axes, correction=0, keepdim=True)
+    divisor = variance.detach().sqrt() + node.op.eps
+    return (x - mean) / (divisor**2 + (variance - variance.detach())).sqrt()

@@ -14,7 +14,7 @@ def to_tensor(array: Array) -> torch.Tensor:
     """A copy, since weights are read-only views of their file."""
     if DType.of(array) == DType.BFLOAT16:
         return torch.from_numpy(array.astype(np.float32)).bfloat16()
-    return torch.from_numpy(array.copy())
+    return torch.from_numpy(np.array(array, order="C"))
 
 
 def to_array(tensor: torch.Tensor) -> Array:

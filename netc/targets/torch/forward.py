@@ -20,7 +20,8 @@ class _Statement(NamedTuple):
     targets: tuple[str, ...]
     expression: str
     reads: tuple[str, ...]
-    origin: Origin | None = None  # None for a size or the device, which stay only if they are read
+    origin: Origin | None = None
+    is_optional: bool = False  # a size or the device, which stays only if it is read
 
     def __str__(self) -> str:
         return f"{', '.join(self.targets)} = {self.expression}"
@@ -69,7 +70,7 @@ def _runs(
     """The statements by layer, each run with those of its variables that are read after it."""
     live, kept = set(read), []
     for statement in reversed(statements):
-        if statement.origin or statement.targets[0] in live:
+        if not statement.is_optional or statement.targets[0] in live:
             kept.append(statement)
             live.update(statement.reads)
     live, runs = set(read), []
@@ -125,7 +126,7 @@ class _Writer:
         if isinstance(node.op, ops.Input):
             self.parameters.append(name := self._assign(node.output))
             if len(self.parameters) == 1:
-                yield _Statement(("device",), f"{name}.device", (name,))
+                yield _Statement(("device",), f"{name}.device", (name,), is_optional=True)
         elif not isinstance(node.op, ops.Output | ops.Stored) and node not in self._nested:
             self._reads, origin = [], node.origin
             expression = self._expression(node)
@@ -138,7 +139,7 @@ class _Writer:
         for value in node.outputs:
             for symbol, axis in self._sized.get(value, ()):
                 name = self._variables[value]
-                yield _Statement((symbol,), f"{name}.shape[{axis}]", (name,), origin)
+                yield _Statement((symbol,), f"{name}.shape[{axis}]", (name,), origin, True)
 
     def results(self) -> tuple[list[str], list[str]]:
         """What `forward` returns, and the variables in that."""

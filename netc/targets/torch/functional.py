@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
-from netc.ir.dims import product
+from netc.ir.dims import product, symbols
 from netc.ir.types import FLT_MAX
 from netc.targets.torch import windows
 from netc.targets.torch.source import Code, atom, call, infix, literal, method, prefix, sequence
@@ -220,6 +220,8 @@ def _reshape(node: Node[ops.Reshape], scope: Scope) -> str:
         return method(x, "flatten", *map(str, axes[: 1 if axes[1] == len(before) - 1 else 2]))
     if (axes := merged_axes(after, before)) and axes[0]:
         return method(x, "unflatten", str(axes[0]), _dims(after[axes[0] : axes[1] + 1], scope))
+    if len(after) > 1 and before[:1] == after[:1] and not symbols(after[1:]):
+        after = (-1, *after[1:])
     return method(x, "reshape", *(map(scope.dim, after) if after else ["()"]))
 
 

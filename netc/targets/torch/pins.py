@@ -1,7 +1,7 @@
 """Which sizes the generated code has to check.
 
-Most of it serves any input, and a reshape fails by itself. But an offset or a divisor that was
-worked out for one size would give wrong numbers for another, without a word.
+Most of it serves any input. But an offset, a shape or a divisor that was worked out for one size
+could give wrong numbers for another, without a word.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from collections.abc import Sequence
 
 from netc.ir import Graph, Node, Op, ops
 from netc.targets.torch import windows
+from netc.targets.torch.functional import merged_axes
 from netc.targets.torch.source import call, literal
 
 
 def checks(graph: Graph, names: Sequence[str]) -> list[str]:
     """A statement for each input that needs one. `names` are their variables."""
-    pins_batch = any(map(_pins_batch, graph.operations))
-    if not pins_batch and not any(map(_pins_image, graph.operations)):
+    pins_batch = any(map(_pins_batch, graph.nodes))
+    if not pins_batch and not any(map(_pins_image, graph.nodes)):
         return []
     statements = []
     for name, value in zip(names, graph.inputs.values(), strict=True):
@@ -32,6 +33,8 @@ def checks(graph: Graph, names: Sequence[str]) -> list[str]:
 def _pins_batch(node: Node[Op]) -> bool:
     if isinstance(node.op, ops.Slice):
         return node.op.axis == 0
+    if isinstance(node.op, ops.Output) and node.inputs[0].is_constant:
+        return True  # folded from sizes, as PriorBox is
     is_mean = isinstance(node.op, ops.Div) and not node.output.rank  # of a loss
     return is_mean and node.inputs[1].is_constant
 
@@ -40,6 +43,11 @@ def _pins_image(node: Node[Op]) -> bool:
     match op := node.op:
         case ops.Slice():
             return op.axis > 1
+        case ops.Take():
+            return op.axis > 1 and node.inputs[1].is_constant
+        case ops.Reshape():
+            before = node.inputs[0].shape
+            return merged_axes(before, op.shape) is None and len(before) >= len(op.shape)
         case ops.Pool():
             return windows.can_overshoot(op)
         case ops.Convolution():
