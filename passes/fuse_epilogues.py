@@ -5,7 +5,7 @@ from __future__ import annotations
 from netc.ir import Graph
 from netc.passes.context import Context
 from netc.passes.fusion import Step, fuse
-from netc.passes.kernels import Kind
+from netc.passes.kernels import Kind, is_subsample
 from netc.passes.rewriter import Declined
 
 
@@ -16,6 +16,8 @@ def run(graph: Graph, context: Context) -> bool:
 def epilogue(producer: Step, consumer: Step) -> Kind | Declined | None:
     """Of two convolutions that meet in a sum, the later takes it and reads the other's result."""
     if consumer.kind != Kind.POINTWISE or producer.kind in (Kind.POINTWISE, Kind.PACK):
+        return None
+    if is_subsample(producer.nodes[-1]):  # it is better off in the epilogue of another
         return None
     if producer.output.shape != consumer.output.shape:
         return Declined("its result is broadcast, so one tile of it is not enough")

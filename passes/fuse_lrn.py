@@ -5,7 +5,7 @@ from __future__ import annotations
 from netc.ir import Graph, ops
 from netc.passes.context import Context
 from netc.passes.fusion import Step, fuse
-from netc.passes.kernels import Kind
+from netc.passes.kernels import Kind, is_subsample
 from netc.passes.rewriter import Declined
 
 _MOST_OVERLAP = 2.25  # that of 3x3 windows with stride 2, which AlexNet and its heirs use
@@ -20,7 +20,7 @@ def with_pooling(producer: Step, consumer: Step) -> Kind | Declined | None:
     if {producer.kind, consumer.kind} != {Kind.LRN, Kind.POOL} or len(nodes) != 2:
         return None
     pool = next((node.op for node in nodes if isinstance(node.op, ops.MaxPool)), None)
-    if pool is None:
+    if pool is None or is_subsample(producer.nodes[0]):
         return None
     (height, width), (down, across) = pool.kernel, pool.stride
     if height * width > _MOST_OVERLAP * down * across:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from netc.diagnostics import error
 from netc.ir import Graph, Node, Op, ops
 from netc.passes.context import Context
 from netc.passes.fusion import grouped
@@ -11,6 +12,8 @@ _ASK_THE_HOST = (ops.NonZero, ops.NonMaxSuppression, ops.RoiMaxPool)
 
 
 def run(graph: Graph, context: Context) -> bool:
+    if not all(map(context.target.spells, graph.operations)):
+        raise error("bad-option", "the pass `group-kernels` needs `expand` before it")
     dynamic = _dynamic(graph)
     nodes: list[Node[Op]] = []
     cold: list[Node[Op]] = []  # the current run of them, which leaves may pass

@@ -112,6 +112,12 @@ def _is_view(node: Node[Op]) -> bool:
     return False
 
 
+def is_subsample(node: Node[Op]) -> bool:
+    """Whether the node only picks every so many pixels."""
+    op = node.op
+    return isinstance(op, ops.MaxPool) and op.kernel == (1, 1) and op == op.plain
+
+
 def is_literal(value: Value) -> bool:
     """Whether a kernel holds the value in its text."""
     return value.is_constant and value.type.size == 1

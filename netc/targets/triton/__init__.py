@@ -20,7 +20,7 @@ from netc.targets.triton import module, tuning
 from netc.targets.triton.choice import Choices
 from netc.targets.triton.tuning import Table
 
-_FUSION = ("fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues")
+_FUSION = ("fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues", "fuse-subsamples")
 
 
 class Triton(Target):
@@ -41,7 +41,7 @@ class Triton(Target):
 
     @property
     def tuning(self) -> tuple[str, ...]:
-        return ("merge-siblings", "pad-channels")
+        return ("hoist-strides", "pool-first", "merge-siblings", "pad-channels")
 
     @property
     def finishing(self) -> tuple[str, ...]:
@@ -61,7 +61,9 @@ class Triton(Target):
         return kind_of(node) != Kind.COLD or functional.spells(node)
 
     def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
-        if self._choices is None or self._choices.graph is not node.graph:
+        if node.group is None:
+            return None
+        if self._choices is None or node.group not in self._choices.steps:
             self._choices = self._rank(node.graph)
         engine = self._choices.best(node, forced)
         requests = (request.rpartition("=")[0] for request in self.options.engines)

@@ -20,11 +20,12 @@ class Choices:
 
     def __init__(self, graph: Graph, options: Options) -> None:
         self.graph = graph
+        self.steps = fusion.steps(graph)
         self.kernels: dict[Node[Op], str] = {}  # the signature of each, by its leading node
         self.ranked: dict[str, list[Engine]] = {}  # by signature, the best first
         self._cold: set[Node[Op]] = set()
         sizes = typical_sizes(graph)
-        for step in fusion.steps(graph).values():
+        for step in self.steps.values():
             if step.kind in (Kind.COLD, Kind.DYNAMIC):
                 self._cold.add(step.nodes[-1])
             elif step.kind != Kind.VIEW:

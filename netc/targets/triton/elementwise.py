@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from netc.ir import DType, Node, Op, Value, ops
 from netc.ir.dims import product
@@ -95,6 +96,8 @@ def compute(
             if x not in known and is_literal(x):
                 item = x.array.item()
                 known[x] = number(float(item)) if x.dtype.is_float else str(item)
+            elif x not in known and x.node.group is node.group:
+                assign(x, "operand", _load_subsample(kernel, x.node))
             elif x not in known:
                 assign(x, "operand", load(kernel, x, node.output, column))
         expression = _spell(node, [known[x] for x in node.inputs])
@@ -129,6 +132,18 @@ def load(kernel: Kernel, x: Value, like: Value, column: str = "column") -> str:
         masks.append(f"has_{column}")
     tile = f"tl.load({' + '.join(terms)}{f', {_all(masks)}, 0' * bool(masks)})"
     return f"{tile}.to(tl.float32)" if x.dtype.is_float else f"{tile} != 0"
+
+
+def _load_subsample(kernel: Kernel, subsample: Node[Any]) -> str:
+    (x,), y = subsample.inputs, subsample.output
+    name = kernel.matrix("tensor", x)
+    h, w, out_h, out_w = names = [f"{name.upper()}_{end}" for end in ("H", "W", "OUT_H", "OUT_W")]
+    kernel.offer(**dict(zip(names, (*x.shape[2:], *y.shape[2:]), strict=True)))
+    down, across = subsample.op.stride
+    line = f"row // ({out_h} * {out_w}) * {h} + row // {out_w} % {out_h} * {down}"
+    pixel = f"({line}) * {w} + row % {out_w} * {across}"
+    address = f"{name} + ({pixel}) * {name.upper()}_STRIDE + column"
+    return f"tl.load({address}, has_row & has_column, 0.0).to(tl.float32)"
 
 
 def _all(masks: list[str]) -> str:

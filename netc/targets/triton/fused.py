@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import dropwhile
 from typing import NamedTuple
 
 from netc.ir import Dim, Ints, Node, Op, Value, ops
@@ -9,7 +10,7 @@ from netc.ir.dims import product
 from netc.ir.types import pinned, pinned_shape
 from netc.passes.buffers import width
 from netc.passes.fusion import Step
-from netc.passes.kernels import POINTWISE, Kind
+from netc.passes.kernels import POINTWISE, Kind, is_subsample
 
 
 class Fused(NamedTuple):
@@ -20,9 +21,11 @@ class Fused(NamedTuple):
 
     @classmethod
     def of(cls, step: Step) -> Fused:
-        core = [i for i, node in enumerate(step.nodes) if not isinstance(node.op, POINTWISE)]
+        """Subsamples that the epilogue reads through stand first, and belong to no part."""
+        nodes = [*dropwhile(is_subsample, step.nodes[:-1]), step.nodes[-1]]
+        core = [i for i, node in enumerate(nodes) if not isinstance(node.op, POINTWISE)]
         start, stop = (core[0], core[-1] + 1) if core else (0, 0)
-        return cls(step.kind, step.nodes[:start], step.nodes[start:stop], step.nodes[stop:])
+        return cls(step.kind, nodes[:start], nodes[start:stop], nodes[stop:])
 
     @property
     def lead(self) -> Node[Op]:

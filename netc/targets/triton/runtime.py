@@ -21,6 +21,8 @@ class NoDeviceError(RuntimeError):
 class Step:
     """Work for `stream` that starts once the steps with the numbers `after` have ended."""
 
+    name = "PyTorch"
+
     def __init__(self, layers: Sequence[str], stream: int, after: Sequence[int]) -> None:
         self.layers, self.stream, self.after = layers, stream, after
 
@@ -41,6 +43,7 @@ class Launch(Step):
     ) -> None:
         super().__init__(*where)
         self.kernel, self.grid, self.arguments, self.settings = kernel, grid, arguments, settings
+        self.name = kernel.fn.__name__
         self.calls_library = any(map(callable, arguments))
 
     def compile(self) -> Any:
