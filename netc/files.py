@@ -5,8 +5,9 @@ from __future__ import annotations
 import mmap
 import os
 import signal
+import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -35,7 +36,7 @@ def save(files: Files, *, sources: Iterable[Path] = ()) -> None:
     for path in files:
         with _writing(path):
             _check_replaceable(path, sources)
-    with ExitStack() as undo:
+    with _unwinding_on_kill(), ExitStack() as undo:
         drafts = {}
         for path, chunks in files.items():
             with _writing(path):
@@ -122,16 +123,24 @@ def _swap(draft: Path, path: Path, undo: ExitStack, cleanup: ExitStack, *, last:
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Holds Ctrl-C and `kill` back, so that neither can part a model from its weights."""
-    is_main = threading.current_thread() is threading.main_thread()
     caught: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: caught.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM) * is_main
-    }
-    try:
+    with _handling(lambda number, _: caught.append(number), signal.SIGINT, signal.SIGTERM):
         yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
     if caught:
         signal.raise_signal(caught[0])
+
+
+@contextmanager
+def _unwinding_on_kill() -> Iterator[None]:
+    """SIGTERM would end the process on the spot, and leave the drafts lying about."""
+    is_fatal = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    with _handling(lambda number, _: sys.exit(128 + number), *[signal.SIGTERM] * is_fatal):
+        yield
+
+
+@contextmanager
+def _handling(handler: Callable[[int, object], object], *numbers: int) -> Iterator[None]:
+    with ExitStack() as restore:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            restore.callback(signal.signal, number, signal.signal(number, handler))
+        yield

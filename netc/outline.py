@@ -12,7 +12,8 @@ from netc.ir import Blob, Shape
 from netc.passes.context import Context
 
 # What netc or the user has yet to supply. The model itself may well be sound.
-_GAPS = ("unknown-layer", "unsupported", "missing-shape")
+_REFUSALS = ("unsupported", "random-layer", "ambiguous-fork")
+_GAPS = (*_REFUSALS, "unknown-layer", "missing-shape")
 _OF_A_BARE_NETDEF = ("missing-weights", "missing-shape")
 
 
@@ -54,9 +55,10 @@ class Outline:
 
     def is_supported(self, layer: SourceLayer) -> bool:
         """A layer of a known type may still have a setting that netc refuses."""
-        was_reached = bool(layer.bottoms) and all(blob in self.shapes for blob in layer.bottoms)
-        has_failed = bool(layer.tops) and all(blob not in self.shapes for blob in layer.tops)
-        return layer.supported and (self.is_whole or not (was_reached and has_failed))
+        has_failed = all(blob not in self.shapes for blob in layer.tops)
+        refusals = (found.message for found in self.diagnostics if found.code in _REFUSALS)
+        is_refused = has_failed and any(str(layer.origin) in message for message in refusals)
+        return layer.supported and not is_refused
 
 
 class _Patient(Report):

@@ -18,10 +18,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
-    # Other tools have files of this name too.
-    if file_path.name == "golden.json" and b'"netc-golden"' in file_path.read_bytes():
-        return _Index.from_parent(parent, path=file_path)
-    return None
+    if file_path.name != "golden.json":
+        return None
+    from netc.checks.golden_set import is_set
+
+    return _Index.from_parent(parent, path=file_path) if is_set(file_path.parent) else None
 
 
 class _Index(pytest.File):

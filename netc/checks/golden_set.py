@@ -113,10 +113,15 @@ def find_sets(path: Path) -> list[Path]:
     return found
 
 
+def is_set(folder: Path) -> bool:
+    """Other tools write a `golden.json` too. One of ours that is damaged must still be found."""
+    return (folder / LEVELS[0]).exists() or _FORMAT.encode() in bytes(files.view(folder / INDEX))
+
+
 def _sets_under(root: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if INDEX in names:
+        if INDEX in names and is_set(Path(folder)):
             yield Path(folder)
 
 

@@ -16,6 +16,7 @@ from netc.options import Options
 from netc.samples import check_inputs
 
 _BATCH = 2
+_PIXEL_SCALE = 1 / 50  # a first layer that shrinks its input this much expects pixels
 _EXTENTS = (32, 64, 96, 128, 224, 227, 256, 299, 300, 320, 384, 512)
 _MOVES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Slice, ops.Tile, ops.Concat, ops.Cast)
 _CLASSIFIERS = (ops.NormalizedLoss, ops.MultinomialLogisticLoss, ops.HingeLoss, ops.Accuracy)
@@ -53,6 +54,8 @@ def _draw(
             case (ops.Embed(), 0) | (ops.BatchReindex(), 1) | (ops.Take(), 1):
                 rows = node.inputs[1 - position].shape[getattr(node.op, "axis", 0)]
                 return random.randint(rows if isinstance(rows, int) else 1, size=shape)
+            case ops.Power(scale=scale), 0 if abs(scale) <= _PIXEL_SCALE:
+                return random.uniform(0, 255, shape)
             case ops.MaxUnpool(), 1:
                 return np.broadcast_to(np.arange(np.prod(shape[2:])).reshape(shape[2:]), shape)
             case ops.Proposal(), 2:

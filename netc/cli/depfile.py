@@ -20,7 +20,8 @@ def depfile(output: Path, sources: Sequence[Path]) -> list[bytes]:
         raise _refusal(output, "%")
     names = [*map(_escaped, sources)]
     rule = " \\\n  ".join([f"{_escaped(output)}:", *names])
-    return [os.fsencode(f"{rule}\n" + "".join(f"\n{name}:\n" for name in names))]
+    empty_rules = (f"\n{name}:\n" for name in names if "%" not in name)
+    return [os.fsencode(f"{rule}\n" + "".join(empty_rules))]
 
 
 def _escaped(path: Path) -> str:
