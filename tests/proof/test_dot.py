@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 from graphlib import TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,7 +24,7 @@ def draw(cli, needs):
     needs("dot")
 
     def read(*words):
-        status, out, err = cli(*words, "-o", "graph.dot")
+        status, _, err = cli(*words, "-o", "graph.dot")
         assert status == 0, err
         done = subprocess.run(["dot", "-Tdot_json", "graph.dot"], capture_output=True, check=True)
         assert not done.stderr
@@ -73,7 +74,7 @@ def test_names_stay_data(cli, model, needs):
     quoted = [json.dumps(name, ensure_ascii=False) for name in ["data", *names]]
     layers = [
         f'layer {{ name: {top} type: "TanH" bottom: {bottom} top: {top} }}'
-        for bottom, top in zip(quoted, quoted[1:], strict=False)
+        for bottom, top in pairwise(quoted)
     ]
     long = layer("x" * 20_000, "TanH", "data")
     assert cli(model(data(), *layers, long), "--name", '"}', "-o", "graph.svg")[0] == 0
