@@ -87,6 +87,34 @@ def test_a_symbolic_fcn_and_its_priors_serve_other_sizes_in_both_runtimes(model,
         assert_close(in_opencv(compiled, inputs, tmp_path), fixed.run(inputs))
 
 
+@pytest.mark.parametrize("side", [2, 3, 9])
+def test_a_symbolic_detector_cuts_to_top_k_only_where_it_has_more_boxes(model, side, tmp_path):
+    def head(name, filters):
+        return (
+            conv(name, "data", filters, "kernel_size: 1")
+            + layer(f"{name}_t", "Permute", name, "permute_param { order: [0, 2, 3, 1] }")
+            + layer(f"{name}_flat", "Flatten", f"{name}_t")
+        )
+
+    cuts = "num_classes: 3 code_type: CENTER_SIZE keep_top_k: 10 nms_param { top_k: 9 }"
+    path = model(
+        data(1, 3, side, side),
+        head("loc", 4) + head("conf", 3),
+        layer("priors", "PriorBox", "data data", "prior_box_param { min_size: 1 }"),
+        layer(
+            "out",
+            "DetectionOutput",
+            "loc_flat conf_flat priors",
+            f"detection_output_param {{ {cuts} }}",
+        ),
+    )
+    fixed = netc.compile(path, target="ir", opt=0)
+    compiled = netc.compile(path, opt=2, input_shapes={"data": (1, 3, "H", "W")})
+    inputs = random_inputs(fixed)
+    assert_close(compiled.run(inputs), fixed.run(inputs))
+    assert_close(in_opencv(compiled, inputs, tmp_path), fixed.run(inputs))
+
+
 def test_a_layer_that_pins_a_size_is_named(model):
     path = model(data(), inner_product("fc", "data"))
     (fault,) = refusal(path, input_shapes={"data": (1, 3, "H", 8)})

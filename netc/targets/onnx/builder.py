@@ -12,7 +12,7 @@ import numpy as np
 from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Value, ops
 from netc.names import Namer
 from netc.proto import Message
-from netc.targets.onnx.schema import SCHEMA
+from netc.targets.onnx.schema import DATA_TYPES, SCHEMA
 
 Operand: TypeAlias = Value | str  # an ONNX tensor is its name
 
@@ -124,7 +124,7 @@ class Builder:
         if isinstance(leaf, str):
             value, axis = self._sources[leaf]
             return _Size(self, self._size(value.shape[axis]))
-        return _Size(self, self._size(leaf))
+        return _Size(self, self._size(leaf), leaf)
 
     def _initializer(self, label: str, array: Array) -> str:
         name = self._fresh_tensor(label)
@@ -147,6 +147,7 @@ class _Size:
 
     onnx: Builder
     name: str
+    number: int | None = None
 
     def __add__(self, other: _Size) -> _Size:
         return _Size(self.onnx, self.onnx("Add", self.name, other.name))
@@ -155,6 +156,9 @@ class _Size:
         return _Size(self.onnx, self.onnx("Mul", self.name, other.name))
 
     def __floordiv__(self, other: _Size) -> _Size:
+        if self.number == 1:  # onnxruntime turns (1 / a) * b into b / a, for integers too
+            is_one = self.onnx("Equal", self.name, other.name)
+            return _Size(self.onnx, self.onnx("Cast", is_one, to=DATA_TYPES[DType.INT64]))
         # Div rounds toward zero, but an expression in canonical form divides no negative number.
         return _Size(self.onnx, self.onnx("Div", self.name, other.name))
 
