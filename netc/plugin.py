@@ -3,5 +3,6 @@
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import ShapeError, Value, ops
+from netc.ir.ops import Role
 
-__all__ = ["Layer", "ShapeError", "Value", "lowers", "ops"]
+__all__ = ["Layer", "Role", "ShapeError", "Value", "lowers", "ops"]

@@ -1,4 +1,4 @@
-"""Seeded damage to files. A long run: `PYTHONPATH=tests python tests/front/mutations.py SECONDS`."""
+"""Seeded damage to files. For a long run: `PYTHONPATH=tests python tests/front/mutations.py 300`"""
 
 import random
 import re
@@ -115,7 +115,7 @@ def fuzz(seconds, first=0):
     with TemporaryDirectory() as folder:
         for seed in count(first):
             if (start := time.monotonic()) > deadline:
-                return seed - first
+                break
             try:
                 outcome(seed, Path(folder))
             except Exception as fault:
@@ -124,6 +124,7 @@ def fuzz(seconds, first=0):
                     print(f"seed {seed}:", *traceback.format_exception(fault, limit=-3))
             if time.monotonic() - start > 3:
                 print(f"seed {seed}: slow")
+    return seed - first
 
 
 if __name__ == "__main__":

@@ -32,9 +32,12 @@ LATER_ACTIVATIONS = [  # which Caffe 1.0 lacks
 ]
 
 
-def random_net(seed, *, forks=False):
-    """A prototxt with the one input `data`. Without `forks`, Caffe 1.0 has all its layers."""
-    net = _Net(random.Random(seed), forks)
+def random_net(seed, *, forks=False, symbolic=False):
+    """A prototxt with the one input `data`. Without `forks`, Caffe 1.0 has all its layers.
+
+    With `symbolic`, no convolution is larger than its input, which needs fixed sizes.
+    """
+    net = _Net(random.Random(seed), forks, symbolic)
     for _ in range(net.between(3, 12)):
         net.grow()
     return "".join(net.lines)
@@ -47,11 +50,11 @@ def dims(shape):
 class _Net:
     """Each way to grow takes a blob and returns the new one, or None where it does not apply."""
 
-    def __init__(self, source, forks):
+    def __init__(self, source, forks, symbolic):
         self.pick, self.between, self.source = source.choice, source.randint, source
         shape = self.between(1, 3), self.pick([1, 3, 4, 6, 8]), *source.sample(range(5, 15), 2)
         self.lines, self.shapes, self.unread = [data(*shape)], {"data": shape}, set()
-        self.last = "data"
+        self.last, self.divide = "data", math.floor if symbolic else math.trunc
         self.activations = ACTIVATIONS + LATER_ACTIVATIONS * forks
         self.any_rank = [self.activation, self.affine, self.join, self.gate, self.softmax]
         self.any_rank += [self.activation, self.affine, self.join, self.slice, self.inner_product]
@@ -188,7 +191,7 @@ class _Net:
         sizes = [
             s * (n - 1) + dilation * (k - 1) + 1 - 2 * p
             if type == "Deconvolution"
-            else int((n + 2 * p - dilation * (k - 1) - 1) / s) + 1
+            else self.divide((n + 2 * p - dilation * (k - 1) - 1) / s) + 1
             for n, (k, s, p) in zip(extents, axes, strict=True)
         ]
         if min(sizes) < 1:

@@ -121,16 +121,19 @@ class Registry(dict[str, Lowering]):
             names = plugins.load(plugin)
             if not (found := _lowerings(names)):
                 raise ValueError("it defines no layer with `@lowers`")
-            for kind, lowering in found.items():
-                if kind not in keep:
-                    self._add_blocks(lowering)
-                    self[kind] = lowering._replace(plugin=plugin)
+            found = {kind: lowering for kind, lowering in found.items() if kind not in keep}
+            self.update((kind, new._replace(plugin=plugin)) for kind, new in found.items())
+            for lowering in found.values():
+                self._add_blocks(lowering)
             self.files += [Path(names["__file__"])] if names.get("__file__") else []
 
     def _add_blocks(self, lowering: Lowering) -> None:
         if lowering.bottoms[0] < 0:
             raise TypeError("a lowering takes the layer, and then the bottoms")
         if lowering.fields and (block := lowering.block):
+            for kind, other in self.items():
+                if block in other.blocks and not other.plugin:
+                    raise ValueError(f"`{kind}` reads `{block}` too, so it cannot get new `fields`")
             self.schema.extend(f"{block}: {' '.join(lowering.fields.split())}")
             for holder in ("LayerParameter", "V1LayerParameter"):
                 self.schema.extend(f"{holder}: {block} {block}")

@@ -111,7 +111,8 @@ def _from_v1(old: Message, report: Report) -> Message:
     layer = _new(old, "LayerParameter")
     layer.faults = [*old.faults, *old.faults_within("layer")]
     for name in old.given:
-        if name in layer.schema.fields and name not in ("param", "type"):
+        is_kept = name in ("bottom", "top") or not old.has("layer")  # V0 has all else inside
+        if is_kept and name in layer.schema.fields and name not in ("param", "type"):
             layer.adopt(name, old)
     lists = old
     if old.has("layer"):
@@ -132,7 +133,7 @@ def _from_v0(layer: Message, flat: Message, report: Report) -> None:
     if flat.type == "padding":
         layer["convolution_param"] = {"pad": [flat.pad]}
         return
-    layer["type"] = _type_name(_V0_TYPES.get(flat.type, flat.type))
+    layer["type"] = _type_name(_V0_TYPES.get(flat.type, flat.type)) or None
     block = layer[_V0_BLOCKS[layer.type]] if layer.type in _V0_BLOCKS else None
     for name in flat.given:
         new_name = _V0_FIELDS.get(name, name)
@@ -147,6 +148,7 @@ def _from_v0(layer: Message, flat: Message, report: Report) -> None:
 def _without_padding(layers: list[Message], report: Report) -> list[Message]:
     """A V0 `padding` layer is no layer: its `pad` replaces that of whoever reads it."""
     paddings: dict[str, Message] = {}
+    kept = []
     for layer in layers:
         for i, bottom in enumerate(layer.bottom):
             if (padding := paddings.get(bottom)) is None:
@@ -162,8 +164,9 @@ def _without_padding(layers: list[Message], report: Report) -> list[Message]:
             paddings.pop(top, None)
         if layer.type == "padding" and len(layer.bottom) == len(layer.top) == 1:
             paddings[layer.top[0]] = layer
-            layer["type"] = ""
-    return [layer for layer in layers if layer.type != "" or not layer.has("type")]
+        else:
+            kept.append(layer)
+    return kept
 
 
 def _input_layer(net: Message) -> list[Message]:
