@@ -12,7 +12,6 @@ from netc import files
 from netc.cli import flags, verify
 from netc.cli.console import Console
 from netc.cli.depfile import depfile
-from netc.cli.table import format_bytes
 from netc.diagnostics import counted, error
 from netc.options import Options
 
@@ -180,7 +179,7 @@ def _write(contents: files.Files, sources: list[Path], console: Console) -> dict
 
     def measured(path: Path) -> Iterator[files.Chunk]:
         for chunk in contents[path]:
-            console.progress(f"writing {path}, {format_bytes(sizes[path])} so far")
+            console.progress(f"writing {path}, {sizes[path] // 10**6:,} MB so far")
             sizes[path] += memoryview(chunk).nbytes
             yield chunk
 

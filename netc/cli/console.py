@@ -41,7 +41,7 @@ class Console(Report):
         self.as_json: bool = getattr(args, "diagnostics", "text") == "json"
         self._shown: set[Diagnostic] = set()
         self._start = time.monotonic()
-        self._has_progress_line = False
+        self._progress_line = ""
 
     def flush(self) -> None:
         """Prints what is new. Call it before writing a result, which `--werror` may forbid."""
@@ -85,14 +85,15 @@ class Console(Report):
         is_wanted = not (self.quiet or self.as_json or os.environ.get("TERM") == "dumb")
         if is_wanted and time.monotonic() - self._start > _PATIENCE and sys.stderr.isatty():
             line = printable(f"[{done}/{total}] " * bool(total) + f"{task} ...")
-            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            print(_ERASE_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
-            self._has_progress_line = True
+            if line != self._progress_line:
+                self._progress_line = line
+                width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+                print(_ERASE_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
 
     def watch(self, step: Step, graph: Graph) -> None:
         self.progress(f"compiling: `{step.name}` is done")
 
     def clear_progress(self) -> None:
-        if self._has_progress_line:
-            self._has_progress_line = False
+        if self._progress_line:
+            self._progress_line = ""
             print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -12,7 +12,7 @@ import netc
 from netc.ir import ops
 from netc.passes import fold_affine
 
-SETS = sorted(path.parent for path in ROOT.glob("golden/*/net.caffemodel"))
+SETS = sorted(path.parent for path in ROOT.glob("golden/*/golden.json"))
 
 
 @pytest.fixture
