@@ -15,6 +15,7 @@ from netc.frontends.t7ios.shapes import recover_input, reshaped
 from netc.ir import Dim, Graph, Node, Op, ShapeError, Value, ops
 from netc.ir.types import agree, describe
 from netc.targets import Target
+from netc.targets.views import array_of, is_known
 
 _HAS = "the format has Linear, convolution, pooling, Reshape and six activations"
 
@@ -56,17 +57,13 @@ def _chain(graph: Graph) -> list[Node[Op]]:
         raise error("unsupported", message, help="choose one with `--outputs`")
     (value,), chain = graph.outputs.values(), []
     while not value.produced_by(ops.Input):
-        if not (node := value.node).inputs or not all(map(_is_weight, node.inputs[1:])):
+        if not (node := value.node).inputs or not all(map(is_known, node.inputs[1:])):
             raise _refusal(node, "the format holds one chain of layers, without branches")
         chain.append(node)
         value = node.inputs[0]
     if not chain:
         raise error("unsupported", "a `.t7ios` model needs a layer that computes something")
     return chain[::-1]
-
-
-def _is_weight(value: Value) -> bool:
-    return value.node.inputs[0].is_stored if value.produced_by(ops.Transpose) else value.is_stored
 
 
 def _record(node: Node[Op]) -> Record:
@@ -82,7 +79,7 @@ def _record(node: Node[Op]) -> Record:
     if isinstance(op, ops.Conv) and x.rank == 4:
         if op.groups > 1 or op.dilation != (1, 1):
             raise _UnfitError("a convolution has no groups or dilation there")
-        kernel = node.inputs[1].array.shape[2:]
+        kernel = array_of(node.inputs[1]).shape[2:]
         return _weighted(
             Module.SpatialConvolution, node, *Window(kernel, op.stride, _pad(op)).structure
         )
@@ -104,7 +101,7 @@ def _advice(op: Op) -> str:
 
 def _weighted(module: Module, node: Node[Op], *window: int) -> Record:
     """Both of torch2ios's readers expect a bias, so a layer without one gets zeros."""
-    weight, *bias = (x.array if x.is_stored else x.node.inputs[0].array.T for x in node.inputs[1:])
+    weight, *bias = map(array_of, node.inputs[1:])
     outputs, inputs = weight.shape[:2]
     return Record(module, (inputs, outputs, *window), (weight, *(bias or [np.zeros(outputs)])))
 

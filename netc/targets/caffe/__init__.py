@@ -12,10 +12,10 @@ from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.dims import symbols
 from netc.proto import Message, text, wire
 from netc.targets import Target, external
-from netc.targets.caffe.builder import Builder, Layer, Top, is_known, spells
+from netc.targets.caffe.builder import Builder, Layer, Top, spells
 from netc.targets.caffe.forks import FORKS
 from netc.targets.caffe.naming import name_all
-from netc.targets.flattening import is_implied
+from netc.targets.views import is_implied, is_known
 
 _MOST_BYTES = 2**31 - 1
 

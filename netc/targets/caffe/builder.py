@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from netc.frontends.caffe.schema import SCHEMA
-from netc.ir import Array, Graph, Node, Op, Origin, Shape, Value, interpreter, ops
+from netc.ir import Array, Graph, Node, Op, Origin, Shape, Value, ops
 from netc.ir.fillers import Filler
 from netc.names import Namer
 from netc.proto import Message
 from netc.targets.spellings import Spellings
+from netc.targets.views import array_of
 
 spells = Spellings()
 
@@ -49,19 +50,6 @@ class Layer:
 
 
 Operand: TypeAlias = Value | Top
-
-
-def is_known(value: Value) -> bool:
-    """Whether it is a weight, or only a view of one, so that a layer can hold it as a blob."""
-    if isinstance(value.node.op, ops.Reshape | ops.Transpose):
-        return is_known(value.node.inputs[0])
-    return value.is_stored
-
-
-def array_of(value: Value) -> Array:
-    if value.is_stored:
-        return value.array
-    return interpreter.evaluate(value.node.op, [array_of(value.node.inputs[0])])[0]
 
 
 class Builder:

@@ -11,9 +11,9 @@ import numpy as np
 from netc.ir import Ints, Op, Value, ops
 from netc.ir.ops.loss import NormalizedLoss
 from netc.ir.ops.windows import Pads
-from netc.targets.caffe.builder import Builder, Operand, Top, array_of, is_known, spells
+from netc.targets.caffe.builder import Builder, Operand, Top, spells
 from netc.targets.caffe.primitives import cut, padded, sizes
-from netc.targets.flattening import is_implied, unimplied
+from netc.targets.views import array_of, is_implied, is_known, unimplied
 
 
 def plain(

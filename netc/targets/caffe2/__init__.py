@@ -18,10 +18,11 @@ from netc.targets import Target, external
 from netc.targets.caffe2 import layers as _layers  # noqa: F401 (it registers its spellings)
 from netc.targets.caffe2 import primitives as _primitives  # noqa: F401
 from netc.targets.caffe2 import settings
-from netc.targets.caffe2.builder import Builder, spells
+from netc.targets.caffe2.builder import Builder, spells, spells_for_training
 from netc.targets.caffe2.listing import short
 from netc.targets.caffe2.output import net_files
-from netc.targets.flattening import is_implied
+from netc.targets.spellings import Spelling
+from netc.targets.views import is_implied
 
 # Caffe2 refuses to derive gradients where one would read a blob that has been overwritten.
 _NEEDS_NO_INPUT = ("Relu", "Sum")
@@ -46,18 +47,20 @@ class Caffe2(Target):
         return ("rename-in-place",) * reuses + ("assign-engines",)
 
     def spells(self, node: Node[Op]) -> bool:
-        return spells.find(node) is not None
+        return self._spelling(node) is not None
 
     def op_types(self, node: Node[Op]) -> tuple[str, ...]:
-        return (_type_of(node), *super().op_types(node))
+        return (self._type_of(node), *super().op_types(node))
 
     def overwrites(self, node: Node[Op]) -> tuple[Value, ...]:
-        if (found := spells.find(node)) is None:
+        if (found := self._spelling(node)) is None:
             return ()
         operands = [x for i, x in enumerate(node.inputs) if i in found.in_place]
         if self._trains:
             is_safe = found.type in _NEEDS_NO_INPUT
-            operands = [x for x in operands if is_safe and _type_of(x.node) in _NEEDS_NO_OUTPUT]
+            operands = [
+                x for x in operands if is_safe and self._type_of(x.node) in _NEEDS_NO_OUTPUT
+            ]
         return tuple(
             x for x in operands if x.type == node.output.type and node.inputs.count(x) == 1
         )
@@ -96,6 +99,12 @@ class Caffe2(Target):
     def _engines(self) -> dict[str, str]:
         return forced_engines(Context(self.options, self, self.report))
 
+    def _spelling(self, node: Node[Op]) -> Spelling | None:
+        return (spells_for_training.find(node) if self._trains else None) or spells.find(node)
+
+    def _type_of(self, node: Node[Op]) -> str:
+        return found.type if (found := self._spelling(node)) else ""
+
     def _nets(self, graph: Graph) -> Nets:
         net = Builder(graph, trains=self._trains, is_train_phase=self.options.phase == "TRAIN")
         for node in graph.operations:
@@ -112,7 +121,7 @@ class Caffe2(Target):
         return self._configured(Nets(predict, init))
 
     def _write(self, net: Builder, node: Node[Op]) -> None:
-        found = spells.find(node)
+        found = self._spelling(node)
         assert found, f"`expand` left {node}"
         net.begin(node)
         results = found.write(net, node.op, *node.inputs)
@@ -130,10 +139,6 @@ class Caffe2(Target):
             if self._device and net:  # the weights have to be where they are read
                 settings.set_device(net, self._device)
         return nets
-
-
-def _type_of(node: Node[Op]) -> str:
-    return found.type if (found := spells.find(node)) else ""
 
 
 TARGET = Caffe2

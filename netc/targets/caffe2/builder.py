@@ -18,6 +18,7 @@ from netc.proto import Message
 from netc.targets.spellings import Spellings
 
 spells = Spellings()
+spells_for_training = Spellings()  # after `--reinit`, these come first
 
 Operand: TypeAlias = (
     Value | str | Array

@@ -9,8 +9,8 @@ import numpy as np
 from netc.ir import Array, Ints, Value, ops
 from netc.ir.ops.windows import Pads
 from netc.ir.types import pinned
-from netc.targets.caffe2.builder import Builder, Operand, spells
-from netc.targets.flattening import is_implied, unimplied
+from netc.targets.caffe2.builder import Builder, Operand, spells, spells_for_training
+from netc.targets.views import is_implied, unimplied
 
 INT32 = 2  # of TensorProto.DataType
 
@@ -206,14 +206,13 @@ def _roi_pool(net: Builder, op: ops.RoiMaxPool, x: Value, rois: Value) -> str:
     return net("RoIPool", x, rois, **bins, spatial_scale=float(op.scale), is_test=1)
 
 
-def _is_plain_training_loss(op: ops.SoftmaxLoss, scores: Value, labels: Value) -> bool:
+def _is_plain_loss(op: ops.SoftmaxLoss, scores: Value, labels: Value) -> bool:
     """Caffe2's operator has a gradient, but does not cap each item's loss at 87.3 as Caffe does."""
-    is_fresh = any(node.op.fresh for node in scores.graph.find(ops.Parameter))
     is_mean = op.normalization != "NONE" and op.ignore_label is None
-    return is_mean and (scores.rank, op.axis, labels.rank) == (2, 1, 1) and is_fresh
+    return is_mean and (scores.rank, op.axis, labels.rank) == (2, 1, 1)
 
 
-@spells(ops.SoftmaxLoss, "SoftmaxWithLoss", _is_plain_training_loss)
+@spells_for_training(ops.SoftmaxLoss, "SoftmaxWithLoss", _is_plain_loss)
 def _softmax_loss(net: Builder, op: ops.SoftmaxLoss, scores: Value, labels: Value) -> str:
     classes = net("Cast", labels, to=INT32)
     return net.several(("prob", ""), "SoftmaxWithLoss", scores, classes)[1]

@@ -1,12 +1,25 @@
-"""Caffe's InnerProduct and Caffe2's FC flatten their input and read either layout of weights."""
+"""The reshapes and transposes that need no layer of their own in the older frameworks."""
 
 from __future__ import annotations
 
-from netc.ir import Node, Op, Value, ops
+from netc.ir import Array, Node, Op, Value, interpreter, ops
+
+
+def is_known(value: Value) -> bool:
+    """Whether it is a weight, or only a view of one, so that a layer can hold it as a blob."""
+    if isinstance(value.node.op, ops.Reshape | ops.Transpose):
+        return is_known(value.node.inputs[0])
+    return value.is_stored
+
+
+def array_of(value: Value) -> Array:
+    if value.is_stored:
+        return value.array
+    return interpreter.evaluate(value.node.op, [array_of(value.node.inputs[0])])[0]
 
 
 def is_implied(node: Node[Op]) -> bool:
-    """Whether this is a step that the one `Linear` after it does by itself in those frameworks."""
+    """Caffe's InnerProduct and Caffe2's FC flatten their input, and take transposed weights."""
     if not isinstance(node.op, ops.Reshape | ops.Transpose):
         return False
     (x,), y = node.inputs, node.output
