@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
@@ -26,13 +27,14 @@ class InnerProduct(nn.Linear):
         return super().forward(rows)
 
 
-class SizeCheck(NamedTuple):
+@dataclass(frozen=True)
+class SizeCheck:
     """A forward pre-hook, for code that holds for some sizes only. A string is any size."""
 
     subject: str
     shapes: tuple[tuple[int | str, ...], ...]
 
-    def __call__(self, module: nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
+    def __call__(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         for shape, x in zip(self.shapes, inputs, strict=False):
             pairs = zip(shape, x.shape, strict=False)
             if len(shape) != x.dim() or any(isinstance(n, int) and n != m for n, m in pairs):

@@ -63,9 +63,8 @@ def _cut(layer: SourceLayer, x: Value, y: Value, order: dict[Node[Op], int]) -> 
 def _layer_module(graph: Graph, name: str, tensors: _Tensors) -> nn.Module:
     definition = program.define(graph, stateless=True)
     module, calls = _instantiate(definition, tensors), definition.members.calls
-    *before, last = graph.operations or [None]
-    if last in calls:
-        member = module.get_submodule(calls[last][0])
+    if graph.operations and (last := graph.operations[-1]) in calls:
+        before, member = graph.operations[:-1], module.get_submodule(calls[last][0])
         if isinstance(member, nn.Linear) and all(isinstance(n.op, ops.Reshape) for n in before):
             return InnerProduct(member, last.output.rank - 1, name)
         module = module if before else member

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from netc.diagnostics import Report
 from netc.frontends import read_model
@@ -16,7 +17,7 @@ from netc.ir import Blob, Graph, Shape
 from netc.options import Options
 from netc.proto import Message
 
-Shapes = Mapping[str, Sequence[int | str]]
+Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
 
 
 def chain(model: Model) -> list[SourceLayer]:
@@ -24,7 +25,7 @@ def chain(model: Model) -> list[SourceLayer]:
     inputs, outputs = model.graph.inputs.values(), model.graph.outputs.values()
     if len(inputs) != 1 or len(outputs) != 1:
         return []
-    latest, layers = {value.blob for value in inputs}, []
+    latest, layers = {value.blob for value in inputs}, list[SourceLayer]()
     for layer in (layer for layer in model.layers if layer.bottoms and layer.tops):
         if layer.message is None or len(layer.bottoms) > 1 or layer.bottoms[0] not in latest:
             return []
@@ -33,7 +34,8 @@ def chain(model: Model) -> list[SourceLayer]:
         elif len(layer.tops) > 1:
             return []
         else:
-            latest, layers = set(layer.tops), [*layers, layer]
+            latest = set(layer.tops)
+            layers.append(layer)
     return layers if all(value.blob in latest for value in outputs) else []
 
 
@@ -72,7 +74,8 @@ def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Options) -
     while True:
         apart = replace(options, input_shapes=shapes, outputs=outputs, deploy=False)
         graph = lower(net, weights, registry, apart, Report()).graph
-        if not (failed := [i for i, name in enumerate(outputs) if name not in graph.outputs]):
+        lowered = graph.outputs
+        if not (failed := [i for i, name in enumerate(outputs) if name not in lowered]):
             return graph
         shapes.update({inputs[i]: next(choices[i]) for i in failed})
 

@@ -35,7 +35,7 @@ def methods(graph: Graph, members: Members) -> list[list[str]]:
     body, others = pins.checks(graph, writer.parameters), []
     for origin, run, live in _runs(statements, read):
         if origin and len(run) > _MOST_INLINE:
-            name = f"_{members.names(origin.layer)}"
+            name = members.names(f"run_{origin.layer}")
             given, made = _free_variables(run), _made(run, live)
             body.append(f"{made} = {call(f'self.{name}', *given)}")
             head = f"def {call(name, 'self', *given)}:"

@@ -13,7 +13,7 @@ _CALLED = re.compile(r"(?<![\w.])(\w+)\(")
 @cache
 def _definitions() -> dict[str, str]:
     text = Path(__file__).with_name("runtime.py").read_text(encoding="utf-8")
-    lines = text.splitlines()
+    lines = [line.partition("  # type: ignore")[0] for line in text.splitlines()]
     return {
         item.name: "\n".join(lines[item.lineno - 1 : item.end_lineno])
         for item in ast.parse(text).body

@@ -28,6 +28,15 @@ def scatter_in_order(x: torch.Tensor, indices: torch.Tensor, updates: torch.Tens
     return torch.where(last < 0, x, updates.gather(-1, last.clamp(min=0)))
 
 
+def repeat_while(test, step, state) -> tuple[torch.Tensor, ...]:  # type: ignore[no-untyped-def]
+    """A loop that the data ends. `torch.while_loop` can be traced, but is slow to run eagerly."""
+    if torch.compiler.is_compiling():
+        return tuple(torch.while_loop(test, step, state))  # type: ignore[no-untyped-call]
+    while test(*state):
+        state = step(*state)
+    return tuple(state)
+
+
 def non_max_suppression(
     boxes: torch.Tensor, candidates: torch.Tensor, threshold: float, limit: int | None = None
 ) -> torch.Tensor:
@@ -48,13 +57,8 @@ def non_max_suppression(
         chosen = waiting & (places == first)
         return waiting & ~chosen & ~(overlap > threshold), kept | chosen
 
-    state = candidates.clone(), torch.zeros_like(candidates)
-    if torch.compiler.is_compiling():
-        state = torch.while_loop(is_unfinished, keep_best, state)
-    else:
-        while is_unfinished(*state):
-            state = keep_best(*state)
-    return state[1]
+    start = candidates.clone(), torch.zeros_like(candidates)
+    return repeat_while(is_unfinished, keep_best, start)[1]
 
 
 def roi_max_pool(
@@ -89,13 +93,9 @@ def roi_max_pool(
         found = cell(n * (n < cells))
         return n + 1, torch.where(found > best, found, best)
 
-    state = cells.new_ones(()), cell(torch.zeros_like(cells))
-    if torch.compiler.is_compiling():
-        state = torch.while_loop(is_unfinished, visit, state)
-    else:
-        while is_unfinished(*state):
-            state = visit(*state)
-    return torch.where(filled[..., None], state[1], 0).permute(0, 3, 1, 2)
+    start = cells.new_ones(()), cell(torch.zeros_like(cells))
+    _, best = repeat_while(is_unfinished, visit, start)
+    return torch.where(filled[..., None], best, 0).permute(0, 3, 1, 2)
 
 
 def conv_nd(
@@ -117,7 +117,7 @@ def conv_nd(
         rows = x if transposed else x[:, :, before : x.shape[2] - after : stride[0]]
         folded = rows.transpose(1, 2).flatten(0, 1)
         y = conv_nd(folded, plane, stride[1:], dilation[1:], groups, transposed)
-        y = y.unflatten(0, (x.shape[0], -1)).movedim(1, -1)
+        y = torch.unflatten(y, 0, (x.shape[0], -1)).movedim(1, -1)
         if transposed:
             spread = F.pad(y[..., None], (0, stride[0] - 1)).flatten(-2)
             y = F.pad(spread, (before, after + 1 - stride[0]))
