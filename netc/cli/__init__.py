@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return console.fail(error("out-of-memory", "the model needs more memory than there is"))
     except KeyboardInterrupt:
-        print("netc: interrupted", file=sys.stderr)
+        console.write("netc: interrupted")
         return 130
     except OSError as fault:
         # Python would flush standard output again at exit, and complain again.
