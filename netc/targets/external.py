@@ -10,6 +10,7 @@ import json
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
@@ -25,7 +26,7 @@ class _Worker:
     def __init__(self, python: str, framework: str) -> None:
         self.log = TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         self.process = subprocess.Popen(
-            [python, "-B", "-c", _SCRIPT.read_text("utf-8"), framework],
+            [python, "-B", _SCRIPT, framework],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -36,7 +37,8 @@ class _Worker:
     def ask(self, request: Mapping[str, object]) -> str:
         """What went wrong, if anything. Caffe ends its process at any fault."""
         assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
         if reply := self.process.stdout.readline():
             return str(json.loads(reply))
         self.process.wait()

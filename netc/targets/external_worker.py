@@ -46,4 +46,5 @@ def serve(run: Any) -> None:
 
 
 if __name__ == "__main__":
+    del sys.path[0]  # this folder has packages named like both frameworks
     serve({"caffe": caffe, "caffe2": caffe2}[sys.argv[1]])

@@ -5,10 +5,10 @@ from __future__ import annotations
 from netc.ir import Array, Node, Op, Value, interpreter, ops
 
 
-def is_known(value: Value) -> bool:
+def is_known(value: Value, most_steps: int = 4) -> bool:
     """Whether it is a weight, or only a view of one, so that a layer can hold it as a blob."""
-    if isinstance(value.node.op, ops.Reshape | ops.Transpose):
-        return is_known(value.node.inputs[0])
+    if most_steps and isinstance(value.node.op, ops.Reshape | ops.Transpose):
+        return is_known(value.node.inputs[0], most_steps - 1)
     return value.is_stored
 
 

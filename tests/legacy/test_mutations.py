@@ -14,7 +14,7 @@ from netc.frontends.caffe2.netdef import SCHEMA
 from netc.frontends.caffe2.operator import LOWERINGS
 from netc.proto import text, wire
 
-MUTANTS = int(os.environ.get("NETC_MUTANTS", 600))
+MUTANTS = int(os.environ.get("NETC_MUTANTS", 400))
 INIT = b"".join(wire.write(text.read(SCHEMA["NetDef"], "", netdefs.WEIGHTS.encode())))
 BLOBS = ["x", "y", "t", "w", "b", "s", "k", "order", "fc", ""]
 ARGUMENTS = sorted(

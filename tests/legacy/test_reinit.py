@@ -101,6 +101,13 @@ def test_the_prototxt_gets_the_fillers(tmp_path):
     assert "use_global_stats" not in path.read_text()
 
 
+def test_both_phases_have_the_same_weights(tmp_path):
+    nets = (netc.compile(SMALL, target="caffe2", reinit="*", phase=p) for p in ("TRAIN", "TEST"))
+    train, test = (Net.read(net.save(tmp_path)[0]) for net in nets)
+    assert sorted(train.inputs) == sorted(test.inputs)
+    assert (train.short().count("is_test:0"), test.short().count("is_test:0")) == (3, 0)
+
+
 def test_lenet_trains_in_pytorch():
     torch = pytest.importorskip("torch")
     shapes = {"data": (8, 1, 28, 28)}

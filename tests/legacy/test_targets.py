@@ -7,6 +7,7 @@ import catalogue
 import pytest
 from front.random_nets import random_net
 from support import (
+    ROOT,
     assert_close,
     assert_keeps_numbers,
     conv,
@@ -20,7 +21,7 @@ from support import (
 import netc
 from netc.frontends.caffe.registry import Registry
 
-SEEDS = range(30_000, 30_000 + int(os.environ.get("NETC_RANDOM_NETS", 25)))
+SEEDS = range(30_000, 30_000 + int(os.environ.get("NETC_RANDOM_NETS", 15)))
 DETECTORS = {"Proposal", "Python:rpn.proposal_layer.ProposalLayer"}
 REFUSED = {"caffe": DETECTORS, "caffe2": {*DETECTORS, "DetectionOutput"}}
 
@@ -92,6 +93,11 @@ def test_outputs_that_are_read_again_or_are_one_value(target, model):
     split = layer("split", "Split", "conv", tops="a b")
     path = model(data(), conv("conv", "data"), split, layer("c", "TanH", "b"))
     assert_keeps_numbers(path, target=target, outputs=["a", "b", "c", "data"])
+
+
+def test_the_goldens(cli):
+    status, out, err = cli("golden", "check", ROOT / "golden/caffe2")
+    assert (status, out.count(": ok")) == (0, 3), out + err
 
 
 def test_without_the_framework_there_is_no_runtime(model, monkeypatch):

@@ -95,8 +95,10 @@ def _is_over_batch(op: ops.Standardize, x: Value) -> bool:
 
 @spells(ops.Standardize, "SpatialBN", _is_over_batch)
 def _batch_statistics(net: Builder, op: ops.Standardize, x: Value) -> str:
-    neutral = (np.full(pinned(x.shape[1], "a size"), n, np.float32) for n in (1, 0, 0, 1))
-    return _gathering(net, op.eps, x, *neutral)
+    # The predict net fills the scale and the bias, so that no optimiser takes them for weights.
+    affine = [net.filled(x.shape[1:2], number) for number in (1, 0)]
+    running = [np.full(pinned(x.shape[1], "a size"), number, np.float32) for number in (0, 1)]
+    return _gathering(net, op.eps, x, *affine, *running)
 
 
 def _gathering(net: Builder, eps: float, *operands: Operand) -> str:
