@@ -11,6 +11,7 @@ from netc.source import Span
 Severity = Literal["error", "warning", "note"]
 
 _EXCERPT_WIDTH = 100
+_NEAR_LINES = 5
 
 
 class Label(NamedTuple):
@@ -31,13 +32,11 @@ class Diagnostic(NamedTuple):
 
     def __str__(self) -> str:
         lines = [f"{self.severity}[{self.code}]: {self.message}"]
-        marks = [(label, "-") for label in self.related]
-        if self.span:
-            marks.insert(0, (Label(self.span, self.label), "^"))
-        positions = (label.span.position for label, _ in marks)
+        labels = [Label(self.span, self.label), *self.related] if self.span else self.related
+        positions = (label.span.position for label in labels)
         margin = " " * max((len(str(at[0])) for at in positions if at), default=1)
-        for label, mark in marks:
-            lines += _excerpt(label, mark, margin)
+        for neighbours in _neighbourhoods(labels):
+            lines += _excerpt(neighbours, self.span, margin)
         if self.help:
             lines.append(f"{margin} = help: {self.help}")
         return "\n".join(map(printable, lines))
@@ -144,23 +143,50 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def _excerpt(label: Label, mark: str, margin: str) -> list[str]:
-    span = label.span
-    header = f"{margin}--> {span}"
+def _neighbourhoods(labels: Sequence[Label]) -> list[list[Label]]:
+    """Labels that are near enough to share an excerpt. The first of each gives its address."""
+    groups: list[list[Label]] = []
+    for label in labels:
+        if groups and _are_near(groups[-1][0].span, label.span):
+            groups[-1].append(label)
+        else:
+            groups.append([label])
+    return groups
+
+
+def _are_near(a: Span, b: Span) -> bool:
+    if a.source is not b.source or a.position is None or b.position is None:
+        return False
+    return abs(a.position[0] - b.position[0]) <= _NEAR_LINES
+
+
+def _excerpt(labels: list[Label], primary: Span | None, margin: str) -> Iterator[str]:
+    span, text = labels[0]
     if span.position is None:
-        return [f"{header}: {label.text}" if label.text else header]
-    number, column = span.position
+        yield f"{margin}--> {span}" + f": {text}" * bool(text)
+        return
+    yield from (f"{margin}--> {span}", f"{margin} |")
+    last = None
+    for span, text in sorted(labels, key=lambda label: label.span.start):
+        number, shown, indent, width = _quote(span)
+        if last != (number, shown):
+            yield f"{number:>{len(margin)}} | {shown}".rstrip()
+        marks = ("^" if span == primary else "-") * max(width, 1)
+        yield f"{margin} | {' ' * indent}{marks} {text}".rstrip()
+        last = number, shown
+
+
+def _quote(span: Span) -> tuple[int, str, int, int]:
+    """A span's line number, that line cut to fit, and the span's indent and width in it."""
+    number, column = span.source.position(span.start)
     line = span.source.lines[number - 1].rstrip("\r").replace("\t", " ")
-    first = max(column - 1 - _EXCERPT_WIDTH // 2, 0) if len(line) > _EXCERPT_WIDTH else 0
-    shown, column = line[first : first + _EXCERPT_WIDTH], column - 1 - first
-    indent = len(printable(shown[:column]))
-    width = len(printable(shown[column : column + span.end - span.start]))
-    return [
-        header,
-        f"{margin} |",
-        f"{number:>{len(margin)}} | {shown}",
-        f"{margin} | {' ' * indent}{mark * max(width, 1)} {label.text}".rstrip(),
-    ]
+    first = max(min(column - 1 - _EXCERPT_WIDTH // 2, len(line) - _EXCERPT_WIDTH), 0)
+    first *= column + span.end - span.start > _EXCERPT_WIDTH
+    stop, lead = first + _EXCERPT_WIDTH, "..." * bool(first)
+    before = lead + line[first : column - 1]
+    marked = line[column - 1 : min(column - 1 + span.end - span.start, stop)]
+    shown = lead + line[first:stop] + "..." * (stop < len(line))
+    return number, shown, len(printable(before)), len(printable(marked))
 
 
 def _location(label: Label) -> dict[str, object]:

@@ -1,3 +1,6 @@
+import dataclasses
+import re
+
 import numpy as np
 import pytest
 from support import ROOT, assert_close, blob, data, layer, oracle, random_inputs, refusal
@@ -118,3 +121,13 @@ def test_a_fault_in_a_plugin_is_a_diagnostic(model, plugin, text, words, line):
 def test_a_plugin_that_is_not_there(model):
     for name in ("nowhere.py", "nowhere"):
         assert [found.code for found in refusal(model(data()), plugins=[name])] == ["plugin"]
+
+
+def test_the_manual_shows_the_example_and_names_real_ops():
+    page = (ROOT / "docs/plugins.md").read_text("utf-8")
+    assert EXAMPLE.read_text("utf-8") in page
+    named = re.findall(r"`([A-Z]\w+)\(([\w, ]*)\)`", page)
+    assert len(named) > 20
+    for name, settings in named:
+        fields = [field.name for field in dataclasses.fields(getattr(netc.plugin.ops, name))]
+        assert ", ".join(fields).startswith(settings), name
