@@ -57,12 +57,15 @@ def read(kernel: Kernel, fused: Fused, fill: str = "0.0", *, pads: bool = True) 
     return statements(lines)
 
 
-def add_bias(kernel: Kernel, fused: Fused, mask: str = "has_column") -> str:
+def add_bias(kernel: Kernel, fused: Fused) -> str:
     """Adds to `acc` that of a convolution or an inner product, if it has one."""
     if not (bias := fused.lead.inputs[2:]):
         return ""
     pointer = kernel.pointer("bias", kernel.tensors.weight(bias[0], "bias"))
-    return f"acc += tl.load({pointer} + column, {mask}, 0.0).to(tl.float32)\n"
+    tile = f"tl.load({pointer} + column, has_column, 0.0).to(tl.float32)"
+    if kernel.config.get("split", 1) > 1:
+        tile = f"tl.where(tl.program_id(1) == 0, {tile}, 0.0)"
+    return f"acc += {tile}\n"
 
 
 def epilogue(kernel: Kernel, fused: Fused) -> str:

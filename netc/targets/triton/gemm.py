@@ -58,7 +58,6 @@ _SEVERAL_CELLS = """
     channel = k[None, :] % CHANNELS
 """
 
-_FIRST_PART = "has_column & (tl.program_id(1) == 0)"
 _REDUCE = """
     # The last program to finish a tile adds up its parts, always in the same order.
     place = tl.arange(0, BLOCK_M)[:, None] * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
@@ -109,7 +108,7 @@ def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
         _GEMM,
         columns=fill(_GROUPED_COLUMNS if window.groups > 1 else _COLUMNS),
         corners="pixel = row\ninside = has_row\n" if is_plain else windows.corners(kernel, fused),
-        bias=elementwise.add_bias(kernel, fused, _FIRST_PART if split > 1 else "has_column"),
+        bias=elementwise.add_bias(kernel, fused),
         wait=WAIT,
         start=f"start = {step} * BLOCK_K\n",
         channels=_channels(fused, is_aligned=channels % config["block_k"] == 0),
