@@ -33,8 +33,8 @@ class Triton(Target):
         super().__init__(options, report)
         self._choices: Choices | None = None
         self._measured: Table = {}
-        if options.device and not re.fullmatch(r"cpu|cuda(:\d+)?", options.device):
-            message = f"the device is `cuda`, `cuda:N` or `cpu`, not `{options.device}`"
+        if options.device and not re.fullmatch(r"cuda(:(0|[1-9]\d?))?", options.device):
+            message = f"the device is `cuda` or `cuda:N`, not `{options.device}`"
             report.add(error("bad-option", message))
         if options.tuning_file and (Path(options.tuning_file).exists() or not options.tune):
             self._measured = tuning.read(Path(options.tuning_file))
@@ -96,6 +96,10 @@ class Triton(Target):
             files[saved] = tuning.chunks(self._measured)
         return files
 
+    def listing(self, graph: Graph) -> str:
+        """The source without the runtime, which is the same in every module."""
+        return module.generate(graph, self.options).network
+
     def load(self, graph: Graph, path: Path) -> Any:
         extras.require("loading Triton kernels", "torch", "safetensors", "triton")
         generated = source.execute(path.read_text(encoding="utf-8"), str(path))
@@ -108,7 +112,10 @@ class Triton(Target):
         network = self.load(graph, path)
         from netc.targets.torch import execution
 
-        return execution.run(network, graph, inputs)
+        try:
+            return execution.run(network, graph, inputs)
+        except ValueError as fault:
+            raise error("shape-mismatch", str(fault)) from None
 
 
 TARGET = Triton

@@ -58,6 +58,11 @@ _SEVERAL_CELLS = """
     channel = k[None, :] % CHANNELS
 """
 
+_WIDEN = """
+    if INTERPRETED:  # the interpreter's product takes bfloat16 for integers
+        a, b = a.to(tl.float32), b.to(tl.float32)
+"""
+
 _REDUCE = """
     # The last program to finish a tile adds up its parts, always in the same order.
     place = tl.arange(0, BLOCK_M)[:, None] * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
@@ -130,7 +135,9 @@ def _channels(fused: Fused, *, is_aligned: bool) -> str:
 
 
 def _product(fused: Fused, *, tf32: bool) -> str:
-    if fused.lead.output.dtype != DType.FLOAT32:
-        return f"acc = tl.dot({'a.to(b.dtype)' if fused.prologue else 'a'}, b, acc)\n"
+    if (dtype := fused.lead.output.dtype) != DType.FLOAT32:
+        narrow = "a = a.to(b.dtype)\n" if fused.prologue else ""
+        widen = fill(_WIDEN) if dtype == DType.BFLOAT16 else ""
+        return f"{narrow}{widen}acc = tl.dot(a, b, acc)\n"
     # Three TF32 products of the high and low halves keep the precision of float32.
     return f'acc = tl.dot(a, b, acc, input_precision="{"tf32" if tf32 else "tf32x3"}")\n'

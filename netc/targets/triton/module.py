@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -42,17 +41,8 @@ _TEMPLATES: dict[Kind, Callable[[Kernel, Fused], None]] = {
     Kind.PACK: rows.pack,
 }
 _LAUNCH_OPTIONS = {"warps": "num_warps", "stages": "num_stages"}
-_OWN_NAMES = (
-    "INPUTS",
-    "OUTPUTS",
-    "SHAPES",
-    "build",
-    "load",
-    "schedule",
-    "plan",
-    "weights",
-    "device",
-)
+# All else that is global is used only by functions that have no variable named after a layer.
+_RESERVED = ("plan", "weights", "device", "partial", "max")
 
 _HEADER = '''\
 """Fused Triton kernels for one network, written by netc. It needs torch, triton and safetensors.
@@ -65,7 +55,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch.nn.functional as F
-import triton.language as tl
+from torch import nn
 '''
 
 _ENTRY = '''\
@@ -81,23 +71,24 @@ def load(device={device}, overlap=True):
 
 
 class Module(NamedTuple):
-    text: str
+    network: str  # all that follows the runtime
     weights: dict[str, Array]
+
+    @property
+    def text(self) -> str:
+        runtime = Path(__file__).with_name("runtime.py").read_text(encoding="utf-8")
+        _, code = runtime.split('"""\n', 1)
+        return f"{_HEADER}{code.strip()}\n\n\n{self.network}"
 
 
 def generate(graph: Graph, options: Options, weights_file: str = "") -> Module:
-    runtime = Path(__file__).with_name("runtime.py").read_text(encoding="utf-8")
-    runtime = runtime.split('"""\n', 1)[1].strip()
-    taken = re.findall(r"^(?:def|class|import|from \S+ import) ([\w, ]+)", _HEADER + runtime, re.M)
-    reserved = [*re.findall(r"\w+", " ".join(taken)), "tl", *helpers.reserved(), *device.NAMES]
-    writer = _Writer(graph, options, Identifiers([*reserved, *_OWN_NAMES, *_BUILTINS]))
+    writer = _Writer(graph, options, Identifiers([*_RESERVED, *helpers.reserved()]))
     schedule = writer.schedule()
     kernels = [f"@triton.jit\ndef {name}{text.rstrip()}" for text, name in writer.kernels.items()]
     entry = _ENTRY.format(
         device=literal(options.device), tf32=options.tf32, weights=literal(weights_file)
     )
     parts = [
-        _HEADER + runtime,
         _signature(graph),
         *device.needed_by("\n".join(kernels)),
         *kernels,
@@ -107,13 +98,6 @@ def generate(graph: Graph, options: Options, weights_file: str = "") -> Module:
         entry,
     ]
     return Module("\n\n\n".join(parts), writer.tensors.weights)
-
-
-_BUILTINS = (
-    *("all", "any", "bool", "callable", "dict", "enumerate", "float", "int", "isinstance", "iter"),
-    *("len", "list", "map", "max", "min", "next", "property", "range", "reversed", "set", "sorted"),
-    *("str", "sum", "super", "tuple", "zip", "RuntimeError", "TypeError", "ValueError"),
-)
 
 
 def _signature(graph: Graph) -> str:

@@ -12,6 +12,9 @@ from typing import Any
 
 import torch
 import triton
+import triton.language as tl
+
+INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 class NoDeviceError(RuntimeError):
@@ -288,14 +291,17 @@ class Network(torch.nn.Module):
 
 
 def choose_device(wanted: torch.device | str | None) -> torch.device:
-    if triton.knobs.runtime.interpret:
+    if INTERPRETED:
         if torch.device(wanted or "cpu").type != "cpu":
             raise NoDeviceError("under TRITON_INTERPRET=1 the kernels run on the CPU only")
         return torch.device("cpu")
     device = torch.device(wanted or "cuda")
     if device.type != "cuda" or not torch.cuda.is_available():
         raise NoDeviceError("the kernels need a CUDA GPU, or TRITON_INTERPRET=1 in the environment")
-    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+    index = torch.cuda.current_device() if device.index is None else device.index
+    if index >= torch.cuda.device_count() or torch.cuda.get_device_capability(index)[0] < 8:
+        raise NoDeviceError(f"cuda:{index} is not a GPU of compute capability 8.0 or later")
+    return torch.device("cuda", index)
 
 
 def seconds(function: Callable[[], Any], device: torch.device, rounds: int) -> float:

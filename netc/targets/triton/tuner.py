@@ -19,7 +19,7 @@ from netc.ir import Graph
 from netc.ir.schedule import Engine
 from netc.options import Options
 from netc.targets.torch import execution, source
-from netc.targets.triton import engines, module
+from netc.targets.triton import engines, module, runtime
 from netc.targets.triton.choice import Choices
 from netc.targets.triton.sizes import typical, typical_sizes
 from netc.targets.triton.tuning import Entry, Table
@@ -39,10 +39,12 @@ def measure(choices: Choices, options: Options, report: Report) -> Table:
 
 
 def card_name(device: str | None) -> str:
-    if triton.knobs.runtime.interpret or not torch.cuda.is_available():
+    try:
+        return torch.cuda.get_device_name(runtime.choose_device(device or "cuda"))
+    except runtime.NoDeviceError:
         advice = "tune where there is one, without TRITON_INTERPRET, and pass `--tuning-file` here"
-        raise error("no-gpu", "`--tune` needs a CUDA GPU", help=advice)
-    return torch.cuda.get_device_name(device)
+        message = "`--tune` needs a CUDA GPU of compute capability 8.0 or later"
+        raise error("no-gpu", message, help=advice) from None
 
 
 def _time(
