@@ -61,6 +61,8 @@ def test_a_placeholder_in_the_init_net_is_not_a_weight(tmp_path):
         (op("Conv", "x w", "y", kernel=2), "shape-mismatch", "kernel"),
         (op("Conv", "x absent", "y", kernel=3), "missing-weights", "`absent`"),
         (op("LRN", "x", "y", size=3, bias=1), "bad-parameter", "in the field `f`"),
+        (op("ConvTranspose", "x up", "y", kernel=3, adj=1), "bad-parameter", "`adj`"),
+        (op("ReduceMean", "x", "y", axes=[1, -3]), "bad-parameter", "twice"),
         (op("Dropout", "x", "y", is_test=0), "random-layer", "random"),
         (op("Concat", "x x", "t y"), "unsupported", "side output `y`"),
         (op("Relu", "x", "z"), "unknown-blob", "`y`"),

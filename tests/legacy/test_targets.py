@@ -69,7 +69,7 @@ def test_caffe2_takes_symbolic_sizes(seed, model):
     try:
         free = netc.compile(path, target="caffe2", opt=2, input_shapes=shapes)
     except netc.NetcError as refusal:
-        assert {found.code for found in refusal.diagnostics} <= {"pinned-size", "untrained"}
+        assert {d.code for d in refusal.diagnostics if d.severity == "error"} == {"pinned-size"}
     else:
         inputs = random_inputs(fixed)
         assert_close(free.run(inputs), fixed.run(inputs))

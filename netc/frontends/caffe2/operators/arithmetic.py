@@ -139,6 +139,8 @@ def matrix_product(op: Operator, a: Value, b: Value) -> Value:
 @lowers("ReduceSum", "ReduceMean", "ReduceMax")
 def reduction(op: Operator, x: Value) -> Value:
     axes = {op.counted_from_front(axis, x, "axes") for axis in op.integers("axes", ())}
+    if len(axes) < len(op.integers("axes", ())):
+        raise op.error("names an axis twice", "axes")
     kind = {"ReduceSum": ops.ReduceSum, "ReduceMean": ops.ReduceMean, "ReduceMax": ops.ReduceMax}
     keep = op.flag("keepdims", default=True)
     return kind[op.type](tuple(sorted(axes or range(x.rank))), keep)(x) if x.rank else x

@@ -56,8 +56,11 @@ def deconvolution(op: Operator, x: Value, weight: Value, bias: Value | None = No
     if _per_axis(op, "dilation", 2, 1) != (1, 1) or _legacy_pad(op):
         raise op.error("has a dilation or `legacy_pad`, which Caffe2 does not apply here")
     stride, biases = _per_axis(op, "stride", 2, 1), [] if bias is None else [bias]
+    extra = _per_axis(op, "adj", 2, 0)
+    if any(adj >= step for adj, step in zip(extra, stride, strict=True)):
+        raise op.error("needs `adj` below the stride, or Caffe2's result is undefined", "adj")
     # `adj` gives back what the pad at the end trims, and then adds cells that hold only the bias.
-    axes = zip(_given_pads(op, 2), _per_axis(op, "adj", 2, 0), strict=True)
+    axes = zip(_given_pads(op, 2), extra, strict=True)
     trims = [(before, after - adj) for (before, after), adj in axes]
     deconv = ops.Deconv(stride, tuple((a, max(b, 0)) for a, b in trims), (1, 1), groups)
     if all(after >= 0 for _, after in trims):
