@@ -74,7 +74,13 @@ def test_a_split_sum_adds_its_bias_once_and_can_run_again(model, checked, force_
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"opt": 0}, {"dtype": "float16", "tolerance": 1e-2}, {"tf32": True, "tolerance": 1e-2}],
+    [
+        {},
+        {"opt": 0},
+        {"dtype": "bfloat16", "tolerance": 5e-2},
+        {"dtype": "float16", "tolerance": 1e-2},
+        {"tf32": True, "tolerance": 1e-2},
+    ],
 )
 def test_every_kind_of_kernel(checked, options):
     assert " on torch" not in checked(*EVERY_KIND, outputs=["fc", "prob"], **options).ir
