@@ -99,7 +99,7 @@ class _Net:
         return self.pick([d for d in range(1, number + 1) if number % d == 0])
 
     def activation(self, x):
-        if len(self.shapes[x]) > 1 and self.chance(0.12):
+        if 1 < len(self.shapes[x]) <= 4 and self.chance(0.12):
             shared = self.pick(["false", "true"])
             return self.same("PReLU", x, f"prelu_param {{ channel_shared: {shared} {GAIN} }}")
         if self.chance(0.08):

@@ -5,7 +5,7 @@ import pickle
 import re
 
 import pytest
-from support import ROOT, data, inner_product, layer, refusal
+from support import ROOT, data, inner_product, layer, pool, refusal
 
 import netc
 from netc import limits
@@ -118,9 +118,10 @@ def test_the_weights_are_checked_even_if_the_text_cannot_be_parsed(save):
         [data(1, 2**15), inner_product("fc", "data", 2**16)],
         [data(1, 2**15), *(inner_product(name, "data", 2**14 + 1) for name in "ab")],
         [data(), layer("y", "LRN", "data", "lrn_param { local_size: 10001 }")],
+        [data(), pool("y", "data", "kernel_size: 2 stride: 4000000000")],
         [data(), " " * limits.TEXT_BYTES],
     ],
-    ids=["blob", "rank", "parameter", "fillers", "window", "text"],
+    ids=["blob", "rank", "parameter", "fillers", "window", "padding", "text"],
 )
 def test_limits(model, layers):
     assert [found.code for found in refusal(model(*layers))] == ["limit"]

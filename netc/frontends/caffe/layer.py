@@ -15,6 +15,7 @@ from netc.ir import Array, Blob, Dim, DType, Graph, Ints, Origin, Shape, Tensor,
 from netc.ir.dims import product, symbol
 from netc.ir.fillers import Filler
 from netc.ir.ops import Parameter, Role
+from netc.ir.ops.windows import Pads
 from netc.ir.types import describe, pinned_shape
 from netc.names import Namer
 from netc.options import Options
@@ -185,6 +186,11 @@ class Layer:
             raise self.error(f"would make {what} {describe(shape)}, {limit}", code="limit")
         if any(isinstance(dim, int) and dim < 1 for dim in shape):
             raise self.error(f"would make {what} {describe(shape)}", code="shape-mismatch")
+
+    def check_padding(self, x: Value, pads: Pads) -> None:
+        """A wild stride hides a wild pad from the size of the top."""
+        padded = (extent + sum(pad) for extent, pad in zip(x.shape[2:], pads, strict=True))
+        self.check_size(tuple(padded), "each padded channel")
 
     def check_window(self, cells: int) -> None:
         """For a window that some target has to spell out cell by cell."""

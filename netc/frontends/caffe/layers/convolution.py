@@ -93,6 +93,7 @@ def _convolve(
     layer: Layer, geometry: _Geometry, groups: int, x: Value, blobs: list[Value]
 ) -> Value:
     pads = geometry.fitted(x)
+    layer.check_padding(x, pads)
     if layer.param.has("tf_pad"):
         pads = ((0, 0),) * len(pads)
         if layer.param.tf_pad == "SAME":
@@ -108,7 +109,7 @@ def _same_padding(extent: Dim, reach: int, stride: int) -> tuple[Dim, Dim]:
     return total // 2, total - total // 2
 
 
-@lowers(("Convolution", "DepthwiseConvolution"), "convolution_param", in_place=True)
+@lowers("Convolution", "convolution_param", in_place=True)
 def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
     reduce(common, (other.shape for other in more), x.shape)
     if layer.axis(x) == x.rank - 1 and layer.param.group == 1 and layer.in_place_top is None:
@@ -127,6 +128,10 @@ def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
     if layer.in_place_top is not None and (tops[0].shape != x.shape or max(geometry.kernel) == 1):
         raise layer.not_in_place("Caffe overwrites what it still has to read")
     return tops
+
+
+# It differs only in its GPU kernel.
+renamed = convolution._replace(types=("DepthwiseConvolution",), fork="MobileNet ports")
 
 
 @lowers("ConvolutionDepthwise", "convolution_param", fork="MobileNet ports")

@@ -36,6 +36,7 @@ def pooling(layer: Layer, x: Value) -> list[Value]:
     rounds_up = param.ceil_mode and param.round_mode == "CEIL"
     window = kernel, stride, tuple((cells, cells) for cells in pad), rounds_up
     largest, mean = ops.MaxPool(*window), ops.AvgPool(*window)
+    layer.check_padding(x, largest.floor_pads(x.shape))
     if param.torch_pooling and largest.infer(x.type) != replace(largest, ceil=False).infer(x.type):
         raise layer.error(
             "has `torch_pooling`, which rounds down in some forks and does nothing in others",

@@ -94,7 +94,8 @@ def crop(layer: Layer, x: Value, like: Value) -> Value:
     first, offsets = layer.axis(x), layer.param.offset
     if len(offsets) not in (0, 1, x.rank - first):
         raise layer.misfit(f"has {len(offsets)} of `offset` from axis {first}", x, "offset")
-    if not layer.message.has("crop_param") and any(implied := implied_offsets(x, like)):
+    is_open = not layer.message.has("crop_param") and x.shape[2:] != like.shape[2:]
+    if is_open and any(implied := implied_offsets(x, like)):
         if layer.context.options.implied_crop:
             offsets = implied
         else:
