@@ -23,7 +23,7 @@ _ANY_LAYOUT = (Kind.COLD, Kind.DYNAMIC, Kind.PACK)
 
 
 class Place(NamedTuple):
-    """Channels last, `stride` elements to a pixel from column `first` on; or else as PyTorch has it."""
+    """Channels last, `stride` elements to a pixel from column `first` on, unless planar."""
 
     slot: int
     stride: Dim
@@ -97,7 +97,7 @@ class Arena:
         return self._values.setdefault(value, self._tenants[key])
 
     def _assign(self, sizes: Mapping[str, int]) -> None:
-        """Tenants come in the order of their first writes. Each takes the free slot that fits best."""
+        """In the order of their first writes, each tenant takes the free slot that fits best."""
         leaving: list[_Tenant] = []
         room: list[int] = []
         for tenant in self._tenants.values():

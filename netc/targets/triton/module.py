@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from netc.ir import Array, Dim, Graph, Node, Op
+from netc.ir import Array, Dim, Expr, Graph, Node, Op
 from netc.ir.schedule import Engine
 from netc.options import Options
 from netc.passes import fusion
@@ -51,6 +51,7 @@ _HEADER = '''\
     outputs = network(*inputs)  # in the order of INPUTS, with channels first
 """
 
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -149,10 +150,9 @@ class _Writer:
         return {node: size for node, size in sizes.items() if size != 0}
 
     def _largest(self, sizes: dict[Dim, None]) -> str:
-        numbers = sorted(size for size in sizes if isinstance(size, int))[-1:]
-        dims = [
-            self.tensors.dim(d) for d in (*numbers, *(s for s in sizes if not isinstance(s, int)))
-        ]
+        numbers = sorted(size for size in sizes if isinstance(size, int))
+        rivals: list[Dim] = [*numbers[-1:], *(size for size in sizes if isinstance(size, Expr))]
+        dims = [self.tensors.dim(size) for size in rivals]
         return call("max", *dims) if len(dims) > 1 else dims[0]
 
     def _declarations(self) -> list[str]:
@@ -171,7 +171,7 @@ class _Writer:
         if engine.name == "torch":
             function = self._define(cold.Function(step, self.tensors).returning(step.outputs))
             method, what = "call", [function, sequence(map(self.tensors.source, step.outputs))]
-            settings = []
+            settings: list[str] = []
         else:
             method, (what, settings) = "launch", self._launch(Fused.of(step), engine)
         arguments = packed([*what, *where], INDENT, 96) + packed(settings, INDENT, 96)

@@ -1,4 +1,4 @@
-"""Kernels without a window: elementwise chains, the repacking of an image, softmax, global pooling."""
+"""Kernels without a window: elementwise chains, an image's repacking, softmax, global pooling."""
 
 from __future__ import annotations
 
@@ -93,15 +93,15 @@ def global_pool(kernel: Kernel, fused: Fused) -> None:
     kernel.loop_bounds.add("PLANE")
     kernel.grid = (fused.rows * across,)
     is_max = isinstance(fused.lead.op, ops.GlobalMaxPool | ops.MaxPool)
+    result = "tl.max(seen, 0)[None, :]" if is_max else "tl.sum(seen, 0)[None, :] / PLANE"
+    combined = "maximum(seen, a.to(tl.float32))" if is_max else "seen + a.to(tl.float32)"
     neutral = 'float("-inf")' if is_max else "0.0"
     kernel.body = fill(
         _GLOBAL_POOL,
         wait=WAIT,
         start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, tl.float32)\n",
         read=elementwise.read(kernel, fused, neutral),
-        combine="seen = maximum(seen, a.to(tl.float32))\n"
-        if is_max
-        else "seen += a.to(tl.float32)\n",
-        finish=f"acc = {'tl.max(seen, 0)[None, :]' if is_max else 'tl.sum(seen, 0)[None, :] / PLANE'}\n",
+        combine=f"seen = {combined}\n",
+        finish=f"acc = {result}\n",
         epilogue=elementwise.epilogue(kernel, fused),
     )

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
@@ -90,9 +89,8 @@ class Plan:
 
     def allocate(self, *sizes: int) -> None:
         aligned = [max(-(-size // 256), 1) * 256 for size in sizes]
-        self.slots = torch.zeros(sum(aligned), dtype=torch.uint8, device=self.device).split(
-            aligned or 1
-        )
+        arena = torch.zeros(sum(aligned), dtype=torch.uint8, device=self.device)
+        self.slots = arena.split_with_sizes(aligned)
 
     def planes(self, slot: int, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
         return self._slot(slot, dtype, shape)[: math.prod(shape)].view(shape)
@@ -202,7 +200,7 @@ class Plan:
 
     def _enqueue(self, streams: Sequence[Any]) -> None:
         awaited = {number for step in self.steps for number in step.after}
-        events = {}
+        events: dict[int, Any] = {}
         for side in streams[1:]:
             side.wait_stream(streams[0])
         for number, step in enumerate(self.steps):
