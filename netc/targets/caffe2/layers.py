@@ -83,7 +83,7 @@ def _batch_norm(
     net: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
 ) -> str:
     neutral = (_uniform(mean, number) for number in (1, 0)[len(affine) :])
-    operands = x, *affine, *neutral, mean, variance
+    operands: list[Operand] = [x, *affine, *neutral, mean, variance]
     if net.is_train_phase and (stored := mean.produced_by(ops.Parameter)) and stored.op.fresh:
         return _gathering(net, op.eps, *operands)
     return net("SpatialBN", *operands, is_test=1, epsilon=float(op.eps))
