@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from netc import files
-from netc.diagnostics import Diagnostic, Report
+from netc.diagnostics import Diagnostic, Report, error
 from netc.frontends import read_model
 from netc.frontends.identify import identify
 from netc.frontends.model import Model
@@ -126,6 +126,10 @@ class Unlowered(Compiled):
 
     def emit(self, path: Path) -> files.Files:
         return self._target.emit_netdef(self.nets, path)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        message = "the NetDef is written as it is, so there is no compiled net to run or verify"
+        raise error("no-runtime", message, help="`-O2` or `--input-shape` compiles it")
 
 
 def compile(model: StrPath, weights: StrPath | None = None, **options: Any) -> Compiled:

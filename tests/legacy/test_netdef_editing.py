@@ -79,6 +79,14 @@ def test_wrong_settings(cli, odd, flag, status, words):
     assert words in err
 
 
+def test_a_net_that_is_kept_as_it_is_has_nothing_to_verify(cli, tmp_path):
+    init = op("ConstantFill", "", "x", shape=[*netdefs.SHAPE]) + netdefs.WEIGHTS
+    path = netdefs.write(tmp_path, netdefs.SAMPLES["Conv"], init)
+    status, _, err = cli(path, "--target=caffe2", "--verify", "-o", "out")
+    assert status == 1
+    assert "written as it is" in err
+
+
 def test_the_source_is_not_overwritten(cli, odd):
     before = odd.read_bytes()
     status, _, err = cli(odd, "--target=caffe2", "--format=text", "--name=x", "-o", odd.parent)
