@@ -118,6 +118,18 @@ def test_deploy_drops_targets_and_gives_what_is_left_unread(model):
     assert (list(result.inputs), list(result.outputs)) == (["data"], ["fine"])
 
 
+@pytest.mark.parametrize("type", ["HDF5Data", "Input"])
+def test_deploy_finds_labels_that_come_first_and_are_sliced(model, type):
+    path = model(
+        layer("source", type, "", tops="label data"),
+        layer("slice", "Slice", "label", tops="kind box"),
+        inner_product("fc", "data"),
+        layer("loss", "EuclideanLoss", "box fc"),
+    )
+    result = compiled(path, deploy=True, input_shapes={"data": (1, 3)})
+    assert (list(result.inputs), list(result.outputs)) == (["data"], ["fc"])
+
+
 def test_sizes_stay_symbolic_with_caffes_rounding(model):
     path = model(data(), conv("c", "data"), pool("p", "c", "kernel_size: 2 stride: 2"))
     shapes = {"data": ("N", 3, "H", 9)}

@@ -5,11 +5,14 @@ It works on layers, before lowering, so that labels need no shape and a fork's l
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from netc.frontends.caffe.wiring import Wiring
 from netc.names import Namer
 from netc.proto import Message
 
 _OTHER_SINKS = ("DetectionEvaluate", "HDF5Output")
+_LEARNERS = ("Convolution", "Deconvolution", "InnerProduct", "Embed", "LSTM", "RNN")
 
 
 def strip_training(layers: list[Message]) -> tuple[list[Message], list[str]]:
@@ -31,15 +34,34 @@ def strip_training(layers: list[Message]) -> tuple[list[Message], list[str]]:
 
 
 def _labels(layers: list[Message]) -> set[str]:
-    """The blobs that come from labels alone. The first input is none: it may be its own target."""
+    """The blobs that come from labels alone. The data is none: it may be its own target."""
     sources = [layer for layer in layers if not layer.bottom]
-    fed = {top for layer in sources for top in layer.top} - {*(sources and sources[0].top[:1])}
-    labels = {top for layer in sources if layer.type != "Input" for top in layer.top[1:]}
-    labels |= fed & {b for layer in layers if _is_for_training(layer) for b in layer.bottom[1:]}
+    fed = [top for layer in sources for top in layer.top]
+    # MTCNN's data layers list the label first, so position alone does not tell.
+    features = _behind(layers, lambda layer: layer.type in _LEARNERS) or set(fed)
+    labels = {*fed} & {b for layer in layers if _is_for_training(layer) for b in layer.bottom[1:]}
+    labels |= {*fed} & _behind(layers, _is_for_training) - features
+    for layer in sources:
+        if layer.type != "Input":
+            labels |= {*layer.top} - _first(layer.top, features)
+    labels -= _first(fed, features)
     for layer in layers:
         if layer.bottom and labels.issuperset(layer.bottom):
             labels.update(layer.top)
     return labels
+
+
+def _behind(layers: list[Message], is_wanted: Callable[[Message], bool]) -> set[str]:
+    """The blobs that flow into the wanted layers, by any path."""
+    blobs: set[str] = set()
+    for layer in reversed(layers):
+        if is_wanted(layer) or not blobs.isdisjoint(layer.top):
+            blobs.update(layer.bottom)
+    return blobs
+
+
+def _first(names: list[str], among: set[str]) -> set[str]:
+    return {*[name for name in names if name in among][:1]}
 
 
 def _predictions(layers: list[Message], labels: set[str]) -> list[str]:
