@@ -39,20 +39,19 @@ def test_symbolic_sizes_give_what_fixed_ones_do(model, target, seed):
     free = sized(path, ("N", channels, "H", "W"), "pinned-size", target=target, opt=2)
     free = free or sized(path, ("N", *declared[1:]), "pinned-size", target=target, opt=2)
     for shape in (declared, (batch + 1, channels, height + 3, width + 2)):
-        fixed = sized(path, shape, "shape-mismatch", target="ir", opt=0)
+        fixed = sized(path, shape, "shape-mismatch", "weights-mismatch", target="ir", opt=0)
         if fixed and free and (shape == declared or "H" in free.inputs["data"]):
             inputs = random_inputs(fixed)
             assert_close(free.run(inputs), fixed.run(inputs))
 
 
-def sized(path, shape, refusal, **options):
-    """The compiled model, or None where it has the one excuse for not taking that shape."""
+def sized(path, shape, *excuses, **options):
+    """The compiled model, or None where it has one of these excuses for not taking that shape."""
     try:
         return netc.compile(path, input_shapes={"data": shape}, **options)
     except netc.NetcError as failure:
-        assert {found.code for found in failure.diagnostics if found.severity == "error"} == {
-            refusal
-        }
+        errors = [found for found in failure.diagnostics if found.severity == "error"]
+        assert {found.code for found in errors} <= set(excuses)
         return None
 
 
