@@ -130,7 +130,7 @@ def compile_sample(kind, folder, **options):
     text = "".join(data(*np.shape(INPUTS[name]), name=name) for name in bottoms.split())
     is_sink = kind in ("Silence", "HDF5Output")
     text += layer("it", kind.partition(":")[0], bottoms, body, "" if is_sink else "it")
-    if lowering.is_data or kind in ("Input", "DummyData") or is_sink:
+    if lowering.is_data or kind in ("Input", "DummyData", "Dropout", "Split") or is_sink:
         text += layer("reader", "ReLU", "x" if is_sink else "it")
     path = Path(folder, "sample.prototxt")
     path.write_text(text)

@@ -122,5 +122,5 @@ def test_the_docs_name_every_flag_and_pass():
     actions = [action for name in COMMANDS for action in command_parser(name)._actions]
     flags = {flag for action in actions for flag in action.option_strings[-1:]}
     assert [flag for flag in sorted(flags) if flag not in docs] == []
-    passes = (ROOT / "docs/passes.md").read_text()
+    passes = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("passes", "triton"))
     assert [name for name in pipeline.catalogue() if f"`{name}`" not in passes] == []
