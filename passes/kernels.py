@@ -28,6 +28,7 @@ class Kind(StrEnum):
     DYNAMIC = "dynamic"  # cold, and with shapes that the data decides
 
 
+FUSION = ("fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues", "fuse-subsamples")
 LRN_REACH = 8  # channels to each side, which is one vector load
 _WIDEST_SOFTMAX = 1 << 15  # a row has to fit the registers of one block
 

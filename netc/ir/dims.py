@@ -8,11 +8,14 @@ whichever branch computed it. Arithmetic that cancels every symbol gives a plain
 from __future__ import annotations
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
+_ARITHMETIC = {"Add": operator.add, "Mul": operator.mul, "Div": operator.floordiv}
 
 
 class Quotient(NamedTuple):
@@ -76,21 +79,23 @@ class Expr:
                 return name
         return None
 
-    def fold(self, leaf: Callable[[int | str], Any]) -> Any:
-        """Computes the expression with `+`, `*` and `//` on what `leaf` makes of its leaves."""
+    def fold(self, leaf: Callable[[str], Any], apply: Callable[[str, Any, Any], Any]) -> Any:
+        """Computes the expression from numbers and what `leaf` makes of each symbol.
+
+        `apply(operation, a, b)` does an `Add`, a `Mul` or a `Div`, which floors.
+        """
 
         def factor(atom: str | Quotient) -> Any:
             if isinstance(atom, str):
                 return leaf(atom)
-            a, b = (leaf(dim) if isinstance(dim, int) else dim.fold(leaf) for dim in atom)
-            return a // b
+            a, b = (dim if isinstance(dim, int) else dim.fold(leaf, apply) for dim in atom)
+            return apply("Div", a, b)
 
         def term(product: _Product, n: int) -> Any:
-            first, *rest = [*map(factor, product), *([leaf(n)] if n != 1 or not product else [])]
-            return math.prod(rest, start=first)
+            factors = [*map(factor, product), *([n] if n != 1 or not product else [])]
+            return reduce(partial(apply, "Mul"), factors)
 
-        first, *rest = (term(product, n) for product, n in self.terms)
-        return sum(rest, start=first)
+        return reduce(partial(apply, "Add"), [term(product, n) for product, n in self.terms])
 
     def format(self, spell: Callable[[str], str] = str) -> str:
         """The expression as Python, with each symbol written as `spell` says."""
@@ -156,7 +161,7 @@ def substitute(item: T, sizes: Mapping[str, int]) -> T:
     result: Any = item
     if isinstance(item, Expr):
         result = item.fold(
-            lambda leaf: sizes.get(leaf, symbol(leaf)) if isinstance(leaf, str) else leaf
+            lambda name: sizes.get(name, symbol(name)), lambda how, a, b: _ARITHMETIC[how](a, b)
         )
     elif type(item) is tuple:
         result = tuple(substitute(part, sizes) for part in result)

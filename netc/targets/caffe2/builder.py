@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -11,9 +10,9 @@ import numpy as np
 
 from netc.frontends.caffe2.netdef import INPUT_SHAPE, SCHEMA
 from netc.ir import Array, Dim, DType, Graph, Node, Op, Shape, Value, ops
-from netc.ir.dims import symbols
+from netc.ir.dims import symbol, symbols
 from netc.ir.types import pinned_shape
-from netc.names import Namer
+from netc.names import Namer, blob_names
 from netc.proto import Message
 from netc.targets.spellings import Spellings
 
@@ -48,7 +47,7 @@ class Builder:
         self.counts = {name for node in graph.nodes for name in node.op.defines}
         buffers = {v: v.buffer for node in graph.operations for v in node.outputs if v.buffer}
         self._fresh = Namer([*graph.inputs, *graph.outputs, *buffers.values(), ""])
-        self._wanted = buffers or self._own_blobs(graph)
+        self._wanted = buffers or blob_names(graph, self._fresh)
         self._names = {value: name for name, value in graph.inputs.items()}
         self._sources = graph.symbol_sources()
         self._sizes: dict[Dim, str] = {}
@@ -123,14 +122,11 @@ class Builder:
                 value, axis = self._sources[dim.name]
                 self._sizes[dim] = self("Shape", value, axes=(axis,))
             else:
-                self._sizes[dim] = dim.fold(self._leaf).name
+                self._sizes[dim] = dim.fold(lambda name: self._size(symbol(name)), self._arithmetic)
         return self._sizes[dim]
 
-    def _leaf(self, leaf: int | str) -> _Size:
-        if isinstance(leaf, int):
-            return _Size(self, self._size(leaf))
-        value, axis = self._sources[leaf]
-        return _Size(self, self._size(value.shape[axis]))
+    def _arithmetic(self, operation: str, *operands: int | str) -> str:
+        return self(operation, *(self._size(x) if isinstance(x, int) else x for x in operands))
 
     def _label(self, stored: Value, role: str) -> str:
         if stored.blob:
@@ -139,32 +135,6 @@ class Builder:
         if isinstance(op, ops.Parameter):
             return f"{op.layer}_{op.role[0] if role == 'c' else role}"
         return f"{self._layer}_{role}"
-
-    def _own_blobs(self, graph: Graph) -> dict[Value, str]:
-        """Without `rename-in-place`. A blob's plain name goes to its last version."""
-        names = {value: name for name, value in reversed(graph.outputs.items())}
-        for node in reversed(graph.operations):
-            for value in node.outputs:
-                if value.blob and value not in names:
-                    names[value] = self._fresh(value.blob.name)
-        return names
-
-
-@dataclass
-class _Size:
-    """A blob of one integer, on which `Expr.fold` can do its arithmetic."""
-
-    net: Builder
-    name: str
-
-    def __add__(self, other: _Size) -> _Size:
-        return _Size(self.net, self.net("Add", self.name, other.name))
-
-    def __mul__(self, other: _Size) -> _Size:
-        return _Size(self.net, self.net("Mul", self.name, other.name))
-
-    def __floordiv__(self, other: _Size) -> _Size:
-        return _Size(self.net, self.net("Div", self.name, other.name))
 
 
 def operator(type: str, inputs: Sequence[str], outputs: Sequence[str], **arguments: Any) -> Message:

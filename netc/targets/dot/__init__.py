@@ -9,14 +9,12 @@ from netc.files import Files
 from netc.ir import Graph, Node, Op, ops
 from netc.outline import Outline
 from netc.passes.context import Context
-from netc.passes.kernels import POINTWISE_PARTS
+from netc.passes.kernels import FUSION, POINTWISE_PARTS
 from netc.targets import Target
 from netc.targets.dot.figures import draw_graph, draw_layers
 
 if TYPE_CHECKING:
     from netc.frontends.caffe2.nets import Nets
-
-_FUSION = ("group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues")
 
 
 class Dot(Target):
@@ -27,7 +25,7 @@ class Dot(Target):
 
     @property
     def finishing(self) -> tuple[str, ...]:
-        return _FUSION if self.options.opt == 2 else ()
+        return ("group-kernels", *FUSION) if self.options.opt == 2 else ()
 
     def spells(self, node: Node[Op]) -> bool:
         fuses_in_parts = isinstance(node.op, POINTWISE_PARTS) and not isinstance(node.op, ops.ReLU)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Value, ops
-from netc.names import Namer
+from netc.ir.dims import symbol
+from netc.names import Namer, blob_names
 from netc.proto import Message
 from netc.targets.onnx.schema import DATA_TYPES, SCHEMA
 
@@ -30,7 +30,7 @@ class Builder:
         inputs, outputs = graph.inputs, graph.outputs
         self._fresh_tensor, self._fresh_node = Namer([*inputs, *outputs, ""]), Namer([""])
         self._names = {value: name for name, value in inputs.items()}
-        self._wanted = self._blob_names(graph)
+        self._wanted = blob_names(graph, self._fresh_tensor)
         self._sources = graph.symbol_sources()
         self._literals: dict[tuple[Any, ...], str] = {}
         self._sizes: dict[Dim, str] = {}
@@ -116,51 +116,22 @@ class Builder:
                 value, axis = self._sources[dim.name]
                 size = self("Gather", self("Shape", value), self.constant([axis]), axis=0)
             else:
-                size = dim.fold(self._leaf).name
+                size = dim.fold(lambda name: self._size(symbol(name)), self._arithmetic)
             self._sizes[dim] = size
         return self._sizes[dim]
 
-    def _leaf(self, leaf: int | str) -> _Size:
-        if isinstance(leaf, str):
-            value, axis = self._sources[leaf]
-            return _Size(self, self._size(value.shape[axis]))
-        return _Size(self, self._size(leaf), leaf)
+    def _arithmetic(self, operation: str, *operands: int | str) -> str:
+        a, b = (self._size(x) if isinstance(x, int) else x for x in operands)
+        if (operation, operands[0]) == ("Div", 1):
+            # onnxruntime turns (1 / a) * b into b / a, for integers too.
+            return self("Cast", self("Equal", a, b), to=DATA_TYPES[DType.INT64])
+        # Div rounds toward zero, but an expression in canonical form divides no negative number.
+        return self(operation, a, b)
 
     def _initializer(self, label: str, array: Array) -> str:
         name = self._fresh_tensor(label)
         self.initializers[name] = array
         return name
-
-    def _blob_names(self, graph: Graph) -> dict[Value, str]:
-        """The plain name of a blob goes to its last version, which is what Caffe users ask for."""
-        names = {value: name for name, value in reversed(graph.outputs.items())}
-        for node in reversed(graph.operations):
-            for value in node.outputs:
-                if value.blob and value not in names:
-                    names[value] = self._fresh_tensor(value.blob.name)
-        return names
-
-
-@dataclass
-class _Size:
-    """A tensor of one element, on which `Expr.fold` can do its arithmetic."""
-
-    onnx: Builder
-    name: str
-    number: int | None = None
-
-    def __add__(self, other: _Size) -> _Size:
-        return _Size(self.onnx, self.onnx("Add", self.name, other.name))
-
-    def __mul__(self, other: _Size) -> _Size:
-        return _Size(self.onnx, self.onnx("Mul", self.name, other.name))
-
-    def __floordiv__(self, other: _Size) -> _Size:
-        if self.number == 1:  # onnxruntime turns (1 / a) * b into b / a, for integers too
-            is_one = self.onnx("Equal", self.name, other.name)
-            return _Size(self.onnx, self.onnx("Cast", is_one, to=DATA_TYPES[DType.INT64]))
-        # Div rounds toward zero, but an expression in canonical form divides no negative number.
-        return _Size(self.onnx, self.onnx("Div", self.name, other.name))
 
 
 def _attribute(name: str, value: Any) -> Message:

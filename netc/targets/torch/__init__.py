@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from netc import extras
-from netc.diagnostics import error
 from netc.files import Files
 from netc.ir import Array, Graph, Node, Op
 from netc.targets import Target
@@ -22,13 +21,10 @@ class Torch(Target):
         return functional.spells(node) or modules.module_for(node) is not None
 
     def emit(self, graph: Graph, path: Path) -> Files:
-        if (weights := path.with_suffix(".safetensors")) == path:
-            message = f"`{path}` is where the weights go"
-            raise error("bad-option", message, help="give `-o` the name of the `.py` file")
         definition = program.define(graph)
         tensors = {name: slot.array for name, slot in definition.members.slots.items()}
         text = program.file_text(graph, definition)
-        return {path: [text.encode()], weights: safetensors.chunks(tensors)}
+        return {path: [text.encode()], safetensors.beside(path): safetensors.chunks(tensors)}
 
     def load(self, graph: Graph, path: Path) -> Any:
         extras.require("loading a PyTorch model", "torch", "safetensors")

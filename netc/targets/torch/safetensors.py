@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
+from netc.diagnostics import error
 from netc.files import Chunk
 from netc.ir import Array
 
@@ -18,6 +20,14 @@ _CODES = {
     "int32": "I32",
     "bool": "BOOL",
 }
+
+
+def beside(module: Path) -> Path:
+    """Where the weights of a generated module go."""
+    if (weights := module.with_suffix(".safetensors")) == module:
+        message = f"`{module}` is where the weights go"
+        raise error("bad-option", message, help="give `-o` the name of the `.py` file")
+    return weights
 
 
 def chunks(tensors: Mapping[str, Array]) -> Iterator[Chunk]:

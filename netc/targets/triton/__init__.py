@@ -13,14 +13,12 @@ from netc.files import Files
 from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.schedule import Engine
 from netc.options import Options
-from netc.passes.kernels import POINTWISE_PARTS, Kind, kind_of
+from netc.passes.kernels import FUSION, POINTWISE_PARTS, Kind, kind_of
 from netc.targets import Target
 from netc.targets.torch import functional, safetensors, source
 from netc.targets.triton import module, tuning
 from netc.targets.triton.choice import Choices
 from netc.targets.triton.tuning import Table
-
-_FUSION = ("fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues", "fuse-subsamples")
 
 
 class Triton(Target):
@@ -45,15 +43,8 @@ class Triton(Target):
 
     @property
     def finishing(self) -> tuple[str, ...]:
-        fusion = _FUSION if self.options.opt == 2 else ()
-        return (
-            "freeze",
-            "fold-constants",
-            "group-kernels",
-            *fusion,
-            "share-buffers",
-            "assign-engines",
-        )
+        grouping = ("group-kernels", *(FUSION if self.options.opt == 2 else ()))
+        return ("freeze", "fold-constants", *grouping, "share-buffers", "assign-engines")
 
     def spells(self, node: Node[Op]) -> bool:
         if isinstance(node.op, POINTWISE_PARTS):
@@ -84,9 +75,7 @@ class Triton(Target):
         return choices
 
     def emit(self, graph: Graph, path: Path) -> Files:
-        if (weights := path.with_suffix(".safetensors")) == path:
-            message = f"`{path}` is where the weights go"
-            raise error("bad-option", message, help="give `-o` the name of the `.py` file")
+        weights = safetensors.beside(path)
         generated = module.generate(graph, self.options, weights.name)
         files = {path: [generated.text.encode()], weights: safetensors.chunks(generated.weights)}
         if self.options.tune:

@@ -104,7 +104,7 @@ def dropout(layer: Layer, x: Value) -> Value:
     if not 0 <= ratio < 1:
         raise layer.error("needs `dropout_ratio` to be at least 0 and below 1", "dropout_ratio")
     if layer.context.options.phase == "TRAIN" and layer.is_training:
-        predicate = "is random in Caffe's TRAIN phase, but here only in a training PyTorch module"
+        predicate = "is random in Caffe's TRAIN phase, but here only in a model that is trained"
         layer.warn("random-layer", predicate)
     elif layer.is_training or param.sample_weights_test:
         advice = "remove `phase: TRAIN` or `sample_weights_test`"
