@@ -149,6 +149,7 @@ def test_symbolic_sizes(model, size):
     assert_keeps_numbers(model(*FCN), sizes, target="torch", opt=2, input_shapes=ANY_SIZE)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="2.11 pins the parity of a pooled size")
 def test_an_export_with_symbolic_sizes_serves_others(model):
     compiled = netc.compile(model(*FCN), target="torch", input_shapes=ANY_SIZE)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
