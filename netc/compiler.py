@@ -16,11 +16,11 @@ from netc.frontends import read_model
 from netc.frontends.identify import identify
 from netc.frontends.model import Model
 from netc.ir import Array, Graph
+from netc.ir.types import plain_shape
 from netc.options import Options, StrPath
 from netc.passes import pipeline
 from netc.passes.context import Context
 from netc.samples import check_inputs, read_mean
-from netc.targets import find_target
 
 if TYPE_CHECKING:
     from netc.frontends.caffe2.nets import Nets
@@ -141,7 +141,7 @@ def compile(model: StrPath, weights: StrPath | None = None, **options: Any) -> C
 
 def build(options: Options, report: Report, watch: Watcher = lambda step, graph: None) -> Compiled:
     """`watch` sees the graph after each pass."""
-    context = Context(options, find_target(options, report), report)
+    context = Context.of(options, report)
     if unlowered := _unlowered(context):
         report.stop_on_errors()
         return unlowered
@@ -185,7 +185,4 @@ def _unlowered(context: Context) -> Unlowered | None:
 
 
 def _shapes(values: Mapping[str, Any]) -> dict[str, tuple[int | str, ...]]:
-    return {
-        name: tuple(dim if isinstance(dim, int) else str(dim) for dim in value.shape)
-        for name, value in values.items()
-    }
+    return {name: plain_shape(value.shape) for name, value in values.items()}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from netc.diagnostics import error, listing, suggest
+from collections.abc import Collection, Iterable
+
+from netc.diagnostics import Report, error, listing, suggest
 from netc.ir import Graph
 from netc.passes.context import Context
 
@@ -21,11 +23,15 @@ def run(graph: Graph, context: Context) -> bool:
         choice = target.choose_engine(node, forced.get(named)), context.options.device
         changed |= choice != (node.engine, node.device)
         node.engine, node.device = choice
-    for name in unmatched:
+    warn_of_unmatched(unmatched, present, context.report)
+    return changed
+
+
+def warn_of_unmatched(names: Iterable[str], present: Collection[str], report: Report) -> None:
+    for name in names:
         advice = suggest(name, present) or f"it has {listing(present)}"
         message = f"`--engine` names the op type `{name}`, which this network lacks"
-        context.report.warn("unused-option", message, help=advice)
-    return changed
+        report.warn("unused-option", message, help=advice)
 
 
 def forced_engines(context: Context) -> dict[str, str]:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from netc.diagnostics import Report
 from netc.ir import Array, Origin
 from netc.options import Options
-
-if TYPE_CHECKING:
-    from netc.targets import Target
+from netc.targets import Target, find_target
 
 
 @dataclass
@@ -20,3 +17,8 @@ class Context:
     report: Report
     mean: Array | None = None  # `options.mean`, read from its file if it names one
     declined: list[tuple[Origin, str]] = field(default_factory=list)  # in the current pass
+
+    @classmethod
+    def of(cls, options: Options, report: Report) -> Context:
+        """With the target that the options name."""
+        return cls(options, find_target(options, report), report)

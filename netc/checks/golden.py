@@ -24,7 +24,6 @@ from netc.names import Namer
 from netc.options import Options
 from netc.outline import Outline
 from netc.passes.context import Context
-from netc.targets import find_target
 
 _SUBJECTS = {PARAMETERS: "the weights differ"} | dict.fromkeys(LEVELS, "the IR differs")
 
@@ -36,7 +35,7 @@ def record(
     network, build = GoldenSet.split(options, folder)
     numbers = None
     if is_new := not (folder / INDEX).exists():
-        graph = prepare(_context(options, report)).graph
+        graph = prepare(Context.of(options, report)).graph
         reference, dump = trial.reference(graph, options, report)
         numbers = kept_numbers(reference, dump.beside(reference) if dump else reference.arrays)
         tolerance = trial.tolerance or default_tolerance(Options(options.model))
@@ -129,7 +128,7 @@ def _examine(
 
 def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
     """A changed stride often breaks a later layer, and then the diff still has to find it."""
-    outline = Outline.read(_context(options, Report()))
+    outline = Outline.read(Context.of(options, Report()))
     outcome.fail(outline.diagnostics)
     if not outline.is_whole:
         graph = outline.model.graph
@@ -137,12 +136,8 @@ def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
     return outline.model
 
 
-def _context(options: Options, report: Report) -> Context:
-    return Context(options, find_target(options, report), report)
-
-
 def _build(model: Model, options: Options) -> Compiled:
-    context = _context(options, Report())
+    context = Context.of(options, Report())
     return Compiled(context, model, optimise(model.graph, context))
 
 

@@ -134,12 +134,11 @@ def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Prod
     from netc.compiler import optimise
     from netc.outline import Outline
     from netc.passes.context import Context
-    from netc.targets import find_target
     from netc.targets.dot.figures import draw_graph, draw_layers
 
     if args.verify:
         args.usage_error("a drawing cannot be verified")
-    context = Context(options, find_target(options, console), console)
+    context = Context.of(options, console)
     outline = Outline.read(context)
     console.extend(outline.remarks)
     console.stop_on_errors()

@@ -42,10 +42,9 @@ def main(args: argparse.Namespace, console: Console) -> int:
     from netc.dump import binaryproto
     from netc.dump.snapshot import Snapshot
     from netc.passes.context import Context
-    from netc.targets import find_target
 
     options = flags.options(args, target="ir")
-    model = prepare(Context(options, find_target(options, console), console))
+    model = prepare(Context.of(options, console))
     graph = model.graph
     given = samples.read_inputs(args.inputs, graph, options, console)
     inputs = samples.check_inputs(graph, given | _zeros_for_missing(graph, given, console))

@@ -25,10 +25,9 @@ def main(args: argparse.Namespace, console: Console) -> int:
     from netc.outline import Outline
     from netc.passes.context import Context
     from netc.survey import Survey
-    from netc.targets import find_target
 
     options = flags.options(args, target="ir")
-    outline = Outline.read(Context(options, find_target(options, console), console))
+    outline = Outline.read(Context.of(options, console))
     survey = Survey.of(outline)
     document, paragraphs = _to_json(survey), [_table(survey), _totals(survey)]
     if options.model.suffix == ".t7ios":
@@ -118,4 +117,6 @@ def _layer_to_json(row: Row) -> dict[str, Any]:
 
 
 def _dims(shape: Shape | None) -> list[int | str] | None:
-    return None if shape is None else [n if isinstance(n, int) else str(n) for n in shape]
+    from netc.ir.types import plain_shape
+
+    return None if shape is None else list(plain_shape(shape))

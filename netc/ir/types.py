@@ -90,6 +90,11 @@ def describe(shape: Shape) -> str:
     return "x".join(dims) or "a scalar"
 
 
+def plain_shape(shape: Shape) -> tuple[int | str, ...]:
+    """A shape as users get it: a size that is known only at run time is a string."""
+    return tuple(dim if isinstance(dim, int) else str(dim) for dim in shape)
+
+
 def pinned(dim: Dim, what: str) -> int:
     if not isinstance(dim, int):
         raise PinnedSizeError(f"{what} must be a fixed number, but it is {dim}")

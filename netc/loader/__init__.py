@@ -13,7 +13,6 @@ from netc.diagnostics import Report, error, listing, suggest
 from netc.loader import sizes
 from netc.options import Options, StrPath
 from netc.passes.context import Context
-from netc.targets import find_target
 
 if TYPE_CHECKING:
     from torch import nn
@@ -42,7 +41,7 @@ def load(
     weights = None if caffemodel is None else Path(caffemodel)
     chosen = Options(Path(prototxt), weights, target="torch", opt=0, **{"deploy": True, **options})
     report = Report()
-    context = Context(chosen, find_target(chosen, report), report)
+    context = Context.of(chosen, report)
     model = prepare(context)
     network: nn.Module
     if backend == "triton":

@@ -11,6 +11,7 @@ from torch import nn
 
 from netc.frontends.model import SourceLayer
 from netc.ir import Graph, Node, Op, Value, ops
+from netc.ir.types import plain_shape
 from netc.loader.layers import InnerProduct, SizeCheck
 from netc.names import Namer
 from netc.targets.torch import program, runtime, source
@@ -75,10 +76,7 @@ def _layer_module(graph: Graph, name: str, tensors: _Tensors) -> nn.Module:
 
 
 def _checked(module: nn.Module, graph: Graph, subject: str) -> nn.Module:
-    shapes = tuple(
-        tuple(dim if isinstance(dim, int) else str(dim) for dim in value.shape)
-        for value in graph.inputs.values()
-    )
+    shapes = tuple(plain_shape(value.shape) for value in graph.inputs.values())
     module.register_forward_pre_hook(SizeCheck(subject, shapes))
     return module
 

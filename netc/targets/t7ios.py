@@ -13,6 +13,7 @@ from netc.frontends.t7ios import ACTIVATIONS
 from netc.frontends.t7ios.records import Module, Record, Window, write_records
 from netc.frontends.t7ios.shapes import recover_input, reshaped
 from netc.ir import Dim, Graph, Node, Op, ShapeError, Value, ops
+from netc.ir.ops.windows import is_even
 from netc.ir.types import agree, describe
 from netc.targets import Target
 from netc.targets.views import array_of, is_known
@@ -111,7 +112,7 @@ def _pooling(op: ops.MaxPool | ops.AvgPool, x: Value) -> Record:
         raise _UnfitError("its pooling rounds the size down, and here Caffe rounds it up")
     if any(2 * cells > size for cells, size in zip(_pad(op), op.kernel, strict=True)):
         raise _UnfitError("Torch7 pads by at most half the kernel")
-    if isinstance(op, ops.AvgPool) and op.is_padded and not op.count_pads:
+    if op.skips_pads:
         raise _UnfitError("its average counts the padding, and this one does not")
     module = (
         Module.SpatialMaxPooling if isinstance(op, ops.MaxPool) else Module.SpatialAveragePooling
@@ -120,7 +121,7 @@ def _pooling(op: ops.MaxPool | ops.AvgPool, x: Value) -> Record:
 
 
 def _pad(op: ops.Conv | ops.Pool) -> tuple[int, ...]:
-    if any(before != after for before, after in op.pads):
+    if not is_even(op.pads):
         raise _UnfitError("it pads both ends alike")
     return tuple(before for before, _ in op.pads)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from netc import limits
 from netc.diagnostics import NetcError, Report, error, suggest
 from netc.frontends.caffe.parameters import Parameters
+from netc.frontends.caffe.schema import FILLER_FIELDS
 from netc.frontends.model import requested_shape
 from netc.ir import Array, Blob, Dim, DType, Graph, Ints, Origin, Shape, Tensor, Value, fillers
 from netc.ir.dims import product, symbol
@@ -21,8 +22,6 @@ from netc.names import Namer
 from netc.options import Options
 from netc.proto import Message
 from netc.source import Span
-
-_FILLER_FIELDS = ("type", "value", "min", "max", "mean", "std", "sparse", "variance_norm")
 
 
 @dataclass
@@ -225,7 +224,7 @@ class Layer:
             return Filler(value=otherwise)
         given = self.param[filler]
         if given.type in fillers.KINDS:
-            return Filler(*(given[name] for name in _FILLER_FIELDS))
+            return Filler(*(given[name] for name in FILLER_FIELDS))
         if self.saved_blobs and self.context.options.reinit is None:
             return Filler(value=otherwise)  # a fork's filler, which will never run
         message, advice = f"there is no filler `{given.type}`", suggest(given.type, fillers.KINDS)

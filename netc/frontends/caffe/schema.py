@@ -9,3 +9,6 @@ def new_schema() -> Schema:
 
 
 SCHEMA = new_schema()
+
+# The fields of a FillerParameter, in the order of `Filler`.
+FILLER_FIELDS = ("type", "value", "min", "max", "mean", "std", "sparse", "variance_norm")

@@ -28,6 +28,11 @@ def _check_operands(x: Tensor, axis: int, operands: tuple[Tensor, ...]) -> Tenso
     return x
 
 
+def are_per_channel(x: Value, *operands: Value) -> bool:
+    """Whether `x` has channels, and each operand is a stored vector."""
+    return x.rank > 1 and all(each.is_stored and each.rank == 1 for each in operands)
+
+
 @dataclass(frozen=True)
 class Scale(Op):
     """`x * scale + bias`, where the others have the shape that `x` has from `axis` on."""

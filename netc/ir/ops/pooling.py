@@ -40,6 +40,11 @@ class Pool(Op):
         return any(map(any, self.pads))
 
     @property
+    def skips_pads(self) -> bool:
+        """Whether there is padding that a divisor leaves out."""
+        return False
+
+    @property
     def plain(self) -> Self:
         return replace(self, pads=((0, 0),) * len(self.pads), ceil=False)
 
@@ -69,6 +74,11 @@ class Pool(Op):
         return tuple(
             (a, b + extra) for (a, b), extra in zip(self.pads, self.overhang(shape), strict=True)
         )
+
+    def windows_touch_data(self, shape: Shape) -> bool:
+        """Whether no window can lie wholly in the padding or the overhang."""
+        pairs = zip(self.floor_pads(shape), self.kernel, strict=True)
+        return all(max(pad) < size for pad, size in pairs)
 
     def infer(self, x: Tensor) -> Tensor:
         expect_rank(x.shape, 2 + len(self.kernel))
@@ -101,6 +111,10 @@ class AvgPool(Pool):
 
     count_pads: bool = True
 
+    @property
+    def skips_pads(self) -> bool:
+        return self.is_padded and not self.count_pads
+
     def evaluate(self, x: Array) -> Array | tuple[Array, ...]:
         if self != self.plain:
             return super().evaluate(x)
@@ -110,7 +124,7 @@ class AvgPool(Pool):
         if self == self.plain:
             return None
         y = self.plain(self._padded(x, 0.0))
-        if not any(self.overhang(x.shape)) and (self.count_pads or not self.is_padded):
+        if not any(self.overhang(x.shape)) and not self.skips_pads:
             return y
         counts = [self._counted(x, axis, y.shape[axis]) for axis in range(2, x.rank)]
         return y * (math.prod(self.kernel) / reduce(lambda a, b: a * b, counts)).cast(x.dtype)

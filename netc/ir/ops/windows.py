@@ -18,6 +18,19 @@ if TYPE_CHECKING:
 Pads: TypeAlias = tuple[tuple[int, int], ...]
 
 
+def is_even(pads: Pads) -> bool:
+    return all(before == after for before, after in pads)
+
+
+def split_pads(pads: Pads) -> tuple[Ints, Pads]:
+    """The padding that both ends of each axis share, and the rest."""
+    return tuple(map(min, pads)), tuple((a - min(a, b), b - min(a, b)) for a, b in pads)
+
+
+def starts_then_ends(pads: Pads) -> Ints:
+    return tuple(pad[end] for end in (0, 1) for pad in pads)
+
+
 def positions(padded: Dim, reach: int, stride: int) -> Dim:
     """How many windows fit along one axis."""
     if isinstance(padded, int) and reach > padded:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from netc.frontends.caffe.schema import SCHEMA
+from netc.frontends.caffe.schema import FILLER_FIELDS, SCHEMA
 from netc.ir import Array, Graph, Node, Op, Origin, Shape, Value, ops
 from netc.ir.fillers import Filler
 from netc.names import Namer
@@ -29,7 +29,6 @@ _BLOCKS = {name.removesuffix("_param").replace("_", ""): name for name in _LAYER
 }
 # Caffe asks whether these were given, so they are written even at their default value.
 _BY_PRESENCE = ("ignore_label", "use_global_stats", "confidence_threshold", "pool", "operation")
-_FILLER_FIELDS = ("type", "value", "min", "max", "mean", "std", "sparse", "variance_norm")
 
 
 @dataclass(eq=False)
@@ -163,4 +162,4 @@ def _set_filler(own: Message, op: ops.Parameter) -> None:
     names = ["bias_filler"] * (op.role == ops.Role.BIAS) + ["weight_filler", "filler"]
     name = next((name for name in names if name in own.schema.fields), None)
     if name and op.filler != Filler():
-        own[name] = _changed(own[name], dict(zip(_FILLER_FIELDS, op.filler, strict=True)))
+        own[name] = _changed(own[name], dict(zip(FILLER_FIELDS, op.filler, strict=True)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.ir import Ints, Op, Value, ops
 from netc.ir.ops.loss import NormalizedLoss
-from netc.ir.ops.windows import Pads
+from netc.ir.ops.windows import Pads, split_pads
 from netc.targets.caffe.builder import Builder, Operand, Top, spells
 from netc.targets.caffe.primitives import cut, padded, sizes
 from netc.targets.views import array_of, is_implied, is_known, unimplied
@@ -86,7 +86,7 @@ def _window(kernel: Ints, stride: Ints, pads: Pads, dilation: Ints = (1,)) -> di
 
 def _evened(net: Builder, x: Value, pads: Pads) -> Operand:
     """Caffe pads both ends alike, so what one end has more is added first."""
-    return padded(net, x, tuple((a - min(a, b), b - min(a, b)) for a, b in pads), 0.0)
+    return padded(net, x, split_pads(pads)[1], 0.0)
 
 
 @spells(ops.Conv, "Convolution", _has_weights)
@@ -119,8 +119,7 @@ def _im2col(net: Builder, op: ops.Im2col, x: Value) -> Top:
 
 def _is_caffe_pool(op: ops.Pool, x: Value) -> bool:
     sides = zip(op.pads, op.kernel, strict=True)
-    skips_pads = isinstance(op, ops.AvgPool) and op.is_padded and not op.count_pads
-    return x.rank == 4 and not skips_pads and all(a == b < size for (a, b), size in sides)
+    return x.rank == 4 and not op.skips_pads and all(a == b < size for (a, b), size in sides)
 
 
 @spells(ops.MaxPool, "Pooling", _is_caffe_pool)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from netc.diagnostics import Report, error, listing, suggest
+from netc.diagnostics import Report, error
 from netc.files import Files
 from netc.frontends.caffe2.netdef import SCHEMA
 from netc.frontends.caffe2.nets import Nets
 from netc.ir import Array, Graph, Node, Op, Value
 from netc.options import Options
-from netc.passes.assign_engines import forced_engines
+from netc.passes.assign_engines import forced_engines, warn_of_unmatched
 from netc.passes.context import Context
 from netc.targets import Target, external
 from netc.targets.caffe2 import layers as _layers  # noqa: F401 (it registers its spellings)
@@ -73,10 +73,7 @@ class Caffe2(Target):
 
     def emit_netdef(self, nets: Nets, path: Path) -> Files:
         present = [*dict.fromkeys(op.type for op in settings.operators(nets.predict))]
-        for name in self._engines.keys() - {"", *present}:
-            message = f"`--engine` names the op type `{name}`, which this network lacks"
-            advice = suggest(name, present) or f"it has {listing(present)}"
-            self.report.warn("unused-option", message, help=advice)
+        warn_of_unmatched(self._engines.keys() - {"", *present}, present, self.report)
         settings.set_engines(nets.predict, self._engines)
         return net_files(self._configured(nets), path, self.options.format)
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from netc.ir import Array, Ints, Value, ops
-from netc.ir.ops.windows import Pads
+from netc.ir.ops.normalization import are_per_channel
+from netc.ir.ops.windows import Pads, starts_then_ends
 from netc.ir.types import pinned
 from netc.targets.caffe2.builder import Builder, Operand, spells, spells_for_training
 from netc.targets.views import is_implied, unimplied
@@ -22,7 +23,7 @@ def _per_axis(stem: str, values: Ints, default: int | None = None) -> dict[str, 
 
 
 def padding(pads: Pads) -> dict[str, Any]:
-    sides = tuple(pad[end] for end in (0, 1) for pad in pads)
+    sides = starts_then_ends(pads)
     if not any(sides):
         return {}
     return {"pad": sides[0]} if len(sides) == 4 and len(set(sides)) == 1 else {"pads": sides}
@@ -74,11 +75,7 @@ def _uniform(like: Value, number: float) -> Array:
     return np.full(pinned(like.shape[0], "the number of channels"), number, np.float32)
 
 
-def _are_per_channel(x: Value, *operands: Value) -> bool:
-    return x.rank > 1 and all(each.rank == 1 and each.is_stored for each in operands)
-
-
-@spells(ops.BatchNorm, "SpatialBN", lambda op, *operands: _are_per_channel(*operands), (0,))
+@spells(ops.BatchNorm, "SpatialBN", lambda op, *operands: are_per_channel(*operands), (0,))
 def _batch_norm(
     net: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
 ) -> str:
@@ -111,7 +108,7 @@ def _gathering(net: Builder, eps: float, *operands: Operand) -> str:
 
 
 def _is_channel_affine(op: ops.Scale, x: Value, *operands: Value) -> bool:
-    return op.axis == 1 and len(operands) == 2 and _are_per_channel(x, *operands)
+    return op.axis == 1 and len(operands) == 2 and are_per_channel(x, *operands)
 
 
 @spells(ops.Scale, "AffineChannel", _is_channel_affine, (0,))
@@ -164,17 +161,16 @@ def _shuffle(net: Builder, op: ops.ChannelShuffle, x: Value) -> str:
 # `legacy_pad` 3 gives Caffe's sizes but not its divisor, so the overhang is written as padding.
 
 
-def _windows_touch_data(op: ops.Pool, x: Value) -> bool:
-    pairs = zip(op.floor_pads(x.shape), op.kernel, strict=True)
-    return x.rank <= 5 and all(max(pad) < size for pad, size in pairs)
+def _pool_fits(op: ops.Pool, x: Value) -> bool:
+    return x.rank <= 5 and op.windows_touch_data(x.shape)
 
 
-@spells(ops.MaxPool, "MaxPool", _windows_touch_data)
+@spells(ops.MaxPool, "MaxPool", _pool_fits)
 def _max_pool(net: Builder, op: ops.MaxPool, x: Value) -> str:
     return net("MaxPool", x, **_window(op.kernel, op.stride, op.floor_pads(x.shape)))
 
 
-@spells(ops.AvgPool, "AveragePool", lambda op, x: x.rank == 4 and _windows_touch_data(op, x))
+@spells(ops.AvgPool, "AveragePool", lambda op, x: x.rank == 4 and _pool_fits(op, x))
 def _average_pool(net: Builder, op: ops.AvgPool, x: Value) -> str:
     """Caffe2 divides by the real cells alone, so padding that counts is made real first."""
     source, pads = net.name(x), op.floor_pads(x.shape)

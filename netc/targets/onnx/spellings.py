@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from netc.ir import Dim, DType, Ints, Node, Op, Shape, Value, ops
+from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
-from netc.ir.ops.windows import Pads
+from netc.ir.ops.normalization import are_per_channel
+from netc.ir.ops.windows import starts_then_ends
 from netc.targets.onnx.builder import Builder, Operand
 from netc.targets.onnx.schema import DATA_TYPES
 
@@ -72,7 +73,7 @@ def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *b
         *(x, weight, *bias),
         kernel_shape=weight.shape[2:],
         strides=op.stride,
-        pads=_starts_then_ends(op.pads),
+        pads=starts_then_ends(op.pads),
         dilations=op.dilation,
         group=op.groups,
     )
@@ -87,11 +88,7 @@ def _linear(onnx: Builder, op: ops.Linear, x: Value, weight: Value, *bias: Value
     return _reshaped(onnx, y, (rows, outputs), (*outer, outputs))
 
 
-def _are_per_channel(x: Value, *operands: Value) -> bool:
-    return x.rank > 1 and all(each.is_stored and each.rank == 1 for each in operands)
-
-
-@_spells(ops.BatchNorm, fits=lambda op, *operands: _are_per_channel(*operands))
+@_spells(ops.BatchNorm, fits=lambda op, *operands: are_per_channel(*operands))
 def _batch_norm(
     onnx: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
 ) -> str:
@@ -102,7 +99,7 @@ def _batch_norm(
 def _is_frozen_affine(op: ops.Scale, x: Value, *operands: Value) -> bool:
     frozen = all(each.is_constant for each in operands)
     return (
-        (op.axis, x.rank, len(operands)) == (1, 4, 2) and frozen and _are_per_channel(x, *operands)
+        (op.axis, x.rank, len(operands)) == (1, 4, 2) and frozen and are_per_channel(x, *operands)
     )
 
 
@@ -162,26 +159,18 @@ def _number(onnx: Builder, number: float, dtype: DType) -> str:
 # Pooling and resampling. Runtimes disagree on `ceil_mode`, so its overhang is written as padding.
 
 
-def _windows_touch_data(op: ops.Pool, x: Value) -> bool:
-    return all(max(pad) < size for pad, size in zip(op.floor_pads(x.shape), op.kernel, strict=True))
-
-
 def _divides_evenly(op: ops.AvgPool, x: Value) -> bool:
     """ONNX's divisor counts all of the padding or none of it."""
     counts_a_part = op.count_pads and op.is_padded and any(op.overhang(x.shape))
-    return _windows_touch_data(op, x) and not counts_a_part
+    return op.windows_touch_data(x.shape) and not counts_a_part
 
 
 def _geometry(op: ops.Pool, x: Value) -> dict[str, Any]:
-    pads = _starts_then_ends(op.floor_pads(x.shape))
+    pads = starts_then_ends(op.floor_pads(x.shape))
     return {"kernel_shape": op.kernel, "strides": op.stride, "pads": pads}
 
 
-def _starts_then_ends(pads: Pads) -> Ints:
-    return tuple(pad[end] for end in (0, 1) for pad in pads)
-
-
-@_spells(ops.MaxPool, fits=_windows_touch_data)
+@_spells(ops.MaxPool, fits=lambda op, x: op.windows_touch_data(x.shape))
 def _max_pool(onnx: Builder, op: ops.MaxPool, x: Value) -> str:
     return onnx("MaxPool", x, **_geometry(op, x))
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
+from netc.ir.ops.windows import split_pads
 from netc.ir.types import FLT_MAX
 from netc.targets.torch import windows
 from netc.targets.torch.source import Code, atom, call, infix, literal, method, prefix, sequence
@@ -340,7 +341,7 @@ def _convolution(node: Node[ops.Convolution], scope: Scope) -> str:
     op, (x, weight, *bias) = node.op, scope.operands(node)
     axes, transposed = len(op.stride), isinstance(op, ops.Deconv)
     is_native = 1 <= axes <= 3
-    rest = windows.split(op.pads)[1] if is_native else op.pads
+    rest = split_pads(op.pads)[1] if is_native else op.pads
     x = x if transposed else _padded(x, rest, scope)
     if is_native:
         function = f"F.conv{'_transpose' * transposed}{axes}d"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netc.ir import Array, DType, Node, Op, Value, ops
+from netc.ir.ops.windows import is_even
 from netc.targets.torch import windows
 from netc.targets.torch.functional import lrn_settings
 from netc.targets.torch.source import call, literal
@@ -100,7 +101,7 @@ def _can_rearrange(node: Node[Op], weights: Sequence[Value]) -> bool:
 
 def _convolution(node: Node[ops.Convolution]) -> Module | None:
     op, (rows, per_group, *kernel) = node.op, node.inputs[1].array.shape
-    if not 1 <= len(kernel) <= 3 or not windows.is_even(op.pads):
+    if not 1 <= len(kernel) <= 3 or not is_even(op.pads):
         return None
     name, channels = "nn.Conv", (per_group * op.groups, rows)
     if isinstance(op, ops.Deconv):

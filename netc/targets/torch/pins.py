@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from netc.ir import Graph, Node, Op, ops
+from netc.ir.ops.windows import is_even
 from netc.targets.torch import windows
 from netc.targets.torch.functional import merged_axes
 from netc.targets.torch.source import call, literal
@@ -51,5 +52,5 @@ def _pins_image(node: Node[Op]) -> bool:
         case ops.Pool():
             return windows.can_overshoot(op)
         case ops.Convolution():
-            return not windows.is_even(op.pads)
+            return not is_even(op.pads)
     return isinstance(op, ops.Pad | ops.ResizeBilinear | ops.Expand)

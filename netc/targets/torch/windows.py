@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from netc.ir import Ints, Node, ops
-from netc.ir.ops.windows import Pads
+from netc.ir.ops.windows import is_even, split_pads
 
 
 def each(values: Ints, default: int | None = None) -> int | Ints | None:
@@ -13,19 +13,10 @@ def each(values: Ints, default: int | None = None) -> int | Ints | None:
     return None if values[0] == default else values[0]
 
 
-def split(pads: Pads) -> tuple[Ints, Pads]:
-    """The padding that both ends of each axis share, as PyTorch wants it, and the rest."""
-    return tuple(map(min, pads)), tuple((a - min(a, b), b - min(a, b)) for a, b in pads)
-
-
-def is_even(pads: Pads) -> bool:
-    return all(before == after for before, after in pads)
-
-
 def convolution_settings(op: ops.Convolution) -> dict[str, object]:
     return {
         "stride": each(op.stride, 1),
-        "padding": each(split(op.pads)[0], 0),
+        "padding": each(split_pads(op.pads)[0], 0),
         "dilation": each(op.dilation, 1),
         "groups": each((op.groups,), 1),
     }
@@ -53,10 +44,9 @@ def pools_alike(node: Node[ops.Pool]) -> bool:
 
 
 def pool_settings(op: ops.Pool) -> dict[str, object]:
-    skips_pads = isinstance(op, ops.AvgPool) and op.is_padded and not op.count_pads
     return {
         "stride": each(op.stride),
-        "padding": each(split(op.pads)[0], 0),
+        "padding": each(split_pads(op.pads)[0], 0),
         "ceil_mode": (op.ceil and max(op.stride) > 1) or None,
-        "count_include_pad": False if skips_pads else None,
+        "count_include_pad": False if op.skips_pads else None,
     }

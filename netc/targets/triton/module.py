@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from netc.ir import Array, Dim, Expr, Graph, Node, Op
 from netc.ir.schedule import Engine
+from netc.ir.types import plain_shape
 from netc.options import Options
 from netc.passes import fusion
 from netc.passes.fusion import Step
@@ -102,10 +103,7 @@ def generate(graph: Graph, options: Options, weights_file: str = "") -> Module:
 
 
 def _signature(graph: Graph) -> str:
-    shapes = (
-        tuple(dim if isinstance(dim, int) else str(dim) for dim in x.shape)
-        for x in graph.inputs.values()
-    )
+    shapes = (plain_shape(x.shape) for x in graph.inputs.values())
     lines = (
         f"INPUTS = {literal(tuple(graph.inputs))}",
         f"OUTPUTS = {literal(tuple(graph.outputs))}",
