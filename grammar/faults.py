@@ -6,8 +6,8 @@ import re
 
 from lark import UnexpectedToken
 
-from netc.diagnostics import Label, NetcError, error
-from netc.source import Source, Span
+from netc.support.diagnostics import Label, NetcError, error
+from netc.support.source import Source, Span
 
 STRAY = "STRAY"  # the token for a character that starts no other
 

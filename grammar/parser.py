@@ -12,11 +12,11 @@ from lark import Lark, Token, Transformer, UnexpectedToken
 from lark.common import LexerConf
 from lark.lexer import Lexer
 
-from netc import limits
-from netc.diagnostics import Diagnostic, NetcError, error
 from netc.grammar.faults import STRAY, explain, remainder
 from netc.grammar.syntax import Block, Field, List, Scalar
-from netc.source import Source, Span
+from netc.support import limits
+from netc.support.diagnostics import Diagnostic, NetcError, error
+from netc.support.source import Source, Span
 
 _DEPTH = {"LBRACE": 1, "LANGLE": 1, "RBRACE": -1, "RANGLE": -1}
 _MOST_FAULTS = 10

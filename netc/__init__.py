@@ -6,20 +6,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from netc.compiler import Compiled, compile
-    from netc.diagnostics import Diagnostic, NetcError
-    from netc.loader import load
+    from netc.driver.compiler import Compiled, compile
+    from netc.support.diagnostics import Diagnostic, NetcError
+    from netc.tools.load import load
 
 __version__ = "0.1.0"
 __all__ = ["Compiled", "Diagnostic", "NetcError", "__version__", "compile", "load"]
 
 # Each name is imported on first use, so that `netc --help` starts without NumPy.
 _HOMES = {
-    "Compiled": "netc.compiler",
-    "compile": "netc.compiler",
-    "load": "netc.loader",
-    "Diagnostic": "netc.diagnostics",
-    "NetcError": "netc.diagnostics",
+    "Compiled": "netc.driver.compiler",
+    "compile": "netc.driver.compiler",
+    "load": "netc.tools.load",
+    "Diagnostic": "netc.support.diagnostics",
+    "NetcError": "netc.support.diagnostics",
 }
 
 

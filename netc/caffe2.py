@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc import files
-from netc.diagnostics import error, listing, suggest
-from netc.frontends.caffe2.netdef import SCHEMA, read_netdef
-from netc.options import StrPath
-from netc.proto import text
+from netc.driver.options import StrPath
+from netc.formats.caffe2.netdef import SCHEMA, read_netdef
+from netc.formats.proto import text
+from netc.support import files
+from netc.support.diagnostics import error, listing, suggest
 from netc.targets.caffe2 import output, settings
 from netc.targets.caffe2.listing import short
 

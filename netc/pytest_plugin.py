@@ -20,7 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
     if file_path.name != "golden.json":
         return None
-    from netc.checks.golden_set import is_set
+    from netc.tools.golden.golden_set import is_set
 
     return _Index.from_parent(parent, path=file_path) if is_set(file_path.parent) else None
 
@@ -32,8 +32,8 @@ class _Index(pytest.File):
 
 class _Check(pytest.Item):
     def runtest(self) -> None:
-        from netc.checks.golden import check
-        from netc.diagnostics import Report
+        from netc.support.diagnostics import Report
+        from netc.tools.golden.actions import check
 
         update = self.config.getoption("netc_update")
         outcome = check(self.path.parent, Report(), update=update)

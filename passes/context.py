@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from netc.diagnostics import Report
+from netc.driver.options import Options
 from netc.ir import Array, Origin
-from netc.options import Options
+from netc.support.diagnostics import Report
 from netc.targets import Target, find_target
 
 

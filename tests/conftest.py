@@ -2,8 +2,10 @@ import os
 import shutil
 
 import pytest
+from support import ROOT, assert_keeps_numbers
 
 from netc.cli import main
+from netc.passes.schedule import fusion
 
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("TRITON_INTERPRET", "1")
@@ -34,3 +36,47 @@ def cli(capsys, tmp_path, monkeypatch):
         return (status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def lenet(tmp_path):
+    """A copy of the trained example, with its weights beside it."""
+    for suffix in ("prototxt", "caffemodel"):
+        shutil.copy(ROOT / f"examples/lenet/lenet.{suffix}", tmp_path)
+    return tmp_path / "lenet.prototxt"
+
+
+@pytest.fixture
+def needs():
+    def skip_without(*programs):
+        for program in programs:
+            if not shutil.which(program):
+                pytest.skip(f"{program} is not installed")
+
+    return skip_without
+
+
+@pytest.fixture
+def checked(model):
+    """Compiles layers for Triton, and checks the kernels against the unoptimised IR."""
+    pytest.importorskip("triton.language")
+
+    def check(*layers, **options):
+        return assert_keeps_numbers(model(*layers), **{"target": "triton", "opt": 2, **options})
+
+    return check
+
+
+@pytest.fixture
+def groups(checked):
+    """As `checked`, and gives each step but the views as text: `conv: Conv ReLU`."""
+
+    def check(*layers, **options):
+        steps = fusion.steps(checked(*layers, **options).graph).values()
+        return [
+            f"{step.kind}: {' '.join(node.op.kind for node in step.nodes)}"
+            for step in steps
+            if step.kind != "view"
+        ]
+
+    return check

@@ -14,7 +14,7 @@ from importlib import import_module
 
 import netc
 from netc.cli.console import Console
-from netc.diagnostics import NetcError, error
+from netc.support.diagnostics import NetcError, error
 
 COMMANDS = {
     "compile": "compile a model; `netc MODEL` is short for this",

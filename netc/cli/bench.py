@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from netc.cli import flags
 from netc.cli.console import Console
 from netc.cli.table import format_table
-from netc.diagnostics import counted, error, listing, printable
+from netc.support.diagnostics import counted, error, listing, printable
 
 if TYPE_CHECKING:
     from netc.ir import Array
-    from netc.timing import Timing
+    from netc.tools.bench import Timing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc import samples
-    from netc.checks.made_up import complete_inputs
-    from netc.compiler import build
-    from netc.timing import TIMERS
+    from netc.driver import samples
+    from netc.driver.compiler import build
+    from netc.tools.bench import TIMERS
+    from netc.tools.verify.made_up import complete_inputs
 
     # A torch module is moved to its device after it is built.
     options = flags.options(args, device=None if args.target == "torch" else args.device)

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from netc import files
 from netc.cli import flags, verify
 from netc.cli.console import Console
 from netc.cli.depfile import depfile
-from netc.diagnostics import counted, error
-from netc.options import Options
+from netc.driver.options import Options
+from netc.support import files
+from netc.support.diagnostics import counted, error
 
 if TYPE_CHECKING:
-    from netc.compiler import Watcher
+    from netc.driver.compiler import Watcher
     from netc.ir import Graph
-    from netc.passes.pipeline import Step
+    from netc.passes.manager import Step
 
 _TARGETS_BY_SUFFIX = {
     ".onnx": "onnx",
@@ -93,9 +93,9 @@ def main(args: argparse.Namespace, console: Console) -> int:
 
 
 def _list_passes() -> None:
-    from netc.passes import pipeline
+    from netc.passes import manager
 
-    for name, purpose in pipeline.catalogue().items():
+    for name, purpose in manager.catalogue().items():
         print(f"{name:18}{purpose}")
 
 
@@ -110,7 +110,7 @@ def _check_usage(args: argparse.Namespace) -> None:
 
 def _compile(options: Options, args: argparse.Namespace, console: Console) -> _Product:
     from netc.cli import summary
-    from netc.compiler import build
+    from netc.driver.compiler import build
 
     compiled = build(options, console, _watcher(args, console))
     product = _Product(
@@ -131,8 +131,8 @@ def _compile(options: Options, args: argparse.Namespace, console: Console) -> _P
 
 def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Product:
     """The graph that the target gets, or else the source's layers. Neither needs the weights."""
-    from netc.compiler import optimise
-    from netc.outline import Outline
+    from netc.driver.compiler import optimise
+    from netc.driver.outline import Outline
     from netc.passes.context import Context
     from netc.targets.dot.figures import draw_graph, draw_layers
 
@@ -187,11 +187,11 @@ def _write(contents: files.Files, sources: list[Path], console: Console) -> dict
 
 
 def _watcher(args: argparse.Namespace, console: Console) -> Watcher:
-    from netc.passes import pipeline
+    from netc.passes import manager
 
     printed = (args.print_after or "").split(",")
     for name in sorted(set(printed) - {"", "all"}):
-        pipeline.find(name)
+        manager.find(name)
 
     def watch(step: Step, graph: Graph) -> None:
         console.watch(step, graph)

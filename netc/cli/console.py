@@ -9,11 +9,11 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from netc.diagnostics import Diagnostic, NetcError, Report, printable
+from netc.support.diagnostics import Diagnostic, NetcError, Report, printable
 
 if TYPE_CHECKING:
     from netc.ir import Graph
-    from netc.passes.pipeline import Step
+    from netc.passes.manager import Step
 
 _PATIENCE = 0.5  # seconds; work that is over sooner shows no progress
 _ERASE_LINE = "\r\x1b[K"

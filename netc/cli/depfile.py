@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from netc.diagnostics import NetcError, error
+from netc.support.diagnostics import NetcError, error
 
 # Make would read these as a recipe, an assignment, a wildcard, an archive, a home or a directive,
 # and it has no escape for them that Ninja understands too.

@@ -6,10 +6,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netc import files
 from netc.cli import flags
 from netc.cli.console import Console
-from netc.diagnostics import counted, listing
+from netc.support import files
+from netc.support.diagnostics import counted, listing
 
 if TYPE_CHECKING:
     from netc.ir import Array, Graph
@@ -37,11 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc import samples
-    from netc.compiler import prepare
-    from netc.dump import binaryproto
-    from netc.dump.snapshot import Snapshot
+    from netc.driver import samples
+    from netc.driver.compiler import prepare
     from netc.passes.context import Context
+    from netc.tools.dump import binaryproto
+    from netc.tools.dump.snapshot import Snapshot
 
     options = flags.options(args, target="ir")
     model = prepare(Context.of(options, console))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from netc.cli import console
-from netc.options import CHOICES, Options
+from netc.driver.options import CHOICES, Options
 
 
 def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from netc.cli import console as messages
 from netc.cli import flags, verify
 from netc.cli.console import Console
-from netc.diagnostics import listing, printable
+from netc.support.diagnostics import listing, printable
 
 if TYPE_CHECKING:
-    from netc.checks.outcome import Drift
+    from netc.tools.golden.outcome import Drift
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
 
 
 def _record(args: argparse.Namespace, console: Console) -> int:
-    from netc.checks.golden import record
+    from netc.tools.golden.actions import record
 
     folder = args.output or Path(f"{args.model.stem}.golden")
     outcome = record(flags.options(args), folder, verify.trial(args), console, console.flush)
@@ -63,8 +63,8 @@ def _record(args: argparse.Namespace, console: Console) -> int:
 
 
 def _check(args: argparse.Namespace, console: Console) -> int:
-    from netc.checks.golden import check
-    from netc.checks.golden_set import find_sets
+    from netc.tools.golden.actions import check
+    from netc.tools.golden.golden_set import find_sets
 
     failed = False
     for folder in dict.fromkeys(folder for path in args.paths for folder in find_sets(path)):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from netc.cli import flags
 from netc.cli.console import Console
 from netc.cli.table import format_bytes, format_count, format_table
-from netc.diagnostics import counted, listing, printable
+from netc.support.diagnostics import counted, listing, printable
 
 if TYPE_CHECKING:
     from netc.ir import Shape
-    from netc.survey import Cost, Row, Survey
+    from netc.tools.info import Cost, Row, Survey
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc.outline import Outline
+    from netc.driver.outline import Outline
     from netc.passes.context import Context
-    from netc.survey import Survey
+    from netc.tools.info import Survey
 
     options = flags.options(args, target="ir")
     outline = Outline.read(Context.of(options, console))

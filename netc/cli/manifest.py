@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import netc
-from netc import files
-from netc.files import Chunk, Files
-from netc.options import Options
-from netc.stored import json_bytes, options_to_json, relative
+from netc.driver.options import Options
+from netc.driver.stored import json_bytes, options_to_json, relative
+from netc.support import files
+from netc.support.files import Chunk, Files
 
 
 def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequence[Path]) -> Files:

@@ -6,10 +6,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netc import files
 from netc.cli import flags
 from netc.cli.console import Console
-from netc.diagnostics import printable
+from netc.support import files
+from netc.support.diagnostics import printable
 
 if TYPE_CHECKING:
     from netc.ir import Array
@@ -31,8 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc import samples
-    from netc.compiler import build
+    from netc.driver import samples
+    from netc.driver.compiler import build
     from netc.ir import interpreter
 
     options = flags.options(args, target="ir")

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from netc.cli.table import format_bytes, format_table
-from netc.compiler import Compiled, Unlowered
-from netc.diagnostics import counted
+from netc.driver.compiler import Compiled, Unlowered
 from netc.ir import Graph, Value, ops
 from netc.ir.types import describe
+from netc.support.diagnostics import counted
 
 Row = tuple[str, str]
 

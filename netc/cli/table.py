@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 
-from netc.diagnostics import printable
+from netc.support.diagnostics import printable
 
 _WIDEST = 48  # one long cell sticks out, and does not push every row apart
 

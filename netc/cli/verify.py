@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from netc.cli import flags
 from netc.cli.console import Console
 from netc.cli.table import format_table
-from netc.diagnostics import counted
+from netc.support.diagnostics import counted
 
 if TYPE_CHECKING:
-    from netc.checks.trial import Trial
-    from netc.checks.verify import Comparison
     from netc.ir import Graph, Value
+    from netc.tools.verify.comparison import Comparison
+    from netc.tools.verify.trial import Trial
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +41,13 @@ def add_trial(parser: argparse.ArgumentParser) -> None:
 
 
 def trial(args: argparse.Namespace) -> Trial:
-    from netc.checks.trial import Trial
+    from netc.tools.verify.trial import Trial
 
     return Trial(args.inputs, args.against, args.tolerance)
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc.compiler import build
+    from netc.driver.compiler import build
 
     compiled = build(flags.options(args), console, console.watch)
     comparisons = trial(args).verify(compiled)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from netc.frontends.identify import identify
+from netc.formats.identify import identify
 
 if TYPE_CHECKING:
-    from netc.diagnostics import Report
+    from netc.driver.options import Options
     from netc.frontends.model import Model
-    from netc.options import Options
+    from netc.support.diagnostics import Report
 
 
 def read_model(options: Options, report: Report) -> Model:

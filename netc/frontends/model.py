@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from netc.formats.proto import Message
 from netc.ir import Blob, Graph, Origin, Shape, Value
 from netc.ir.dims import symbol
-from netc.proto import Message
 
 
 class SourceLayer(NamedTuple):

@@ -15,7 +15,7 @@ from netc.ir.ops.leaves import Arange, Constant, Input, Output, Size, Stored
 from netc.ir.ops.shape import Reshape, Slice, Transpose
 from netc.ir.schedule import Engine, Group
 from netc.ir.types import Array, DType, Tensor
-from netc.source import Span
+from netc.support.source import Span
 
 OpT = TypeVar("OpT", bound=Op, covariant=True)
 Kind = TypeVar("Kind", bound=Op)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from netc.diagnostics import error, listing
 from netc.ir.dims import Expr, substitute
 from netc.ir.graph import Graph, Node, Origin, Value
 from netc.ir.op import Op
 from netc.ir.ops.leaves import Input, Output
 from netc.ir.types import Array, ShapeError, Tensor, agree, describe
+from netc.support.diagnostics import error, listing
 
 
 def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:

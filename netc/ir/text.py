@@ -15,7 +15,7 @@ import numpy as np
 from netc.ir.graph import Graph, Node, Value
 from netc.ir.op import Op
 from netc.ir.ops.leaves import Constant, Parameter
-from netc.names import Namer
+from netc.support.names import Namer
 
 _PLAIN = re.compile(r"[\w/.:#'-]+", re.ASCII)
 

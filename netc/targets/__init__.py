@@ -7,11 +7,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
-from netc.diagnostics import NetcError, Report, error
-from netc.files import Files
+from netc.driver.options import Options
 from netc.ir import Array, Graph, Node, Op, Value
 from netc.ir.schedule import Engine
-from netc.options import Options
+from netc.support.diagnostics import NetcError, Report, error
+from netc.support.files import Files
 
 # Options that mean nothing unless the target lists them in `honours`.
 _SPECIFIC = (

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 import numpy as np
 
-from netc.diagnostics import error
 from netc.ir import Array
+from netc.support.diagnostics import error
 
 _SCRIPT = Path(__file__).with_name("external_worker.py")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from netc.files import Files
 from netc.ir import Array, Graph, interpreter
+from netc.support.files import Files
 from netc.targets import Target
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from netc.diagnostics import Diagnostic, NetcError, error
-from netc.files import Files
+from netc.formats.t7ios.records import Module, Record, Window, write_records
+from netc.formats.t7ios.shapes import recover_input, reshaped
 from netc.frontends.t7ios import ACTIVATIONS
-from netc.frontends.t7ios.records import Module, Record, Window, write_records
-from netc.frontends.t7ios.shapes import recover_input, reshaped
 from netc.ir import Dim, Graph, Node, Op, ShapeError, Value, ops
 from netc.ir.ops.windows import is_even
 from netc.ir.types import agree, describe
+from netc.support.diagnostics import Diagnostic, NetcError, error
+from netc.support.files import Files
 from netc.targets import Target
 from netc.targets.views import array_of, is_known
 

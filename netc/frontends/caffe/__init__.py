@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc.diagnostics import NetcError, Report
+from netc.driver.options import Options
+from netc.formats.caffe.weights import Weights, find_weights, read_weights
 from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net, read_net
 from netc.frontends.caffe.registry import Registry, kind_of
 from netc.frontends.caffe.rounding import settle_rounding
-from netc.frontends.caffe.weights import Weights, find_weights, read_weights
 from netc.frontends.model import Model
-from netc.options import Options
+from netc.support.diagnostics import NetcError, Report
 
 
 def read(options: Options, report: Report) -> Model:

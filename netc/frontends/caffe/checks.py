@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from netc.diagnostics import Label, NetcError, counted, error, listing, suggest
+from netc.driver.options import Options
+from netc.formats.proto import Message
+from netc.formats.proto.message import Fault
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import Lowering, Registry, kind_of
 from netc.frontends.caffe.wiring import Wiring
-from netc.options import Options
-from netc.proto import Message
-from netc.proto.message import Fault
+from netc.support.diagnostics import Label, NetcError, counted, error, listing, suggest
 
 _MOST_EXCERPTS = 20
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from netc.formats.proto import Message
 from netc.frontends.caffe.wiring import Wiring
-from netc.names import Namer
-from netc.proto import Message
+from netc.support.names import Namer
 
 _OTHER_SINKS = ("DetectionEvaluate", "HDF5Output")
 _LEARNERS = ("Convolution", "Deconvolution", "InnerProduct", "Embed", "LSTM", "RNN")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from netc import limits
-from netc.diagnostics import NetcError, Report, error, suggest
+from netc.driver.options import Options
+from netc.formats.caffe.schema import FILLER_FIELDS
+from netc.formats.proto import Message
 from netc.frontends.caffe.parameters import Parameters
-from netc.frontends.caffe.schema import FILLER_FIELDS
 from netc.frontends.model import requested_shape
 from netc.ir import Array, Blob, Dim, DType, Graph, Ints, Origin, Shape, Tensor, Value, fillers
 from netc.ir.dims import product, symbol
@@ -18,10 +18,10 @@ from netc.ir.fillers import Filler
 from netc.ir.ops import Parameter, Role
 from netc.ir.ops.windows import Pads
 from netc.ir.types import describe, pinned_shape
-from netc.names import Namer
-from netc.options import Options
-from netc.proto import Message
-from netc.source import Span
+from netc.support import limits
+from netc.support.diagnostics import NetcError, Report, error, suggest
+from netc.support.names import Namer
+from netc.support.source import Span
 
 
 @dataclass

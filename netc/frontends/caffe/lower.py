@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from netc.diagnostics import Label, NetcError, Report, counted, error, listing
+from netc.driver.options import Options
+from netc.formats.caffe.weights import Weights
 from netc.frontends.caffe import checks
 from netc.frontends.caffe.deploy import strip_training
 from netc.frontends.caffe.layer import Context, Layer
 from netc.frontends.caffe.net import Net, report_faults
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.caffe.registry import Lowering, Registry
-from netc.frontends.caffe.weights import Weights
 from netc.frontends.caffe.wiring import Step, Wiring
 from netc.frontends.model import Model, SourceLayer
 from netc.ir import Blob, DType, Graph, ShapeError, Tensor, Value
 from netc.ir.ops import Identity, Reshape, StopGradient
 from netc.ir.types import PinnedSizeError, describe
-from netc.names import Namer
-from netc.options import Options
+from netc.support.diagnostics import Label, NetcError, Report, counted, error, listing
+from netc.support.names import Namer
 
 _STAND_IN = Tensor(DType.FLOAT32, (1, 32, 64, 64))
 

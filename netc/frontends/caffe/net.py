@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc import files
-from netc.diagnostics import NetcError, Report, error
+from netc.driver.options import Options
+from netc.formats.identify import is_text, mentions_layers
+from netc.formats.proto import Message, MessageType, Schema, text, wire
+from netc.formats.proto.message import Fault
 from netc.frontends.caffe.upgrade import upgrade
-from netc.frontends.identify import is_text, mentions_layers
-from netc.options import Options
-from netc.proto import Message, MessageType, Schema, text, wire
-from netc.proto.message import Fault
+from netc.support import files
+from netc.support.diagnostics import NetcError, Report, error
 
 # Other files of Caffe that are also called prototxt, by fields that only they have.
 _RELATIVES = {

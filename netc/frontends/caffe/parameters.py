@@ -8,16 +8,16 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from netc import limits
-from netc.diagnostics import Report, counted, error, listing, suggest
-from netc.frontends.caffe.blobs import SavedBlob, read_blob
-from netc.frontends.caffe.weights import Weights, weights_nearby
+from netc.driver.options import Options
+from netc.formats.caffe.blobs import SavedBlob, read_blob
+from netc.formats.caffe.weights import Weights, weights_nearby
+from netc.formats.proto import Message
 from netc.ir import Array, Graph, Ints, Value
 from netc.ir.fillers import Filler
 from netc.ir.ops import Parameter, Role
 from netc.ir.types import describe
-from netc.options import Options
-from netc.proto import Message
+from netc.support import limits
+from netc.support.diagnostics import Report, counted, error, listing, suggest
 
 _USE_FILLER = "`--allow-missing-weights` uses the layer's filler instead"
 

@@ -8,10 +8,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from netc.diagnostics import NetcError, error
 from netc.frontends.caffe.layer import Layer
 from netc.ir import DType, ShapeError, Value
-from netc.source import Source, Span
+from netc.support.diagnostics import NetcError, error
+from netc.support.source import Source, Span
 
 ENTRY_POINT_GROUP = "netc.plugins"
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from netc.diagnostics import Report, error
 from netc.frontends.caffe.net import Net
 from netc.frontends.model import Model
 from netc.ir import Blob, Shape
+from netc.support.diagnostics import Report, error
 
 
 def settle_rounding(net: Net, lower: Callable[[Report], Model], report: Report) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from itertools import product, zip_longest
 
-from netc.diagnostics import Report, error
-from netc.proto import Message
-from netc.proto.message import Fault
+from netc.formats.proto import Message
+from netc.formats.proto.message import Fault
+from netc.support.diagnostics import Report, error
 
 _V1_TYPES = {
     "ABSVAL": "AbsVal",

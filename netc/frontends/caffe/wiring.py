@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from netc.diagnostics import Label, NetcError, error, suggest
+from netc.formats.proto import Message
 from netc.ir import Blob
-from netc.proto import Message
+from netc.support.diagnostics import Label, NetcError, error, suggest
 
 _MOST_SUGGESTIONS = 20  # each one compares against every blob
 

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc.diagnostics import Report, error, listing
+from netc.driver.options import Options
+from netc.formats.caffe2.netdef import is_fill
+from netc.formats.caffe2.nets import Nets
+from netc.formats.proto import Message
 from netc.frontends.caffe2 import boundary
 from netc.frontends.caffe2.lower import Lowerer, report_unknown
-from netc.frontends.caffe2.netdef import is_fill
-from netc.frontends.caffe2.nets import Nets
 from netc.frontends.caffe2.operator import LOWERINGS, origin_of
 from netc.frontends.caffe2.roles import assign_roles
 from netc.frontends.caffe2.wiring import Step, Wiring, real_inputs
 from netc.frontends.model import Model, SourceLayer
 from netc.ir import Blob, DType, Graph, Origin, Tensor, Value, ops
-from netc.names import Namer
-from netc.options import Options
-from netc.proto import Message
+from netc.support.diagnostics import Report, error, listing
+from netc.support.names import Namer
+
+
+def can_lower(nets: Nets) -> bool:
+    """Whether there is an init net, and netc knows every operator."""
+    return nets.init is not None and all(op.type in LOWERINGS for op in nets.predict.op)
 
 
 def read(options: Options, report: Report) -> Model:

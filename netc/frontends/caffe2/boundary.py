@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from netc.diagnostics import Report, error, listing, suggest
-from netc.frontends.caffe2.netdef import is_fill
+from netc.driver.options import Options
+from netc.formats.caffe2.netdef import is_fill
+from netc.formats.proto import Message
 from netc.frontends.caffe2.wiring import Wiring, declared_shape
 from netc.frontends.model import requested_shape
 from netc.ir import Blob, Shape, Value
 from netc.ir.dims import symbol
-from netc.options import Options
-from netc.proto import Message
+from netc.support.diagnostics import Report, error, listing, suggest
 
 
 def output_names(predict: Message, wiring: Wiring, options: Options, report: Report) -> list[str]:

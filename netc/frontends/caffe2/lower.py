@@ -7,15 +7,15 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from netc import limits
-from netc.diagnostics import Label, NetcError, Report, counted, error, listing, suggest
+from netc.driver.options import Options
 from netc.frontends.caffe2 import operators as _registered  # noqa: F401
 from netc.frontends.caffe2.operator import LOWERINGS, Operator, origin_of
 from netc.frontends.caffe2.wiring import Step
 from netc.ir import Blob, Graph, ShapeError, Value, ops
 from netc.ir.types import PinnedSizeError, describe
-from netc.options import Options
-from netc.source import Span
+from netc.support import limits
+from netc.support.diagnostics import Label, NetcError, Report, counted, error, listing, suggest
+from netc.support.source import Span
 
 
 class Lowerer:

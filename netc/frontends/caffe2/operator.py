@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from netc.diagnostics import Label, NetcError, error, listing, suggest
+from netc.formats.proto import Message
 from netc.ir import Graph, Ints, Origin, Value
 from netc.ir.types import describe
-from netc.proto import Message
+from netc.support.diagnostics import Label, NetcError, error, listing, suggest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from netc.frontends.caffe2.netdef import INPUT_SHAPE, is_fill
+from netc.formats.caffe2.netdef import INPUT_SHAPE, is_fill
+from netc.formats.proto import Message
 from netc.ir import Blob
-from netc.proto import Message
 
 _WEIGHTED = ("Conv", "FC", "SpatialBN", "InstanceNorm", "AffineChannel", "PRelu")
 

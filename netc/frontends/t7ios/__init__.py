@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from netc import limits
-from netc.diagnostics import Report, error
+from netc.driver.options import Options
+from netc.formats.t7ios.records import Module, Reader, Record, read_records
+from netc.formats.t7ios.shapes import recover_input, reshaped
 from netc.frontends.model import Model, SourceLayer, requested_shape
-from netc.frontends.t7ios.records import Module, Reader, Record, read_records
-from netc.frontends.t7ios.shapes import recover_input, reshaped
 from netc.ir import Array, Blob, DType, Graph, Op, Origin, Shape, ShapeError, Tensor, Value, ops
 from netc.ir import types as shapes
 from netc.ir.dims import differ, product, symbol
-from netc.options import Options
-from netc.source import Source, Span
+from netc.support import limits
+from netc.support.diagnostics import Report, error
+from netc.support.source import Source, Span
 
 INPUT, OUTPUT = "input", "output"
 ACTIVATIONS: dict[Module, Op] = {

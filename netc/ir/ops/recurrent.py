@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
-from netc import limits
 from netc.ir.op import Op
 from netc.ir.ops.elementwise import Sigmoid, Tanh
 from netc.ir.ops.linear import Linear
 from netc.ir.ops.shape import Concat, Expand
 from netc.ir.types import ShapeError, Tensor, expect_rank, expect_shape, pinned
+from netc.support import limits
 
 if TYPE_CHECKING:
     from netc.ir.graph import Value

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from netc import limits
 from netc.ir.dims import Dim, differ, product
 from netc.ir.op import Op
 from netc.ir.ops.activation import Clip
@@ -17,6 +16,7 @@ from netc.ir.ops.indexing import NonMaxSuppression, NonZero, Scatter, Take, TopK
 from netc.ir.ops.reduction import total
 from netc.ir.ops.shape import Concat, Expand
 from netc.ir.types import FLT_MAX, DType, ShapeError, Tensor, describe, expect_rank
+from netc.support import limits
 
 if TYPE_CHECKING:
     from netc.ir.graph import Value

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from netc.diagnostics import NetcError, error, listing
-from netc.files import Chunk, Files
-from netc.frontends.caffe.schema import SCHEMA
+from netc.formats.caffe.schema import SCHEMA
+from netc.formats.proto import Message, text, wire
 from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.dims import symbols
-from netc.proto import Message, text, wire
+from netc.support.diagnostics import NetcError, error, listing
+from netc.support.files import Chunk, Files
 from netc.targets import Target, external
 from netc.targets.caffe.builder import Builder, Layer, Top, spells
 from netc.targets.caffe.forks import FORKS

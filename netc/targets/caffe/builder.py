@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from netc.frontends.caffe.schema import FILLER_FIELDS, SCHEMA
+from netc.formats.caffe.schema import FILLER_FIELDS, SCHEMA
+from netc.formats.proto import Message
 from netc.ir import Array, Graph, Node, Op, Origin, Shape, Value, ops
 from netc.ir.fillers import Filler
-from netc.names import Namer
-from netc.proto import Message
+from netc.support.names import Namer
 from netc.targets.spellings import Spellings
 from netc.targets.views import array_of
 

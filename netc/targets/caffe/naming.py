@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from netc.frontends.caffe.schema import SCHEMA
+from netc.formats.caffe.schema import SCHEMA
 from netc.ir import Origin
-from netc.names import Namer
+from netc.support.names import Namer
 from netc.targets.caffe.builder import Layer, Top
 
 _IN_PLACE = (

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from netc.diagnostics import Report, error
-from netc.files import Files
-from netc.frontends.caffe2.netdef import SCHEMA
-from netc.frontends.caffe2.nets import Nets
+from netc.driver.options import Options
+from netc.formats.caffe2.netdef import SCHEMA
+from netc.formats.caffe2.nets import Nets
 from netc.ir import Array, Graph, Node, Op, Value
-from netc.options import Options
-from netc.passes.assign_engines import forced_engines, warn_of_unmatched
 from netc.passes.context import Context
+from netc.passes.legalize.assign_engines import forced_engines, warn_of_unmatched
+from netc.support.diagnostics import Report, error
+from netc.support.files import Files
 from netc.targets import Target, external
 from netc.targets.caffe2 import layers as _layers  # noqa: F401 (it registers its spellings)
 from netc.targets.caffe2 import primitives as _primitives  # noqa: F401

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from netc.diagnostics import printable
-from netc.proto import Message
+from netc.formats.proto import Message
+from netc.support.diagnostics import printable
 
 _LONGEST_LIST = 64
 

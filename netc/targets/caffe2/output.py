@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from netc.diagnostics import error
-from netc.files import Chunk, Files
-from netc.frontends.caffe2.nets import Nets
-from netc.proto import Message, text, wire
+from netc.formats.caffe2.nets import Nets
+from netc.formats.proto import Message, text, wire
+from netc.support.diagnostics import error
+from netc.support.files import Chunk, Files
 from netc.targets.caffe2.listing import short
 
 SUFFIXES = {"binary": ".pb", "text": ".pbtxt", "short": ".txt"}

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from netc.diagnostics import error, listing, suggest
-from netc.frontends.caffe2.netdef import device_options, nested_nets
-from netc.proto import Message
+from netc.formats.caffe2.netdef import device_options, nested_nets
+from netc.formats.proto import Message
+from netc.support.diagnostics import error, listing, suggest
 
 DEVICE_TYPES = ("cpu", "cuda", "mkldnn", "opengl", "opencl", "ideep", "hip")  # by number
 NET_TYPES = (

@@ -5,16 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from netc.files import Files
+from netc.driver.outline import Outline
 from netc.ir import Graph, Node, Op, ops
-from netc.outline import Outline
 from netc.passes.context import Context
-from netc.passes.kernels import FUSION, POINTWISE_PARTS
+from netc.passes.schedule.kernels import FUSION, POINTWISE_PARTS
+from netc.support.files import Files
 from netc.targets import Target
 from netc.targets.dot.figures import draw_graph, draw_layers
 
 if TYPE_CHECKING:
-    from netc.frontends.caffe2.nets import Nets
+    from netc.formats.caffe2.nets import Nets
 
 
 class Dot(Target):
@@ -35,7 +35,9 @@ class Dot(Target):
         return draw_graph(graph).files(path)
 
     def keeps_netdef(self, nets: Nets) -> bool:
-        return not nets.is_complete
+        from netc.frontends.caffe2 import can_lower
+
+        return not can_lower(nets)
 
     def emit_netdef(self, nets: Nets, path: Path) -> Files:
         return draw_layers(Outline.read(Context(self.options, self, self.report))).files(path)

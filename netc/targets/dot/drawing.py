@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 
-from netc.diagnostics import error, printable
-from netc.files import Files
+from netc.support.diagnostics import error, printable
+from netc.support.files import Files
 
 _PICTURES = (".svg", ".png", ".pdf")
 _LONGEST = 60  # characters in a line of a label

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby
 
+from netc.driver.outline import Outline
 from netc.ir import Blob, Graph, Node, Op, Value, ops
 from netc.ir.types import describe
-from netc.outline import Outline
-from netc.passes.kernels import Kind
+from netc.passes.schedule.kernels import Kind
 from netc.targets.dot.drawing import Colour, Drawing
 
 _MOST_LAYERS = 4

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netc.diagnostics import Report, error
-from netc.extras import require
-from netc.files import Files
+from netc.driver.options import Options
+from netc.formats.onnx.schema import IR_VERSIONS
 from netc.ir import Array, Graph, Node, Op, ops
-from netc.options import Options
+from netc.support.diagnostics import Report, error
+from netc.support.extras import require
+from netc.support.files import Files
 from netc.targets import Target
 from netc.targets.onnx.model import model_files
-from netc.targets.onnx.schema import IR_VERSIONS
 from netc.targets.onnx.spellings import spelling
 
 _BFLOAT16_OPSET = 22  # the first in which Conv and the pools take it

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from netc.formats.onnx.schema import DATA_TYPES, SCHEMA
+from netc.formats.proto import Message
 from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Value, ops
 from netc.ir.dims import symbol
-from netc.names import Namer, blob_names
-from netc.proto import Message
-from netc.targets.onnx.schema import DATA_TYPES, SCHEMA
+from netc.support.names import Namer, blob_names
 
 Operand: TypeAlias = Value | str  # an ONNX tensor is its name
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from netc.files import Chunk, Files
+from netc.formats.onnx.schema import DATA_TYPES, IR_VERSIONS, SCHEMA
+from netc.formats.proto import Message, wire
 from netc.ir import Array, DType, Graph, Value, ops
-from netc.proto import Message, wire
+from netc.support.files import Chunk, Files
 from netc.targets.onnx.builder import Builder
-from netc.targets.onnx.schema import DATA_TYPES, IR_VERSIONS, SCHEMA
 from netc.targets.onnx.spellings import spelling
 
 MOST_BYTES = 2**31 - 2**20  # protobuf reads no message of 2 GiB, and a runtime adds to the graph

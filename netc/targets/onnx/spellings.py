@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from netc.formats.onnx.schema import DATA_TYPES
 from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
 from netc.ir.ops.normalization import are_per_channel
 from netc.ir.ops.windows import starts_then_ends
 from netc.targets.onnx.builder import Builder, Operand
-from netc.targets.onnx.schema import DATA_TYPES
 
 Write: TypeAlias = Callable[..., str | Sequence[str]]
 

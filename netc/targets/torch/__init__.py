@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netc import extras
-from netc.files import Files
+from netc.formats import safetensors
 from netc.ir import Array, Graph, Node, Op
+from netc.support import extras
+from netc.support.files import Files
 from netc.targets import Target
-from netc.targets.torch import functional, modules, program, safetensors, source
+from netc.targets.python import functional, source
+from netc.targets.torch import modules, program
 
 
 class Torch(Target):
@@ -32,7 +34,7 @@ class Torch(Target):
 
     def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
         module = self.load(graph, path)
-        from netc.targets.torch import execution
+        from netc.targets.python import execution
 
         return execution.run(module, graph, inputs)
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from netc.ir import Graph, Node, Op, Origin, Value, ops
 from netc.ir.types import describe
-from netc.targets.torch import functional, helpers, pins
+from netc.targets.python import functional, helpers
+from netc.targets.python.source import INDENT, Code, Identifiers, call, indented, wrapped
+from netc.targets.torch import pins
 from netc.targets.torch.members import Members
-from netc.targets.torch.source import INDENT, Code, Identifiers, call, indented, wrapped
 
 _MOST_NESTED = 4  # nodes in one expression
 _MOST_INLINE = 5  # statements of one layer; more become a method

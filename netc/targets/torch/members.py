@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from netc.ir import DType, Graph, Node, Op, Value, ops
+from netc.targets.python.source import MODULE_ATTRIBUTES, Identifiers, call, literal
 from netc.targets.torch import modules
 from netc.targets.torch.modules import Module, Slot
-from netc.targets.torch.source import MODULE_ATTRIBUTES, Identifiers, call, literal
 
 # -O2 makes constants of all weights. In these ops they are still worth training.
 _TRAINS_CONSTANTS = (ops.Convolution, ops.Linear, ops.Recurrent, ops.Embed, ops.PReLU)

@@ -9,9 +9,9 @@ import numpy as np
 
 from netc.ir import Array, DType, Node, Op, Value, ops
 from netc.ir.ops.windows import is_even
-from netc.targets.torch import windows
-from netc.targets.torch.functional import lrn_settings
-from netc.targets.torch.source import call, literal
+from netc.targets.python import windows
+from netc.targets.python.functional import lrn_settings
+from netc.targets.python.source import call, literal
 
 
 class Slot(NamedTuple):

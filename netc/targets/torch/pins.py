@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from netc.ir import Graph, Node, Op, ops
 from netc.ir.ops.windows import is_even
-from netc.targets.torch import windows
-from netc.targets.torch.functional import merged_axes
-from netc.targets.torch.source import call, literal
+from netc.targets.python import windows
+from netc.targets.python.functional import merged_axes
+from netc.targets.python.source import call, literal
 
 
 def checks(graph: Graph, names: Sequence[str]) -> list[str]:

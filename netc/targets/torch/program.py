@@ -6,9 +6,10 @@ import re
 from typing import NamedTuple
 
 from netc.ir import Graph
-from netc.targets.torch import forward, helpers
+from netc.targets.python import helpers
+from netc.targets.python.source import INDENT, Identifiers, indented, literal, wrapped
+from netc.targets.torch import forward
 from netc.targets.torch.members import Members
-from netc.targets.torch.source import INDENT, Identifiers, indented, literal, wrapped
 
 _HEADER = '''\
 """{name}, converted to PyTorch by netc.

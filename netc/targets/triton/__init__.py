@@ -7,15 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netc import extras
-from netc.diagnostics import Report, error
-from netc.files import Files
+from netc.driver.options import Options
+from netc.formats import safetensors
 from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.schedule import Engine
-from netc.options import Options
-from netc.passes.kernels import FUSION, POINTWISE_PARTS, Kind, kind_of
+from netc.passes.schedule.kernels import FUSION, POINTWISE_PARTS, Kind, kind_of
+from netc.support import extras
+from netc.support.diagnostics import Report, error
+from netc.support.files import Files
 from netc.targets import Target
-from netc.targets.torch import functional, safetensors, source
+from netc.targets.python import functional, source
 from netc.targets.triton import module, tuning
 from netc.targets.triton.choice import Choices
 from netc.targets.triton.tuning import Table
@@ -99,7 +100,7 @@ class Triton(Target):
 
     def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
         network = self.load(graph, path)
-        from netc.targets.torch import execution
+        from netc.targets.python import execution
 
         try:
             return execution.run(network, graph, inputs)

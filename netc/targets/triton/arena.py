@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from netc.ir import Dim, Graph, Node, Op, Value, ops
-from netc.passes.buffers import Buffer, Buffers
-from netc.passes.fusion import Step
-from netc.passes.kernels import Kind
+from netc.passes.schedule.buffers import Buffer, Buffers
+from netc.passes.schedule.fusion import Step
+from netc.passes.schedule.kernels import Kind
 from netc.targets.triton.fused import pixels
 from netc.targets.triton.sizes import typical, typical_sizes
 from netc.targets.triton.streams import START, Clock, Task, latest, precedes

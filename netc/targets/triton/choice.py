@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from netc.diagnostics import Report, counted
+from netc.driver.options import Options
 from netc.ir import Graph, Node, Op
 from netc.ir.schedule import Engine
-from netc.options import Options
-from netc.passes import fusion
-from netc.passes.kernels import Kind
+from netc.passes.schedule import fusion
+from netc.passes.schedule.kernels import Kind
+from netc.support.diagnostics import Report, counted
 from netc.targets.triton import engines, tuning
 from netc.targets.triton.fused import Fused
 from netc.targets.triton.sizes import typical_sizes

@@ -12,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from netc.ir import DType
-from netc.passes.fusion import Step
+from netc.passes.schedule.fusion import Step
 from netc.targets.triton.fused import Fused
 
 PROCESSORS = 132

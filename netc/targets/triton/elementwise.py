@@ -12,8 +12,8 @@ from typing import Any
 
 from netc.ir import DType, Node, Op, Value, ops
 from netc.ir.dims import product
-from netc.passes.kernels import extended, is_literal
-from netc.targets.torch.source import literal
+from netc.passes.schedule.kernels import extended, is_literal
+from netc.targets.python.source import literal
 from netc.targets.triton.fused import Fused, pixels
 from netc.targets.triton.kernel import Kernel, statements
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from netc.ir.schedule import Engine
-from netc.passes.kernels import LRN_REACH, Kind
+from netc.passes.schedule.kernels import LRN_REACH, Kind
 from netc.targets.triton import costs
 from netc.targets.triton.costs import PROCESSORS, Product, Tile, ceil
 from netc.targets.triton.fused import Fused, pixels

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from netc.ir import Dim, Ints, Node, Op, Value, ops
 from netc.ir.dims import product
 from netc.ir.types import pinned, pinned_shape
-from netc.passes.buffers import width
-from netc.passes.fusion import Step
-from netc.passes.kernels import POINTWISE, Kind, is_subsample
+from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fusion import Step
+from netc.passes.schedule.kernels import POINTWISE, Kind, is_subsample
 
 
 class Fused(NamedTuple):

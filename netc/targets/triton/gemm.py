@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from netc.ir import Dim, DType
 from netc.ir.dims import ceil_div
-from netc.passes.buffers import width
+from netc.passes.schedule.buffers import width
 from netc.targets.triton import elementwise, windows
 from netc.targets.triton.fused import Fused
 from netc.targets.triton.kernel import WAIT, Kernel, fill

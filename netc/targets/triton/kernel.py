@@ -8,8 +8,8 @@ from textwrap import dedent, indent
 from typing import TYPE_CHECKING
 
 from netc.ir import Dim, Value
-from netc.names import Namer
-from netc.targets.torch.source import INDENT, wrapped
+from netc.support.names import Namer
+from netc.targets.python.source import INDENT, wrapped
 
 if TYPE_CHECKING:
     from netc.targets.triton.tensors import Tensors

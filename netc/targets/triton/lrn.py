@@ -7,7 +7,7 @@ place and a whole vector to each side, and the neighbours are picked out of a th
 from __future__ import annotations
 
 from netc.ir import ops
-from netc.passes.kernels import LRN_REACH
+from netc.passes.schedule.kernels import LRN_REACH
 from netc.targets.triton import elementwise, rows, windows
 from netc.targets.triton.elementwise import number
 from netc.targets.triton.fused import Fused

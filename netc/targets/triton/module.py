@@ -6,15 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from netc.driver.options import Options
 from netc.ir import Array, Dim, Expr, Graph, Node, Op
 from netc.ir.schedule import Engine
 from netc.ir.types import plain_shape
-from netc.options import Options
-from netc.passes import fusion
-from netc.passes.fusion import Step
-from netc.passes.kernels import Kind
-from netc.targets.torch import helpers
-from netc.targets.torch.source import (
+from netc.passes.schedule import fusion
+from netc.passes.schedule.fusion import Step
+from netc.passes.schedule.kernels import Kind
+from netc.targets.python import helpers
+from netc.targets.python.source import (
     INDENT,
     Identifiers,
     call,

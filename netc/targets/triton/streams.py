@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from netc.ir import Value
-from netc.passes.fusion import Step
-from netc.passes.kernels import Kind
+from netc.passes.schedule.fusion import Step
+from netc.passes.schedule.kernels import Kind
 
 STREAMS = 4  # an Inception module has four branches
 

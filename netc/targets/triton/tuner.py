@@ -14,11 +14,11 @@ from typing import Any
 import torch
 import triton
 
-from netc.diagnostics import Report, error
+from netc.driver.options import Options
 from netc.ir import Graph
 from netc.ir.schedule import Engine
-from netc.options import Options
-from netc.targets.torch import execution, source
+from netc.support.diagnostics import Report, error
+from netc.targets.python import execution, source
 from netc.targets.triton import engines, module, runtime
 from netc.targets.triton.choice import Choices
 from netc.targets.triton.sizes import typical, typical_sizes

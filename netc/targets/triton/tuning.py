@@ -6,11 +6,11 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from netc import files
-from netc.diagnostics import error
+from netc.driver.stored import json_bytes
 from netc.ir import Node, Op, ops
 from netc.ir.schedule import Engine
-from netc.stored import json_bytes
+from netc.support import files
+from netc.support.diagnostics import error
 from netc.targets.triton import engines
 from netc.targets.triton.fused import Fused
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from netc.formats.proto import Message
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.frontends.model import requested_shape
 from netc.ir import Dim, Ints, Value, ops
-from netc.proto import Message
 
 
 def _inputs(layer: Layer, *shapes: Sequence[Dim] | None) -> list[Value | None]:

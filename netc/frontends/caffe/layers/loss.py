@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from netc.frontends.caffe.blobs import read_binaryproto
+from netc.formats.caffe.blobs import read_binaryproto
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Value, ops

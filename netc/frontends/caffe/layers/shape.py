@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from netc import limits
-from netc.diagnostics import counted, listing
 from netc.frontends.caffe.crop import implied_offsets
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Dim, Op, ShapeError, Value, ops
 from netc.ir.dims import differ, product, symbols
 from netc.ir.types import PinnedSizeError, expect_rank
+from netc.support import limits
+from netc.support.diagnostics import counted, listing
 
 
 @lowers("Split")

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from netc import limits
 from netc.frontends.caffe2.operator import Operator, lowers
 from netc.ir import Array, DType, Ints, Value, ops
 from netc.ir.fillers import Filler
 from netc.ir.types import describe
+from netc.support import limits
 
 _FLOAT = 1  # of TensorProto.DataType
 

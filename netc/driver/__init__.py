@@ -1,0 +1,1 @@
+"""Joins a front end, the passes and a target."""

@@ -1,0 +1,1 @@
+"""Caffe's files: the schema with its forks, blobs and weights."""

@@ -1,0 +1,95 @@
+"""Weights files: a caffemodel of any generation, or HDF5. Only names and blobs are read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netc.formats.caffe.blobs import SavedBlob
+from netc.formats.caffe.schema import SCHEMA
+from netc.formats.identify import HDF5_MAGIC, is_text, open_model_file
+from netc.formats.proto import Message, wire
+from netc.support import extras, limits
+from netc.support.diagnostics import error
+from netc.support.source import Source, Span
+
+_SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
+
+
+class Weights(NamedTuple):
+    """Each layer's blobs by index, in the order of the file. A BlobProto is decoded on use."""
+
+    path: Path
+    layers: Mapping[str, Mapping[int, Message | SavedBlob]]
+    is_unreadable: bool = False
+
+
+def find_weights(model: Path) -> Path | None:
+    """The file of the same stem. A browser saves a prototxt as `net.prototxt.txt`."""
+    stem = Path(model.name.removesuffix(".txt")).stem
+    names = (stem + suffix for stem in (model.stem, stem) for suffix in _SUFFIXES)
+    return next((path for path in map(model.with_name, names) if _is_other(path, model)), None)
+
+
+def weights_nearby(model: Path) -> list[str]:
+    return sorted(path.name for path in model.parent.glob("*.caffemodel"))
+
+
+def _is_other(path: Path, model: Path) -> bool:
+    # A dangling link counts, since saying "untrained" would hide it. Too long a name does not.
+    return path != model and os.path.lexists(path)
+
+
+def read_weights(path: Path) -> Weights:
+    data = open_model_file(path)
+    if data[: len(HDF5_MAGIC)] == HDF5_MAGIC:
+        return Weights(path, _read_hdf5(path))
+    if is_text(data):
+        what = "text, not a caffemodel" if len(data) else "empty"
+        raise error("wrong-file", f"the weights file `{path}` is {what}", Span(Source(str(path))))
+    net = wire.read(SCHEMA["SavedNet"], str(path), data)
+    layers: dict[str, Mapping[int, Message | SavedBlob]] = {}
+    for layer in [*net.layer, *(old.get("layer") or old for old in net.layers)]:
+        if layer.blobs:
+            layers.pop(layer.name, None)  # of two with one name, Caffe loads the later
+            layers[layer.name] = dict(enumerate(layer.blobs))
+    if not (net.layer or net.layers):
+        advice = "is it a solver state, a mean image or another format?"
+        message = f"the weights file `{path}` has no layers"
+        raise error("wrong-file", message, net.whole, help=advice)
+    return Weights(path, layers)
+
+
+def _read_hdf5(path: Path) -> dict[str, dict[int, SavedBlob]]:
+    extras.require("reading HDF5 weights", "h5py")
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            if not isinstance(file.get("data"), h5py.Group):
+                message = f"`{path}` is HDF5, but has no group `data` of Caffe weights"
+                raise error("wrong-file", message)
+            items: dict[str, Any] = {}
+            file["data"].visititems(items.__setitem__)
+            return _blobs_in(path, {k: v for k, v in items.items() if isinstance(v, h5py.Dataset)})
+    except (OSError, RuntimeError, ValueError, TypeError, KeyError) as fault:
+        raise error("damaged", f"`{path}` is truncated or damaged: {fault}") from None
+
+
+def _blobs_in(path: Path, datasets: Mapping[str, Any]) -> dict[str, dict[int, SavedBlob]]:
+    """A `/` in a layer's name makes nested groups. A shared blob stands under its owner alone."""
+    size = sum(4 * (dataset.size or 0) for dataset in datasets.values())
+    if size > path.stat().st_size + limits.FILLER_BYTES:
+        limit = f"the limit of {limits.FILLER_BYTES >> 30} GiB"
+        raise error("limit", f"the weights in `{path}` outgrow their file by more than {limit}")
+    layers: dict[str, dict[int, SavedBlob]] = {}
+    for name, dataset in datasets.items():
+        layer, _, index = name.rpartition("/")
+        if not dataset.size or dataset.external or dataset.is_virtual:
+            raise ValueError(f"`{name}` holds no values of its own")
+        layers.setdefault(layer, {})[int(index)] = SavedBlob(np.asarray(dataset, np.float32))
+    return layers

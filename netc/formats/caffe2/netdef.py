@@ -1,0 +1,69 @@
+"""NetDef files, binary or text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from netc.driver.options import Options
+from netc.formats.identify import is_text, open_model_file
+from netc.formats.proto import Message, Schema, text, wire
+from netc.support.diagnostics import NetcError, error
+
+SCHEMA = Schema.beside(__file__, "netdef.schema")
+
+# An argument of netc's own on the fill that stands in for an input. Caffe2 ignores it.
+INPUT_SHAPE = "input_shape"
+
+
+def read_netdef(path: Path, ignored: Sequence[str] = ()) -> Message:
+    """`ignored` are the unknown fields that the user chose to lose."""
+    data = open_model_file(path)
+    read = text.read if is_text(data) else wire.read
+    net = read(SCHEMA["NetDef"], str(path), data)
+    faults = [
+        diagnostic
+        for field, diagnostic in net.all_faults()
+        if not (diagnostic.code == "unknown-field" and field in ignored)
+    ]
+    if not net.op and (faults or not net.given):
+        what = "no Caffe2 NetDef" if len(data) else "empty"
+        raise error("wrong-file", f"`{path}` is {what}", net.whole)
+    if faults:
+        raise NetcError(*dict.fromkeys(faults))
+    for device in device_options(net):
+        device.adopt("device_id", device, "cuda_gpu_id")
+        device["cuda_gpu_id"] = None
+    return net
+
+
+def find_init_net(options: Options) -> Path | None:
+    """The file that `-w` names, or else one that custom pairs with the predict net."""
+    if options.weights:
+        return options.weights
+    model = options.model
+    stems = (f"{model.stem}.init", model.stem.replace("predict", "init"))
+    candidates = (
+        model.with_name(stem + suffix)
+        for stem in stems
+        for suffix in (model.suffix, ".pb", ".pbtxt")
+        if stem != model.stem
+    )
+    return next((path for path in candidates if path.exists()), None)
+
+
+def is_fill(op: Message) -> bool:
+    return bool(op.type.endswith("Fill")) and not op.input
+
+
+def nested_nets(op: Message) -> Iterator[Message]:
+    """The bodies of a loop or a branch."""
+    for argument in op.arg:
+        yield from [argument.n] if argument.has("n") else argument.nets
+
+
+def device_options(net: Message) -> Iterator[Message]:
+    yield from (each.device_option for each in (net, *net.op) if each.has("device_option"))
+    for op in net.op:
+        for body in nested_nets(op):
+            yield from device_options(body)

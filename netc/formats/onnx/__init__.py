@@ -1,0 +1,1 @@
+"""The part of ONNX's schema that netc writes."""

@@ -1,0 +1,9 @@
+"""Protobuf messages read and written from a schema table, with no generated code.
+
+Protobuf's own runtime would copy every weight, and knows no source positions.
+"""
+
+from netc.formats.proto.message import Message
+from netc.formats.proto.schema import MessageType, Schema
+
+__all__ = ["Message", "MessageType", "Schema"]

@@ -1,9 +1,0 @@
-"""Protobuf messages read and written from a schema table, with no generated code.
-
-Protobuf's own runtime would copy every weight, and knows no source positions.
-"""
-
-from netc.proto.message import Message
-from netc.proto.schema import MessageType, Schema
-
-__all__ = ["Message", "MessageType", "Schema"]

@@ -1,0 +1,1 @@
+"""What every layer uses: diagnostics, source positions, files, limits and extras."""

@@ -1,0 +1,1 @@
+"""Python source on PyTorch, which the targets `torch` and `triton` both write."""

@@ -1,0 +1,1 @@
+"""What netc does with a model besides compiling it."""

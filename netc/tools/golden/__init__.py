@@ -1,0 +1,1 @@
+"""`netc golden`: records of a model that later builds are held to."""

@@ -1,0 +1,133 @@
+"""A golden set as it lies on disk. docs/golden.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from netc.driver.options import Options
+from netc.driver.stored import json_bytes, options_from_json, options_to_json
+from netc.support import files
+from netc.support.diagnostics import NetcError, error
+
+INDEX = "golden.json"
+NUMBERS = "numbers.npz"
+PARAMETERS = "parameters.txt"
+LEVELS = ("O0.ir", "O1.ir", "O2.ir")
+
+_FORMAT, _VERSION = "netc-golden", 1
+# The options in which two builds of one network may differ.
+_BUILD_OPTIONS = (
+    *("target", "opt", "passes", "dtype", "opset", "net_type", "format", "engines", "device"),
+    *("tf32", "tuning_file"),
+)
+
+
+@dataclass
+class GoldenSet:
+    folder: Path
+    network: dict[str, Any]  # options, as JSON
+    tolerance: float
+    from_dump: bool  # netc cannot make these numbers again, so it never replaces them
+    builds: dict[str, dict[str, Any]] = field(default_factory=dict)  # options by file name
+
+    @classmethod
+    def read(cls, folder: Path) -> GoldenSet:
+        path = folder / INDEX
+        try:
+            index = json.loads(bytes(files.view(path)))
+            if index["format"] != _FORMAT:
+                raise ValueError("it is another kind of file")
+            if index["version"] > _VERSION:
+                message = f"`{path}` has version {index['version']}; netc reads up to {_VERSION}"
+                raise error("newer-format", message, help="upgrade netc")
+            from_dump = {"netc": False, "dump": True}[index["numbers"]]
+            golden = cls(
+                folder, index["network"], float(index["tolerance"]), from_dump, index["builds"]
+            )
+            for name in golden.builds:
+                if not re.fullmatch(r"\w+-O\d[\w-]*\.txt", name):
+                    raise ValueError(f"`{name}` is not the name of a build")
+            golden.options()
+        except KeyError as fault:
+            raise _damaged(path, f"it lacks or misspells {fault}") from None
+        except (ValueError, TypeError, AttributeError, RecursionError) as fault:
+            raise _damaged(path, str(fault)) from None
+        return golden
+
+    @staticmethod
+    def split(options: Options, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The options that say which network it is, and those that say how to build it."""
+        network = options_to_json(options, folder)
+        network.pop("tune", None)
+        build = {name: network.pop(name) for name in _BUILD_OPTIONS if name in network}
+        return network, {"target": options.target, "opt": options.opt} | build
+
+    def options(self) -> dict[str, Options]:
+        """How to make each text but the parameters', by its file name. The first is unoptimised."""
+        levels = {name: {"target": "ir", "opt": opt} for opt, name in enumerate(LEVELS)}
+        return {
+            name: options_from_json(self.network | build, self.folder)
+            for name, build in (levels | self.builds).items()
+        }
+
+    def text(self, name: str) -> str | None:
+        """As recorded, whichever line ends a checkout gave it."""
+        path = self.folder / name
+        return path.read_text("utf-8", "replace") if path.is_file() else None
+
+    def save(self, contents: Mapping[str, Iterable[files.Chunk]], sources: list[Path]) -> None:
+        index = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "network": self.network,
+            "numbers": "dump" if self.from_dump else "netc",
+            "tolerance": self.tolerance,
+            "builds": dict(sorted(self.builds.items())),
+        }
+        contents = {**contents, INDEX: json_bytes(index)}
+        files.save({self.folder / name: data for name, data in contents.items()}, sources=sources)
+
+
+def find_sets(path: Path) -> list[Path]:
+    """The folders of the sets in or under a folder, or of a model's sets near it or under here."""
+    if path.is_dir():
+        found = list(_sets_under(path))
+    elif path.name == INDEX or not path.exists():
+        found = [path.parent] * path.exists()
+    else:
+        near = {
+            folder.resolve(): folder
+            for root in (path.parent, Path())
+            for folder in _sets_under(root)
+        }
+        found = [folder for folder in near.values() if _model_of(folder) == path.resolve()]
+    if not found:
+        message = f"there is no golden set {'for' if path.is_file() else 'in'} `{path}`"
+        raise error("no-golden", message, help="make one with `netc golden record MODEL`")
+    return found
+
+
+def is_set(folder: Path) -> bool:
+    """Other tools write a `golden.json` too. One of ours that is damaged must still be found."""
+    return (folder / LEVELS[0]).exists() or _FORMAT.encode() in bytes(files.view(folder / INDEX))
+
+
+def _sets_under(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if INDEX in names and is_set(Path(folder)):
+            yield Path(folder)
+
+
+def _model_of(folder: Path) -> Path:
+    return GoldenSet.read(folder).options()[LEVELS[0]].model.resolve()
+
+
+def _damaged(path: Path, reason: str) -> NetcError:
+    return error("damaged", f"`{path}` is not a golden set's index: {reason}")

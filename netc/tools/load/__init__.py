@@ -1,0 +1,81 @@
+"""`netc.load`: a model as a ready `nn.Module`, as Torch7's loadcaffe gave it."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from netc.driver.compiler import build, optimise, prepare
+from netc.driver.options import Options, StrPath
+from netc.passes.context import Context
+from netc.support import extras
+from netc.support.diagnostics import Report, error, listing, suggest
+from netc.tools.load import sizes
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# The kind of device for each backend. "any" is whichever accelerator PyTorch has.
+_DEVICES = {"nn": "cpu", "nn-cpu": "cpu", "cudnn": "cuda", "ccn2": "cuda", "clnn": "any"}
+_BACKENDS = (*_DEVICES, "triton")
+# The options that say which network the files stand for.
+_OPTIONS = (
+    *("input_shapes", "outputs", "phase", "stages", "level", "deploy", "plugins", "seed"),
+    *("allow_missing_weights", "ignore_fields", "implied_crop"),
+)
+
+
+def load(
+    prototxt: StrPath, caffemodel: StrPath | None = None, backend: str = "nn", **options: Any
+) -> nn.Module:
+    """The network in eval mode, or `NetcError`. docs/torch.md has the backends and the options.
+
+    A chain of layers is an `nn.Sequential` of one named module for each, and takes any image size.
+    """
+    _check_choices(backend, options)
+    extras.require("`netc.load`", "torch")
+    from netc.tools.load import modules
+
+    weights = None if caffemodel is None else Path(caffemodel)
+    chosen = Options(Path(prototxt), weights, target="torch", opt=0, **{"deploy": True, **options})
+    report = Report()
+    context = Context.of(chosen, report)
+    model = prepare(context)
+    network: nn.Module
+    if backend == "triton":
+        shapes, _ = sizes.loosen_inputs(model, chosen)
+        fused = replace(chosen, target="triton", opt=2, input_shapes=shapes)
+        network = build(fused, report).load()
+    elif layers := sizes.chain(model):
+        graph = optimise(sizes.lower_apart(layers, model, chosen), context)
+        network = modules.sequential(layers, graph).to(_device(backend, report)).eval()
+    else:
+        graph = optimise(sizes.loosen_inputs(model, chosen)[1], context)
+        network = modules.whole(graph).to(_device(backend, report)).eval()
+    for diagnostic in report:
+        if diagnostic.severity == "warning":
+            warnings.warn(str(diagnostic), stacklevel=2)
+    return network
+
+
+def _check_choices(backend: str, options: dict[str, Any]) -> None:
+    if backend not in _BACKENDS:
+        message = f"`backend` is one of {listing(_BACKENDS)}, not {backend!r}"
+        raise error("bad-option", message, help=suggest(str(backend), _BACKENDS))
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        advice = suggest(unknown[0], _OPTIONS) or "`netc.compile(...).load()` takes every option"
+        raise error("bad-option", f"`netc.load` does not take {listing(unknown)}", help=advice)
+
+
+def _device(backend: str, report: Report) -> str:
+    import torch
+
+    if (wanted := _DEVICES[backend]) == "cpu":
+        return wanted
+    found = torch.accelerator.current_accelerator(check_available=True)
+    if found is not None and wanted in (found.type, "any"):
+        return found.type
+    report.warn("no-gpu", f"PyTorch has no GPU for the backend `{backend}`, so it runs on the CPU")
+    return "cpu"

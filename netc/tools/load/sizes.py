@@ -1,0 +1,112 @@
+"""Lowers a model again with symbols for as many of its sizes as its layers allow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from netc.driver.options import Options
+from netc.formats.caffe.weights import read_weights
+from netc.formats.proto import Message
+from netc.frontends import read_model
+from netc.frontends.caffe.lower import lower
+from netc.frontends.caffe.net import Net
+from netc.frontends.caffe.registry import Registry, kind_of
+from netc.frontends.model import Model, SourceLayer
+from netc.ir import Blob, Graph, Shape
+from netc.support.diagnostics import Report
+
+Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
+
+
+def chain(model: Model) -> list[SourceLayer]:
+    """The layers of a Caffe net in which each feeds only the next. Otherwise none."""
+    inputs, outputs = model.graph.inputs.values(), model.graph.outputs.values()
+    if len(inputs) != 1 or len(outputs) != 1:
+        return []
+    latest, layers = {value.blob for value in inputs}, list[SourceLayer]()
+    for layer in (layer for layer in model.layers if layer.bottoms and layer.tops):
+        if layer.message is None or len(layer.bottoms) > 1 or layer.bottoms[0] not in latest:
+            return []
+        if layer.origin.type == "Split":  # a caffemodel keeps those that fed its losses
+            latest.update(layer.tops)
+        elif len(layer.tops) > 1:
+            return []
+        else:
+            latest = set(layer.tops)
+            layers.append(layer)
+    return layers if all(value.blob in latest for value in outputs) else []
+
+
+def loosen_inputs(model: Model, options: Options) -> tuple[Shapes, Graph]:
+    """The freest shape of the one input that the whole net takes, unless the user chose it."""
+    if len(model.graph.inputs) == 1 and not options.input_shapes:
+        ((name, value),) = model.graph.inputs.items()
+        for shape in _freer_shapes(value.shape):
+            trial = Report()
+            graph = read_model(replace(options, input_shapes={name: shape}), trial).graph
+            if not trial.has_errors:
+                return {name: shape}, graph
+    return options.input_shapes, model.graph
+
+
+def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Options) -> Graph:
+    """A graph in which layer i reads an input of its own, as free as it allows, into output i.
+
+    So an InnerProduct pins the size of its own input, and not that of the image.
+    """
+    registry = Registry(options.plugins)
+    messages = [_rewired(layer, i) for i, layer in enumerate(layers)]
+    if any(kind_of(message) not in registry for message in messages):
+        registry.add_installed()
+    weights = read_weights(model.weights) if model.weights else None
+    inputs = [message.bottom[0] for message in messages]
+    outputs = [message.top[0] for message in messages]
+    source = _message(messages[0], name="", type="Input", top=inputs)
+    net = Net(model.graph.name, [source, *messages], False, is_binary=False, is_whole=True)
+
+    blobs: dict[Blob | None, Shape] = {
+        value.blob: value.shape for node in model.graph.nodes for value in node.outputs
+    }
+    choices = [_shapes_to_try(blobs[layer.bottoms[0]]) for layer in layers]
+    shapes = {name: next(choice) for name, choice in zip(inputs, choices, strict=True)}
+    while True:
+        apart = replace(options, input_shapes=shapes, outputs=outputs, deploy=False)
+        graph = lower(net, weights, registry, apart, Report()).graph
+        lowered = graph.outputs
+        if not (failed := [i for i, name in enumerate(outputs) if name not in lowered]):
+            return graph
+        shapes.update({inputs[i]: next(choices[i]) for i in failed})
+
+
+def _rewired(layer: SourceLayer, position: int) -> Message:
+    assert layer.message is not None
+    wiring = {"bottom": [f"x{position}"], "top": [f"y{position}"]}
+    return _message(layer.message, **{**layer.message.given, **wiring})
+
+
+def _message(like: Message, **fields: object) -> Message:
+    message = like.schema(**fields)
+    message.whole, message.spans = like.whole, like.spans
+    return message
+
+
+def _shapes_to_try(shape: Shape) -> Iterator[list[int | str]]:
+    yield from _freer_shapes(shape)
+    yield _spelled(shape, free=())
+
+
+def _freer_shapes(shape: Shape) -> Iterator[list[int | str]]:
+    """With a free batch and image size, and then with only one of the two."""
+    image = range(2, len(shape))
+    for free in ((0, *image), (0,), image) if image else ((0,),):
+        yield _spelled(shape, free)
+
+
+def _spelled(shape: Shape, free: Sequence[int]) -> list[int | str]:
+    names = "NCHW" if len(shape) == 4 else ["N", *(f"D{axis}" for axis in range(1, len(shape)))]
+    return [
+        dim if isinstance(dim, int) and axis not in free else names[axis]
+        for axis, dim in enumerate(shape)
+    ]

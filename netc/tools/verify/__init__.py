@@ -1,0 +1,1 @@
+"""`netc verify`: evidence that a build computes what its source does."""

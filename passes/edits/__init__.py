@@ -1,0 +1,1 @@
+"""What the user asked to change. Each of these runs exactly once."""

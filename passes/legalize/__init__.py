@@ -1,0 +1,1 @@
+"""What a target needs before it can write a graph."""

@@ -1,0 +1,121 @@
+"""Moves the network to `--dtype`, and leaves in float32 what a 16-bit float would ruin.
+
+That is sums of squares, which overflow, and indices and coordinates, which it cannot hold exactly.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from netc.ir import Array, DType, Graph, Node, Op, Tensor, Value, ops
+from netc.passes.context import Context
+from netc.support.diagnostics import error
+
+_ALWAYS = (ops.Convolution, ops.Linear, ops.Recurrent)
+# These run in the type that reaches them.
+_SAFE = (
+    *(ops.Identity, ops.ReLU, ops.PReLU, ops.ELU, ops.Clip, ops.Sigmoid, ops.Tanh, ops.Abs),
+    *(ops.Softplus, ops.Swish, ops.Mish, ops.Add, ops.Mul, ops.Max, ops.WeightedSum),
+    *(ops.Scale, ops.Bias, ops.MaxPool, ops.AvgPool, ops.GlobalMaxPool, ops.GlobalAvgPool),
+    *(ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Pad, ops.Tile, ops.Take),
+    *(ops.ChannelShuffle, ops.UpsampleNearest, ops.Softmax, ops.ReduceMean),
+)
+_GIVE_INDICES = (ops.ArgMax, ops.MaxPoolMask, ops.DetectionOutput, ops.Proposal)
+_TAKE_LABELS = (ops.NormalizedLoss, ops.MultinomialLogisticLoss, ops.HingeLoss, ops.Accuracy)
+_MOVES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Tile)
+
+
+def run(graph: Graph, context: Context) -> bool:
+    dtype = DType(context.options.dtype)
+    if any(value.dtype == dtype for node in graph.nodes for value in node.outputs):
+        return False
+    exact = _exact_values(graph)
+    narrower = _Narrower(graph)
+    nodes, graph.nodes = graph.nodes, []
+    for node in nodes:
+        with graph.at(*node.origins):
+            if isinstance(node.op, ops.Input):
+                type = node.op.type if node.output in exact else Tensor(dtype, node.op.type.shape)
+                narrower.define(node, replace(node.op, type=type), DType.FLOAT32)
+            elif not isinstance(node.op, ops.Stored):
+                narrow = exact.isdisjoint(node.outputs or node.inputs) and (
+                    isinstance(node.op, (ops.Output, *_ALWAYS))
+                    or (_follows(node.op, context) and narrower.reaches(node, dtype))
+                )
+                narrower.define(node, node.op, dtype if narrow else DType.FLOAT32)
+    return True
+
+
+def _follows(op: Op, context: Context) -> bool:
+    is_linear = isinstance(op, ops.Power) and op.power == 1
+    return is_linear or isinstance(op, _SAFE + context.target.widens)
+
+
+def _exact_values(graph: Graph) -> set[Value]:
+    """The floats that hold indices or coordinates, also while they are only moved about."""
+    exact: set[Value] = set()
+    for node in reversed(graph.nodes):
+        match node.op:
+            case ops.Embed():
+                exact.add(node.inputs[0])
+            case ops.Proposal():
+                exact.add(node.inputs[2])
+            case ops.BatchReindex() | ops.MaxUnpool() | ops.RoiMaxPool() | ops.PSRoiPool():
+                exact.add(node.inputs[1])
+            case op if isinstance(op, _TAKE_LABELS):
+                exact.add(node.inputs[1])
+            case op if isinstance(op, _MOVES) and node.output in exact:
+                exact.update(node.inputs)
+    for node in graph.nodes:
+        if isinstance(node.op, _GIVE_INDICES) or (
+            isinstance(node.op, _MOVES) and not exact.isdisjoint(node.inputs)
+        ):
+            exact.update(node.outputs)
+    return exact
+
+
+class _Narrower:
+    """Rebuilds the graph. Each old value has a new one for every type in which it is read."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.made: dict[Value, Value] = {}
+        self.converted: dict[tuple[Value, DType], Value] = {}
+
+    def reaches(self, node: Node[Op], dtype: DType) -> bool:
+        return any(self.made[value].dtype == dtype for value in node.inputs if value in self.made)
+
+    def define(self, node: Node[Op], op: Op, dtype: DType) -> None:
+        new = self.graph.add(op, *(self._read(value, dtype) for value in node.inputs))
+        for old, value in zip(node.outputs, new.outputs, strict=True):
+            self.made[old], value.blob = value, old.blob
+
+    def _read(self, value: Value, dtype: DType) -> Value:
+        dtype = dtype if value.dtype.is_float else value.dtype
+        if (value, dtype) not in self.converted:
+            new = self._stored(value, dtype) if value.is_stored else self.made[value].cast(dtype)
+            self.converted[value, dtype] = new
+        return self.converted[value, dtype]
+
+    def _stored(self, value: Value, dtype: DType) -> Value:
+        op = value.node.op
+        if dtype != value.dtype:
+            array = _narrowed(value, dtype)
+            if isinstance(op, ops.Parameter):
+                op = replace(op, trained=array)
+            else:
+                op = ops.Constant(array)
+        with self.graph.at(*value.node.origins):
+            return self.graph.add(op).output
+
+
+def _narrowed(value: Value, dtype: DType) -> Array:
+    with np.errstate(over="ignore"):
+        array = value.array.astype(dtype.numpy)
+    if not np.isfinite(array).all() and np.isfinite(value.array).all():
+        origin, largest = value.node.origin, np.abs(value.array).max()
+        message = f"{origin} holds values up to {largest:.3g}, too large for {dtype}"
+        raise error("overflow", message, origin.span, help="use float32 or bfloat16")
+    return array

@@ -1,0 +1,86 @@
+"""Which passes run, in what order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+from netc.driver.options import Options
+from netc.ir import Graph, Origin
+from netc.ir.verifier import InvalidGraphError, verify
+from netc.passes.context import Context
+from netc.support.diagnostics import error, suggest
+
+# The passes of each stage. A stage is a folder, and a pass is the module of its name there.
+STAGES = {
+    "edits": ("reinit", "preprocess"),
+    "simplify": (
+        *("dead-code", "no-ops", "merge-batch-norm", "freeze"),
+        *("fold-constants", "fold-affine", "fold-input"),
+    ),
+    "tune": (
+        *("band-lrn", "hoist-strides", "pool-first", "pool-to-mean"),
+        *("merge-siblings", "pad-channels"),
+    ),
+    "legalize": ("narrow-floats", "expand", "rename-in-place", "assign-engines"),
+    "schedule": (
+        *("group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
+        *("fuse-prologues", "fuse-subsamples", "share-buffers"),
+    ),
+}
+_FOLDERS = {name: stage for stage, names in STAGES.items() for name in names}
+
+_O1 = ("dead-code", "no-ops", "merge-batch-norm", "fold-constants")
+_O2 = (*_O1, "freeze", "fold-constants", "fold-affine", "fold-input", "no-ops")
+LEVELS = (("dead-code",), _O1, _O2)
+
+
+class Step(NamedTuple):
+    """What one run of a pass did."""
+
+    name: str
+    changed: bool
+    seconds: float
+    declined: list[tuple[Origin, str]]
+
+
+def edits(options: Options) -> tuple[str, ...]:
+    """The passes that change what the model computes, because the user asked them to."""
+    return ("reinit",) * (options.reinit is not None) + ("preprocess",) * options.preprocesses
+
+
+def plan(context: Context) -> tuple[str, ...]:
+    """The passes that keep the numbers: those that were chosen, then what the target needs."""
+    options, target = context.options, context.target
+    chosen = (*LEVELS[options.opt], *(target.tuning if options.opt == 2 else ()))
+    narrowing = ("narrow-floats",) * (options.dtype != "float32")
+    needed = (*narrowing, "expand", "dead-code", *target.finishing)
+    return (*(chosen if options.passes is None else options.passes), *needed)
+
+
+def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[Step]:
+    """Runs the passes on `graph`, pausing after each."""
+    for name, module in [(name, find(name)) for name in names]:
+        context.declined = []
+        start = time.perf_counter()
+        try:
+            if changed := module.run(graph, context):
+                verify(graph)
+        except InvalidGraphError as fault:
+            raise InvalidGraphError(f"pass `{name}`: {fault}") from fault
+        yield Step(name, changed, time.perf_counter() - start, context.declined)
+
+
+def find(name: str) -> ModuleType:
+    if name not in _FOLDERS:
+        advice = suggest(name, _FOLDERS) or "`--list-passes` shows them"
+        raise error("bad-option", f"there is no pass `{name}`", help=advice)
+    return import_module(f"netc.passes.{_FOLDERS[name]}.{name.replace('-', '_')}")
+
+
+def catalogue() -> dict[str, str]:
+    """Every pass, with its line of description."""
+    return {name: (find(name).__doc__ or "").partition("\n")[0] for name in sorted(_FOLDERS)}

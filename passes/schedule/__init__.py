@@ -1,0 +1,1 @@
+"""Kernels, their fusion and their memory, for the targets that write their own kernels."""

@@ -1,0 +1,1 @@
+"""Rewrites that help every target: dead code, no-ops, freezing and folds."""

@@ -1,0 +1,1 @@
+"""Rewrites that pay on some runtimes. A target names those that it wants."""

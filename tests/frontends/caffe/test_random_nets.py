@@ -1,0 +1,65 @@
+"""Random networks give the same numbers at every level, in every target, and in real Caffe.
+
+NETC_RANDOM_NETS=400 tries that many in each test.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from frontends.caffe.random_nets import random_net
+from frontends.caffe.recordings import recording
+from support import assert_close, assert_keeps_numbers, oracle, random_inputs
+
+import netc
+
+
+def seeds(usual, first=0):
+    return range(first, first + int(os.environ.get("NETC_RANDOM_NETS", usual)))
+
+
+def cases(**counts):
+    """Each target gets networks of its own."""
+    numbered = enumerate(counts.items(), 1)
+    return [(target, seed) for i, (target, usual) in numbered for seed in seeds(usual, 10_000 * i)]
+
+
+@pytest.mark.parametrize(("target", "seed"), cases(ir=30, onnx=30, torch=20, triton=2))
+def test_levels_and_targets_agree(model, target, seed):
+    path = model(random_net(seed, forks=True))
+    for opt in (0, 2) if seed % 2 else (1, 2):
+        assert_keeps_numbers(path, target=target, opt=opt)
+
+
+@pytest.mark.parametrize(("target", "seed"), cases(onnx=20, torch=10))
+def test_symbolic_sizes_give_what_fixed_ones_do(model, target, seed):
+    path = model(random_net(seed + 5000, forks=True, symbolic=True))
+    batch, channels, height, width = declared = netc.compile(path, target="ir").inputs["data"]
+    free = sized(path, ("N", channels, "H", "W"), "pinned-size", target=target, opt=2)
+    free = free or sized(path, ("N", *declared[1:]), "pinned-size", target=target, opt=2)
+    for shape in (declared, (batch + 1, channels, height + 3, width + 2)):
+        fixed = sized(path, shape, "shape-mismatch", "weights-mismatch", target="ir", opt=0)
+        if fixed and free and (shape == declared or "H" in free.inputs["data"]):
+            inputs = random_inputs(fixed)
+            assert_close(free.run(inputs), fixed.run(inputs))
+
+
+def sized(path, shape, *excuses, **options):
+    """The compiled model, or None where it has one of these excuses for not taking that shape."""
+    try:
+        return netc.compile(path, input_shapes={"data": shape}, **options)
+    except netc.NetcError as failure:
+        errors = [found for found in failure.diagnostics if found.severity == "error"]
+        assert {found.code for found in errors} <= set(excuses)
+        return None
+
+
+def test_real_caffe_agrees(model):
+    paths = [model(random_net(seed), name=f"{seed}.prototxt") for seed in seeds(25)]
+    script = Path(__file__).with_name("run_caffe.py")
+    subprocess.run([oracle("CAFFE_PYTHON"), script, *paths], check=True)
+    for path in paths:
+        inputs, expected = recording(path)
+        for file, target in ((path, "onnx"), (path.with_suffix(".caffemodel"), "ir")):
+            assert_close(netc.compile(file, target=target, opt=2).run(inputs), expected)
