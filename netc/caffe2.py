@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc.driver.options import StrPath
+from netc.formats.caffe2 import editing
 from netc.formats.caffe2.netdef import SCHEMA, read_netdef
 from netc.formats.proto import text
 from netc.support import files
 from netc.support.diagnostics import error, listing, suggest
-from netc.targets.caffe2 import output, settings
+from netc.support.settings import StrPath
+from netc.targets.caffe2 import output
 from netc.targets.caffe2.listing import short
 
 __all__ = ["Net"]
@@ -43,7 +44,7 @@ class Net:
 
     @type.setter
     def type(self, name: str) -> None:
-        self._net["type"] = settings.check_net_type(name) if name else None
+        self._net["type"] = editing.check_net_type(name) if name else None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -70,11 +71,11 @@ class Net:
 
     def set_engine(self, engine: str, op_type: str = "") -> None:
         """For all operators, or those of one type."""
-        settings.set_engines(self._net, {op_type: engine})
+        editing.set_engines(self._net, {op_type: engine})
 
     def set_device(self, device: str) -> None:
         """Moves the net and all its operators to a device such as `cuda:0`."""
-        settings.set_device(self._net, settings.Device.parse(device))
+        editing.set_device(self._net, editing.Device.parse(device))
 
     def short(self) -> str:
         """NetUtil's listing, with one line an operator."""

@@ -2,23 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from netc.driver.options import Options
-from netc.ir import Array, Origin
-from netc.support.diagnostics import Report
-from netc.targets import Target, find_target
+from netc.ir import Array, Node, Op, Origin, Value
+from netc.ir.schedule import Engine
+from netc.passes import Build
+from netc.passes.edits import Edits
+from netc.passes.schedule.machine import Machine
+from netc.support.diagnostics import NetcError, Report
+
+
+class Destination(Protocol):
+    """What the passes ask of a target. `netc.targets.target.Target` describes each member."""
+
+    @property
+    def dtype(self) -> str: ...
+
+    @property
+    def device(self) -> str | None: ...
+
+    @property
+    def forced_engines(self) -> Mapping[str, str]: ...
+
+    @property
+    def widens(self) -> tuple[type[Op], ...]: ...
+
+    @property
+    def machine(self) -> Machine: ...
+
+    @property
+    def tuning(self) -> tuple[str, ...]: ...
+
+    @property
+    def finishing(self) -> tuple[str, ...]: ...
+
+    def spells(self, node: Node[Op]) -> bool: ...
+
+    def refusal(self, node: Node[Op]) -> NetcError: ...
+
+    def op_types(self, node: Node[Op]) -> tuple[str, ...]: ...
+
+    def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None: ...
+
+    def overwrites(self, node: Node[Op]) -> tuple[Value, ...]: ...
 
 
 @dataclass
 class Context:
-    options: Options
-    target: Target
+    target: Destination
     report: Report
-    mean: Array | None = None  # `options.mean`, read from its file if it names one
+    build: Build = field(default_factory=Build)
+    edits: Edits = field(default_factory=Edits)
+    seed: int = 0
+    mean: Array | None = None  # `edits.mean`, read from its file if it names one
     declined: list[tuple[Origin, str]] = field(default_factory=list)  # in the current pass
-
-    @classmethod
-    def of(cls, options: Options, report: Report) -> Context:
-        """With the target that the options name."""
-        return cls(options, find_target(options, report), report)

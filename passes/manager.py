@@ -8,7 +8,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
-from netc.driver.options import Options
 from netc.ir import Graph, Origin
 from netc.ir.verifier import InvalidGraphError, verify
 from netc.passes.context import Context
@@ -47,18 +46,22 @@ class Step(NamedTuple):
     declined: list[tuple[Origin, str]]
 
 
-def edits(options: Options) -> tuple[str, ...]:
+def edits(context: Context) -> tuple[str, ...]:
     """The passes that change what the model computes, because the user asked them to."""
-    return ("reinit",) * (options.reinit is not None) + ("preprocess",) * options.preprocesses
+    asked = {"reinit": context.edits.reinit is not None, "preprocess": context.edits.preprocesses}
+    named = context.build.passes or ()
+    return tuple(name for name in STAGES["edits"] if asked[name] or name in named)
 
 
 def plan(context: Context) -> tuple[str, ...]:
     """The passes that keep the numbers: those that were chosen, then what the target needs."""
-    options, target = context.options, context.target
-    chosen = (*LEVELS[options.opt], *(target.tuning if options.opt == 2 else ()))
-    narrowing = ("narrow-floats",) * (options.dtype != "float32")
-    needed = (*narrowing, "expand", "dead-code", *target.finishing)
-    return (*(chosen if options.passes is None else options.passes), *needed)
+    build, target = context.build, context.target
+    if build.passes is None:
+        chosen = (*LEVELS[build.opt], *(target.tuning if build.opt == 2 else ()))
+    else:
+        chosen = tuple(name for name in build.passes if name not in STAGES["edits"])
+    narrowing = () if target.dtype == "float32" else ("narrow-floats",)
+    return (*chosen, *narrowing, "expand", "dead-code", *target.finishing)
 
 
 def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[Step]:

@@ -11,10 +11,11 @@ from netc.cli import flags
 from netc.cli.console import Console
 from netc.cli.table import format_table
 from netc.support.diagnostics import counted, error, listing, printable
+from netc.targets import TARGETS, target_class
 
 if TYPE_CHECKING:
     from netc.ir import Array
-    from netc.tools.bench import Timing
+    from netc.targets.timing import Timing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,21 +31,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver import samples
     from netc.driver.compiler import build
-    from netc.tools.bench import TIMERS
+    from netc.driver.job import Job
     from netc.tools.verify.made_up import complete_inputs
 
     # A torch module is moved to its device after it is built.
     options = flags.options(args, device=None if args.target == "torch" else args.device)
-    if options.target not in TIMERS:
-        message = f"`netc bench` times the targets {listing(TIMERS)}, not `{options.target}`"
+    if not target_class(options.target).is_timed():
+        timed = [name for name in TARGETS if target_class(name).is_timed()]
+        message = f"`netc bench` times the targets {listing(timed)}, not `{options.target}`"
         raise error("bad-option", message)
-    compiled = build(options, console, console.watch)
+    compiled = build(Job(options, console, console.watch))
     source = compiled.model.graph
     given = samples.read_inputs(args.inputs, source, options, console)
     inputs = complete_inputs(source, given, options)
     console.flush()
     console.progress("timing")
-    timing = TIMERS[options.target](compiled, inputs, args.rounds, args.device or "cpu")
+    timing = compiled.time(inputs, args.rounds, args.device or "cpu")
     console.flush()
     print((_json if args.json else _text)(timing, inputs, args.rounds))
     return 0

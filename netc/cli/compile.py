@@ -14,24 +14,13 @@ from netc.cli.depfile import depfile
 from netc.driver.options import Options
 from netc.support import files
 from netc.support.diagnostics import counted, error
+from netc.targets import implied_by, target_class
 
 if TYPE_CHECKING:
-    from netc.driver.compiler import Watcher
+    from netc.driver.job import Watcher
     from netc.ir import Graph
     from netc.passes.manager import Step
 
-_TARGETS_BY_SUFFIX = {
-    ".onnx": "onnx",
-    ".py": "torch",
-    ".prototxt": "caffe",
-    ".pb": "caffe2",
-    ".t7ios": "t7ios",
-    ".ir": "ir",
-    ".dot": "dot",
-    ".svg": "dot",
-    ".png": "dot",
-    ".pdf": "dot",
-}
 _STDOUT = Path("-")
 
 
@@ -78,10 +67,10 @@ def main(args: argparse.Namespace, console: Console) -> int:
         _list_passes()
         return 0
     _check_usage(args)
-    implied = args.output and _TARGETS_BY_SUFFIX.get(args.output.suffix.lower())
+    implied = args.output and implied_by(args.output.suffix)
     options = flags.options(args, target=args.target or implied)
-    is_drawing = "dot" in (options.target, implied)
-    console.progress(f"reading {options.model}")
+    is_drawing = any(target_class(name).draws for name in (options.target, implied) if name)
+    console.progress(f"reading {options.reading.model}")
     product = (_draw if is_drawing else _compile)(options, args, console)
     console.flush()
 
@@ -111,15 +100,14 @@ def _check_usage(args: argparse.Namespace) -> None:
 def _compile(options: Options, args: argparse.Namespace, console: Console) -> _Product:
     from netc.cli import summary
     from netc.driver.compiler import build
+    from netc.driver.job import Job
 
-    compiled = build(options, console, _watcher(args, console))
+    compiled = build(Job(options, console, _watcher(args, console)))
     product = _Product(
         compiled.emit(args.output or compiled.default_path),
         [*compiled.sources],
         summary.model_rows(compiled),
     )
-    if options.tuning_file and not options.tune:
-        product.sources.append(Path(options.tuning_file))
     if args.verify:
         trial = verify.trial(args)
         comparisons = trial.verify(compiled)
@@ -131,25 +119,24 @@ def _compile(options: Options, args: argparse.Namespace, console: Console) -> _P
 
 def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Product:
     """The graph that the target gets, or else the source's layers. Neither needs the weights."""
-    from netc.driver.compiler import optimise
+    from netc.driver.job import Job
     from netc.driver.outline import Outline
-    from netc.passes.context import Context
-    from netc.targets.dot.figures import draw_graph, draw_layers
+    from netc.targets.dot.figures import draw_graph
 
     if args.verify:
         args.usage_error("a drawing cannot be verified")
-    context = Context.of(options, console)
-    outline = Outline.read(context)
+    job = Job(options, console, _watcher(args, console))
+    outline = Outline.read(options)
     console.extend(outline.remarks)
     console.stop_on_errors()
     if outline.is_whole:
-        graph = optimise(outline.model.graph, context, _watcher(args, console))
+        graph = job.optimise(outline.model.graph)
         drawing, subject = draw_graph(graph), counted(len(graph.operations), "node")
     else:
         layers = counted(len(outline.model.layers), "layer")
-        drawing, subject = draw_layers(outline), f"{layers} as the source has them"
+        drawing, subject = outline.drawing(), f"{layers} as the source has them"
     console.progress("drawing")
-    contents = drawing.files(args.output or Path(f"{options.model.stem}.dot"))
+    contents = drawing.files(args.output or Path(f"{options.reading.model.stem}.dot"))
     return _Product(contents, outline.model.files, [("drew", subject)])
 
 

@@ -38,13 +38,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver import samples
-    from netc.driver.compiler import prepare
-    from netc.passes.context import Context
+    from netc.driver.job import Job
     from netc.tools.dump import binaryproto
     from netc.tools.dump.snapshot import Snapshot
 
     options = flags.options(args, target="ir")
-    model = prepare(Context.of(options, console))
+    model = Job(options, console).prepare()
     graph = model.graph
     given = samples.read_inputs(args.inputs, graph, options, console)
     inputs = samples.check_inputs(graph, given | _zeros_for_missing(graph, given, console))
@@ -56,11 +55,11 @@ def main(args: argparse.Namespace, console: Console) -> int:
     snapshot = Snapshot(model, inputs, backward=args.backward)
     contents: files.Files
     if args.dump_format == "npz":
-        output = args.output or f"{options.model.stem}.npz"
+        output = args.output or f"{options.reading.model.stem}.npz"
         contents = {Path(output): samples.npz(dict(snapshot.named()))}
     else:
-        output = args.output or f"{options.model.stem}.dump/"
-        contents = binaryproto.contents(snapshot, output, options)
+        output = args.output or f"{options.reading.model.stem}.dump/"
+        contents = binaryproto.contents(snapshot, output, options.reading)
     sources = [*model.files, *(Path(spec.rpartition("=")[2]) for spec in args.inputs)]
     files.save(contents, sources=sources)
     what = counted(len(snapshot.versions), "blob") + " and their gradients" * args.backward

@@ -23,18 +23,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver.outline import Outline
-    from netc.passes.context import Context
     from netc.tools.info import Survey
 
     options = flags.options(args, target="ir")
-    outline = Outline.read(Context.of(options, console))
+    outline = Outline.read(options)
     survey = Survey.of(outline)
     document, paragraphs = _to_json(survey), [_table(survey), _totals(survey)]
-    if options.model.suffix == ".t7ios":
+    if options.reading.model.suffix == ".t7ios":
         from netc.frontends import t7ios
 
-        document["records"] = t7ios.describe(options.model)
-        paragraphs.insert(0, t7ios.listing(options.model))
+        document["records"] = t7ios.describe(options.reading.model)
+        paragraphs.insert(0, t7ios.listing(options.reading.model))
     console.clear_progress()
     print(json.dumps(document, indent=2) if args.json else "\n\n".join(paragraphs), flush=True)
     console.extend(outline.remarks)

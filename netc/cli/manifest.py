@@ -8,9 +8,9 @@ from pathlib import Path
 
 import netc
 from netc.driver.options import Options
-from netc.driver.stored import json_bytes, options_to_json, relative
+from netc.driver.stored import options_to_json, relative
 from netc.support import files
-from netc.support.files import Chunk, Files
+from netc.support.files import Chunk, Files, json_bytes
 
 
 def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequence[Path]) -> Files:

@@ -33,10 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver import samples
     from netc.driver.compiler import build
+    from netc.driver.job import Job
     from netc.ir import interpreter
 
     options = flags.options(args, target="ir")
-    compiled = build(options, console)
+    compiled = build(Job(options, console))
     given = samples.read_inputs(args.inputs, compiled.graph, options, console)
     outputs = interpreter.run(compiled.graph, samples.check_inputs(compiled.graph, given))
     console.flush()

@@ -45,8 +45,8 @@ def _weights(compiled: Compiled) -> str:
     if not total:
         return "none needed"
     if filled == total:
-        return f"fillers ({counted(total, 'parameter')}, seed {compiled.context.options.seed})"
-    source = compiled.model.weights or compiled.context.options.model
+        return f"fillers ({counted(total, 'parameter')}, seed {compiled.job.options.reading.seed})"
+    source = compiled.model.weights or compiled.job.options.reading.model
     return f"{source} ({counted(total, 'parameter')}{f', {filled:,} from fillers' * bool(filled)})"
 
 

@@ -48,8 +48,9 @@ def trial(args: argparse.Namespace) -> Trial:
 
 def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver.compiler import build
+    from netc.driver.job import Job
 
-    compiled = build(flags.options(args), console, console.watch)
+    compiled = build(Job(flags.options(args), console, console.watch))
     comparisons = trial(args).verify(compiled)
     console.show()
     if args.json:

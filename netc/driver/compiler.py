@@ -4,37 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from netc.driver.options import Options, StrPath
-from netc.driver.samples import check_inputs, read_mean
+from netc.driver.job import Job
+from netc.driver.options import Options
+from netc.driver.samples import check_inputs
 from netc.formats.identify import identify
-from netc.frontends import read_model
 from netc.frontends.model import Model
 from netc.ir import Array, Graph
 from netc.ir.types import plain_shape
 from netc.passes import manager
-from netc.passes.context import Context
 from netc.support import files
 from netc.support.diagnostics import Diagnostic, Report, error
+from netc.support.settings import StrPath
 
 if TYPE_CHECKING:
     from netc.formats.caffe2.nets import Nets
+    from netc.targets.timing import Timing
 
-Watcher: TypeAlias = Callable[[manager.Step, Graph], None]
 
-
-@dataclass(repr=False, eq=False)
 class Compiled:
     """A model, ready to be saved, loaded or run. Only what docs/python.md names is public."""
 
-    context: Context
-    model: Model  # before any pass that keeps the numbers
-    graph: Graph
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @classmethod
+    def of(cls, job: Job, model: Model, graph: Graph | None = None) -> Compiled:
+        """From a model that has been read, and optimised too if there is a `graph`."""
+        compiled = cls(job)
+        compiled.model, compiled.graph = model, graph or job.optimise(model.graph)
+        return compiled
+
+    @cached_property
+    def model(self) -> Model:
+        """Before any pass that keeps the numbers."""
+        return self.job.prepare()
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.job.optimise(self.model.graph)
 
     @property
     def inputs(self) -> dict[str, tuple[int | str, ...]]:
@@ -48,7 +60,7 @@ class Compiled:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """The warnings and notes."""
-        return tuple(self.context.report)
+        return tuple(self.job.report)
 
     @property
     def ir(self) -> str:
@@ -57,19 +69,19 @@ class Compiled:
     @property
     def sources(self) -> list[Path]:
         """Every file that was read."""
-        return self.model.files
+        return [*self.model.files, *self.job.target.sources]
 
     @property
     def default_path(self) -> Path:
         """Where the command line writes without `-o`. It prints what is meant to be read."""
-        return self._stem_path if self.context.options.format == "binary" else Path("-")
+        return Path("-") if self.job.target.is_printed else self._stem_path
 
     @property
     def _stem_path(self) -> Path:
-        return Path(self.context.options.model.stem + self.context.target.suffix)
+        return Path(self.job.options.reading.model.stem + self.job.target.suffix)
 
     def emit(self, path: Path) -> files.Files:
-        return self.context.target.emit(self.graph, path)
+        return self.job.target.emit(self.graph, path)
 
     def save(self, path: StrPath | None = None) -> list[Path]:
         """Writes the output and its companions, all or none, and returns their paths."""
@@ -80,44 +92,35 @@ class Compiled:
     def load(self) -> Any:
         """The model in its runtime: an onnxruntime session, or an `nn.Module`."""
         with self._saved() as path:
-            return self.context.target.load(self.graph, path)
+            return self.job.target.load(self.graph, path)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Runs the model once in its runtime. To run it often, `load` it."""
         checked = check_inputs(self.graph, inputs)
         with self._saved() as path:
-            return self.context.target.run(self.graph, path, checked)
+            return self.job.target.run(self.graph, path, checked)
+
+    def time(self, inputs: Mapping[str, Array], rounds: int, device: str = "cpu") -> Timing:
+        with self._saved() as path:
+            return self.job.target.time(self.graph, path, inputs, rounds, device)
 
     @contextmanager
     def _saved(self) -> Iterator[Path]:
         with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
-            path = Path(folder, f"model{self.context.target.suffix}")
+            path = Path(folder, f"model{self.job.target.suffix}")
             self.save(path)
             yield path
 
 
-@runtime_checkable
-class TakesNetDef(Protocol):
-    """A target that can work on a NetDef itself, which keeps unknown operators and arguments."""
-
-    def keeps_netdef(self, nets: Nets) -> bool:
-        """Whether to leave these nets unlowered. Asked only where no option needs the IR."""
-
-    def emit_netdef(self, nets: Nets, path: Path) -> files.Files: ...
-
-
 class Unlowered(Compiled):
-    """A NetDef that goes to its target as it is. Asking for its graph lowers it after all."""
+    """A NetDef that is written or drawn as it is. Asking for its graph lowers it after all."""
 
-    def __init__(self, context: Context, target: TakesNetDef, nets: Nets) -> None:
-        self.context, self.nets, self._target = context, nets, target
-
-    @cached_property
-    def model(self) -> Model:  # type: ignore[override]
-        return prepare(self.context)
+    def __init__(self, job: Job, nets: Nets, emit: Callable[[Nets, Path], files.Files]) -> None:
+        super().__init__(job)
+        self.nets, self._emit = nets, emit
 
     @cached_property
-    def graph(self) -> Graph:  # type: ignore[override]
+    def graph(self) -> Graph:
         return self.model.graph
 
     @property
@@ -125,63 +128,52 @@ class Unlowered(Compiled):
         return list(self.nets.files)
 
     def emit(self, path: Path) -> files.Files:
-        return self._target.emit_netdef(self.nets, path)
+        return self._emit(self.nets, path)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         message = "the NetDef is written as it is, so there is no compiled net to run or verify"
         raise error("no-runtime", message, help="`-O2` or `--input-shape` compiles it")
 
 
+@runtime_checkable
+class TakesNetDef(Protocol):
+    """A target that can work on a NetDef itself, which keeps unknown operators and arguments."""
+
+    def emit_netdef(self, nets: Nets, path: Path) -> files.Files: ...
+
+
 def compile(model: StrPath, weights: StrPath | None = None, **options: Any) -> Compiled:
     """Compiles a model, or raises `NetcError`. docs/python.md lists the options."""
-    return build(
-        Options(Path(model), None if weights is None else Path(weights), **options), Report()
-    )
+    return build(Job(Options.of(model=model, weights=weights, **options), Report()))
 
 
-def build(options: Options, report: Report, watch: Watcher = lambda step, graph: None) -> Compiled:
-    """`watch` sees the graph after each pass."""
-    context = Context.of(options, report)
-    if unlowered := _unlowered(context):
-        report.stop_on_errors()
+def build(job: Job) -> Compiled:
+    if unlowered := _unlowered(job):
+        job.report.stop_on_errors()
         return unlowered
-    model = prepare(context, watch)
-    return Compiled(context, model, optimise(model.graph, context, watch))
+    return Compiled.of(job, job.prepare())
 
 
-def prepare(context: Context, watch: Watcher = lambda step, graph: None) -> Model:
-    """The model that the user means: lowered, with the edits that they asked for."""
-    options = context.options
-    model = read_model(options, context.report)
-    context.report.stop_on_errors()
-    context.mean = read_mean(options, model.files)
-    if options.name is not None:
-        model.graph.name = options.name
-    for step in manager.steps(manager.edits(options), model.graph, context):
-        watch(step, model.graph)
-    return model
-
-
-def optimise(source: Graph, context: Context, watch: Watcher = lambda step, graph: None) -> Graph:
-    """A copy of `source` that is ready for the target."""
-    graph = source.copy()
-    for step in manager.steps(manager.plan(context), graph, context):
-        watch(step, graph)
-    context.report.stop_on_errors()
-    return graph
-
-
-def _unlowered(context: Context) -> Unlowered | None:
-    options, target = context.options, context.target
-    optimises = options.opt == 2 or options.passes is not None
-    if optimises or options.input_shapes or options.outputs or manager.edits(options):
+def _unlowered(job: Job) -> Unlowered | None:
+    target, reading, passes = job.target, job.options.reading, job.options.build
+    optimises = passes.opt == 2 or passes.passes is not None
+    if optimises or reading.input_shapes or reading.outputs or manager.edits(job.context):
         return None
-    if not isinstance(target, TakesNetDef) or identify(options) != "caffe2":
+    if not (isinstance(target, TakesNetDef) or target.draws):
+        return None
+    if identify(reading.model, reading.weights) != "caffe2":
         return None
     from netc.formats.caffe2.nets import Nets
 
-    nets = Nets.read(options)
-    return Unlowered(context, target, nets) if target.keeps_netdef(nets) else None
+    nets = Nets.read(reading.model, reading.weights, reading.ignore_fields)
+    if isinstance(target, TakesNetDef):
+        return Unlowered(job, nets, target.emit_netdef)
+    from netc.driver.outline import Outline
+    from netc.frontends.caffe2 import can_lower
+
+    if can_lower(nets):
+        return None
+    return Unlowered(job, nets, lambda _, path: Outline.read(job.options).drawing().files(path))
 
 
 def _shapes(values: Mapping[str, Any]) -> dict[str, tuple[int | str, ...]]:

@@ -2,105 +2,79 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Integral
-from pathlib import Path
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any
 
+from netc.frontends.reading import Reading
+from netc.passes import Build
+from netc.passes.edits import Edits
 from netc.support.diagnostics import error, listing, suggest
+from netc.support.settings import Option, Settings, normalised, option
+from netc.targets import TARGETS, settings_of
+from netc.targets.settings import TargetSettings
 
-StrPath: TypeAlias = str | os.PathLike[str]
 
-CHOICES: dict[str, tuple[Any, ...]] = {
-    "phase": ("TEST", "TRAIN"),
-    "target": ("onnx", "torch", "triton", "caffe2", "caffe", "t7ios", "ir", "dot"),
-    "opt": (0, 1, 2),
-    "dtype": ("float32", "float16", "bfloat16"),
-    "format": ("binary", "text", "short"),
-    "input_order": ("bgr", "rgb"),
-    "input_layout": ("nchw", "nhwc"),
-}
-_LISTS = ("outputs", "stages", "plugins", "ignore_fields", "image_inputs", "passes", "engines")
+@dataclass(frozen=True, kw_only=True)
+class TargetChoice(Settings):
+    title = TargetSettings.title
+
+    target: str = option("onnx", "--target", choices=TARGETS, help="what to write (default: onnx)")
+
+
+NETWORK_GROUPS: tuple[type[Settings], ...] = (Reading, Edits)
+TARGET_GROUPS: tuple[type[Settings], ...] = (TargetChoice, *map(settings_of, TARGETS))
+
+
+def declared_in(*groups: type[Settings]) -> dict[str, Option]:
+    return {name: each for group in groups for name, each in group.declared().items()}
+
+
+DECLARED = declared_in(*NETWORK_GROUPS, Build, *TARGET_GROUPS)
 
 
 @dataclass(frozen=True)
 class Options:
-    """docs/command-line.md describes each field under the flag of the same name."""
+    reading: Reading
+    build: Build
+    settings: TargetSettings
 
-    model: Path
-    weights: Path | None = None
-
-    # Which network the files stand for.
-    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
-    outputs: Sequence[str] = ()
-    phase: str = "TEST"
-    stages: Sequence[str] = ()
-    level: int = 0
-    deploy: bool = False
-    plugins: Sequence[StrPath] = ()
-    seed: int = 0
-    allow_missing_weights: bool = False
-    ignore_fields: Sequence[str] = ()
-    implied_crop: bool = False
-
-    # Preprocessing to build in.
-    mean: Sequence[float] | float | StrPath = ()
-    scale: Sequence[float] | float = ()
-    input_order: str = "bgr"
-    input_layout: str = "nchw"
-    image_inputs: Sequence[str] = ()
-
-    # What to make of it.
-    target: str = "onnx"
-    opt: int = 1
-    passes: Sequence[str] | None = None
-    dtype: str = "float32"
-    opset: int = 17
-    name: str | None = None
-    net_type: str | None = None
-    format: str = "binary"
-    reinit: str | None = None
-    engines: Sequence[str] = ()
-    device: str | None = None
-    tf32: bool = False
-    tune: bool = False
-    tuning_file: StrPath | None = None
+    @classmethod
+    def of(cls, **keywords: Any) -> Options:
+        """From flat keywords, each of which is a field of one of the groups."""
+        if unknown := [name for name in keywords if name not in DECLARED]:
+            message = f"there is no option {listing(unknown)}"
+            raise error("bad-option", message, help=suggest(unknown[0], DECLARED))
+        target = TargetChoice.take(keywords).target
+        options = cls(
+            Reading.take(keywords, edits=Edits.take(keywords)),
+            Build.take(keywords),
+            settings_of(target).take(keywords),
+        )
+        taken = options.keywords()
+        for name, value in keywords.items():
+            declared = DECLARED[name]
+            if name not in taken and normalised(name, declared, value) != declared.default:
+                message = f"`{declared.flags[-1]}` does not apply to the target `{target}`"
+                raise error("bad-option", message)
+        return options
 
     @property
-    def preprocesses(self) -> bool:
-        reordered = (self.input_order, self.input_layout) != ("bgr", "nchw")
-        return reordered or self.mean != () or self.scale != ()
+    def edits(self) -> Edits:
+        return self.reading.edits
 
-    def __post_init__(self) -> None:
-        for name, choices in CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                words = [str(choice) for choice in choices]
-                message = f"`{name}` is one of {listing(words)}, not {value!r}"
-                raise error("bad-option", message, help=suggest(str(value), words))
-        normal: dict[str, Any] = {name: _names(getattr(self, name)) for name in _LISTS}
-        normal |= {"mean": _numbers(self.mean), "scale": _numbers(self.scale)}
-        normal["input_shapes"] = {name: _shape(name, x) for name, x in self.input_shapes.items()}
-        for name, value in normal.items():
-            object.__setattr__(self, name, value)
+    @property
+    def target(self) -> str:
+        return self.settings.name
 
+    def keywords(self) -> dict[str, Any]:
+        """The flat keywords that give these options again."""
+        network = self.reading.keywords() | self.edits.keywords()
+        return network | {"target": self.target} | self.build.keywords() | self.settings.keywords()
 
-def _names(value: Any) -> Any:
-    """A lone name stands for a list of one, and not for its letters."""
-    return (value,) if isinstance(value, str | os.PathLike) else value
+    def replace(self, **keywords: Any) -> Options:
+        return Options.of(**self.keywords() | keywords)
 
-
-def _numbers(value: Any) -> tuple[float, ...] | StrPath:
-    if isinstance(value, str | os.PathLike):
-        return value
-    return tuple(map(float, value if isinstance(value, Iterable) else [value]))
-
-
-def _shape(name: str, dims: Sequence[Any]) -> tuple[int | str, ...]:
-    for dim in dims:
-        is_symbol = isinstance(dim, str) and dim.isidentifier() and dim.isascii()
-        if not is_symbol and not (isinstance(dim, Integral) and int(dim) > 0):
-            message = f"the shape of `{name}` is made of positive numbers and words, not {dim!r}"
-            raise error("bad-option", message, help="a size that varies is a word, such as `N`")
-    return tuple(dim if isinstance(dim, str) else int(dim) for dim in dims)
+    def recorded(self) -> Options:
+        """Without what asks for a measurement, so that another build gives the same bytes."""
+        kept = {name: x for name, x in self.keywords().items() if DECLARED[name].is_recorded}
+        return Options.of(**kept)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from netc.driver.compiler import prepare
+from netc.driver.job import Job
+from netc.driver.options import Options
 from netc.frontends.model import Model, SourceLayer
 from netc.ir import Blob, Shape
-from netc.passes.context import Context
 from netc.support.diagnostics import Diagnostic, NetcError, Report
+from netc.targets.dot.drawing import Drawing
+from netc.targets.dot.figures import LayerSketch, draw_layers
 
 # What netc or the user has yet to supply. The model itself may well be sound.
 _REFUSALS = ("unsupported", "random-layer", "ambiguous-fork")
@@ -25,11 +27,11 @@ class Outline:
     diagnostics: list[Diagnostic]
 
     @classmethod
-    def read(cls, context: Context) -> Outline:
+    def read(cls, options: Options) -> Outline:
         """Raises only where not even the layers can be read."""
         report = _Patient()
         try:
-            model = prepare(replace(context, report=report))
+            model = Job(options, report).prepare()
         except NetcError as failure:
             raise NetcError(*report, *failure.diagnostics) from None
         return cls(model, list(report))
@@ -59,6 +61,13 @@ class Outline:
         refusals = (found.message for found in self.diagnostics if found.code in _REFUSALS)
         is_refused = has_failed and any(str(layer.origin) in message for message in refusals)
         return layer.supported and not is_refused
+
+    def drawing(self) -> Drawing:
+        layers = (
+            LayerSketch(layer.origin, layer.bottoms, layer.tops, self.is_supported(layer))
+            for layer in self.model.layers
+        )
+        return draw_layers(self.model.graph.name, layers, self.shapes)
 
 
 class _Patient(Report):

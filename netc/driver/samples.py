@@ -13,6 +13,7 @@ import numpy as np
 from netc.driver.options import Options
 from netc.ir import Array, Graph, Shape, Value
 from netc.ir.types import agree, describe
+from netc.passes.edits import Edits
 from netc.support import extras, files
 from netc.support.diagnostics import Report, error, listing, suggest
 
@@ -33,7 +34,7 @@ def read_inputs(
             path = spec[len(name) + 1 :]
         elif len(inputs) == 1 and ("=" not in spec or Path(spec).exists()):
             name, path = next(iter(inputs)), spec
-        elif options.outputs and "=" in spec:
+        elif options.reading.outputs and "=" in spec:
             continue  # for an input that `--outputs` dropped
         else:
             advice = suggest(spec.partition("=")[0], inputs) or f"its inputs are {listing(inputs)}"
@@ -62,12 +63,12 @@ def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return checked
 
 
-def read_mean(options: Options, read: list[Path]) -> Array | None:
+def read_mean(edits: Edits, read: list[Path]) -> Array | None:
     """The numbers of `--mean`. If they come from a file, it joins those that were `read`."""
-    if isinstance(options.mean, str | os.PathLike):
-        read.append(Path(options.mean))
+    if isinstance(edits.mean, str | os.PathLike):
+        read.append(Path(edits.mean))
         return np.atleast_1d(read_array(read[-1])).astype(np.float32)
-    return np.array(options.mean, np.float32) if options.mean else None
+    return np.array(edits.mean, np.float32) if edits.mean else None
 
 
 def read_array(path: Path) -> Array:
@@ -114,7 +115,7 @@ def _head(path: Path) -> bytes:
 
 def _read_image(path: Path, shape: Shape, options: Options, report: Report) -> Array:
     """Pixels from 0 to 255 as OpenCV gave them to Caffe, in the layout that the model takes."""
-    is_nhwc = options.input_layout == "nhwc"
+    is_nhwc = options.edits.input_layout == "nhwc"
     if len(shape) != 4 or shape[3 if is_nhwc else 1] not in (1, 3):
         message = f"`{path}` would be read as an image, but the input is {describe(shape)}"
         raise error("shape-mismatch", message, help="give a `.npy` or a `.binaryproto`")
@@ -139,7 +140,7 @@ def _read_image(path: Path, shape: Shape, options: Options, report: Report) -> A
         )
         image = image.resize((across, down), Image.Resampling.BILINEAR)
     pixels = np.asarray(image, np.float32).reshape(1, down, across, -1)
-    pixels = pixels if options.input_order == "rgb" else pixels[..., ::-1]
+    pixels = pixels if options.edits.input_order == "rgb" else pixels[..., ::-1]
     pixels = pixels.repeat(batch if isinstance(batch, int) else 1, axis=0)
     return pixels if is_nhwc else pixels.transpose(0, 3, 1, 2)
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from netc.driver.options import Options, StrPath
-
-_PATHS = ("model", "weights", "mean", "tuning_file")
+from netc.driver.options import DECLARED, Options
+from netc.support.settings import StrPath
 
 
 def relative(path: StrPath, folder: Path) -> str:
@@ -22,15 +20,14 @@ def relative(path: StrPath, folder: Path) -> str:
 
 def options_to_json(options: Options, folder: Path, *, defaults: bool = False) -> dict[str, Any]:
     """The options that differ from their default, or with `defaults` all of them."""
-    plain = Options(Path())
-    stored = {}
-    for name in (field.name for field in fields(Options)):
-        value = getattr(options, name)
-        if name in _PATHS and isinstance(value, str | os.PathLike):
+    chosen, stored = options.keywords(), {}
+    for name, declared in DECLARED.items():
+        value = chosen.get(name, declared.default)
+        if declared.holds_paths and isinstance(value, str | os.PathLike):
             value = relative(value, folder)
         elif name == "plugins":
             value = [_plugin_to_json(plugin, folder) for plugin in value]
-        if defaults or _plain(value) != _plain(getattr(plain, name)):
+        if defaults or _plain(value) != _plain(declared.default):
             stored[name] = _plain(value)
     return stored
 
@@ -41,17 +38,13 @@ def options_from_json(stored: Mapping[str, Any], folder: Path) -> Options:
         return whole.parent.resolve().joinpath(whole.name) if ".." in whole.parts else whole
 
     values = dict(stored)
-    values |= {
-        name: _short(located(values[name])) for name in _PATHS if isinstance(values.get(name), str)
-    }
+    for name, declared in DECLARED.items():
+        if declared.holds_paths and isinstance(values.get(name), str):
+            values[name] = _short(located(values[name]))
     values["plugins"] = [
         located(name) if "/" in name else name for name in values.get("plugins", ())
     ]
-    return Options(**values)
-
-
-def json_bytes(document: object) -> list[bytes]:
-    return [json.dumps(document, indent=2).encode(), b"\n"]
+    return Options.of(**values)
 
 
 def _plugin_to_json(plugin: StrPath, folder: Path) -> str:

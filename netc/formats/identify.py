@@ -6,7 +6,6 @@ import os
 import re
 from pathlib import Path
 
-from netc.driver.options import Options
 from netc.support import files
 from netc.support.diagnostics import error
 
@@ -75,23 +74,23 @@ _OTHER_SUFFIXES = {
 }
 
 
-def identify(options: Options) -> str:
+def identify(path: Path, weights_path: Path | None) -> str:
     """The name of the front end that reads these files."""
-    model = bytes(open_model_file(options.model)[:_HEAD])
-    if options.model.suffix == ".t7ios":
+    model = bytes(open_model_file(path)[:_HEAD])
+    if path.suffix == ".t7ios":
         return "t7ios"
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
         is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)
         return "caffe2" if is_netdef else "caffe"
-    if options.model.suffix == ".pb":
+    if path.suffix == ".pb":
         return "caffe2"
-    if options.weights and len(weights := open_model_file(options.weights)) and is_text(weights):
-        message = f"the model `{options.model}` is binary"
-        message += f" and the weights `{options.weights}` are text"
+    if weights_path and len(weights := open_model_file(weights_path)) and is_text(weights):
+        message = f"the model `{path}` is binary"
+        message += f" and the weights `{weights_path}` are text"
         raise error("wrong-file", message, help="swap the two arguments")
     if model.startswith(HDF5_MAGIC):
-        message = f"`{options.model}` is HDF5, which holds weights but no network"
+        message = f"`{path}` is HDF5, which holds weights but no network"
         advice = "give the prototxt as the model, and this with `-w`"
         raise error("wrong-file", message, help=advice)
     return "caffe"

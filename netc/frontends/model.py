@@ -34,5 +34,5 @@ class Model:
 
 
 def requested_shape(dims: Sequence[int | str]) -> Shape:
-    """The shape that an entry of `Options.input_shapes` stands for."""
+    """The shape that an entry of `Reading.input_shapes` stands for."""
     return tuple(symbol(dim) if isinstance(dim, str) else int(dim) for dim in dims)

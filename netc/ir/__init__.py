@@ -2,7 +2,7 @@
 
 from netc.ir.dims import Dim, Expr, Shape
 from netc.ir.graph import Blob, Graph, Node, Origin, Value
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.types import Array, DType, Ints, ShapeError, Tensor
 
 __all__ = [
@@ -19,5 +19,6 @@ __all__ = [
     "Shape",
     "ShapeError",
     "Tensor",
+    "Trait",
     "Value",
 ]

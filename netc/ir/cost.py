@@ -7,20 +7,14 @@ from collections.abc import Sequence
 from netc.ir import interpreter, ops
 from netc.ir.dims import Dim, product
 from netc.ir.graph import Node
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.types import ShapeError
-
-_MOVES = (
-    *(ops.Input, ops.Output, ops.Stored, ops.Size, ops.Arange, ops.Cast, ops.Identity),
-    *(ops.Dropout, ops.StopGradient, ops.Reshape, ops.Transpose, ops.Slice, ops.Concat, ops.Pad),
-    *(ops.Expand, ops.Gather, ops.Take, ops.Scatter),
-)
 
 
 def flops(node: Node[Op]) -> Dim:
     """A composite costs what its parts do. To move data is free, and so is to fold constants."""
     op, operands = node.op, node.inputs
-    if isinstance(op, _MOVES) or all(x.is_stored for x in operands):
+    if op.has(Trait.MOVES | Trait.FREE) or all(x.is_stored for x in operands):
         return 0
     size = node.outputs[0].type.size
     match op:

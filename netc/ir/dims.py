@@ -10,7 +10,9 @@ from __future__ import annotations
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -79,6 +81,20 @@ class Expr:
                 return name
         return None
 
+    @property
+    def is_increasing(self) -> bool:
+        """Whether it is plain to see that it never falls as a symbol grows."""
+
+        def grows(atom: str | Quotient) -> bool:
+            if isinstance(atom, str):
+                return True
+            dividend, divisor = atom
+            return (
+                isinstance(divisor, int) and isinstance(dividend, Expr) and dividend.is_increasing
+            )
+
+        return all(n > 0 and all(map(grows, product)) for product, n in self.terms if product)
+
     def fold(self, leaf: Callable[[str], Any], apply: Callable[[str, Any, Any], Any]) -> Any:
         """Computes the expression from numbers and what `leaf` makes of each symbol.
 
@@ -142,10 +158,41 @@ def ceil_div(dividend: Dim, divisor: int) -> Dim:
     return (dividend + divisor - 1) // divisor
 
 
+class Assumption(NamedTuple):
+    left: Dim
+    right: Dim
+    is_equality: bool  # or else `left` is at least `right`
+
+
+_ASSUMED: ContextVar[list[Assumption] | None] = ContextVar("assumed", default=None)
+
+
+@contextmanager
+def assumptions(found: list[Assumption]) -> Iterator[None]:
+    """Adds to `found` what `differ` and `falls_short` leave to run time within the block."""
+    outer = _ASSUMED.set(found)
+    try:
+        yield
+    finally:
+        _ASSUMED.reset(outer)
+
+
 def differ(a: Dim, b: Dim) -> bool:
-    """Whether two sizes are unequal whatever their symbols turn out to be."""
-    difference = a - b
-    return isinstance(difference, int) and difference != 0
+    """Whether two sizes that must be equal are unequal whatever their symbols turn out to be."""
+    return _known_gap(Assumption(a, b, is_equality=True)) != 0
+
+
+def falls_short(size: Dim, least: Dim) -> bool:
+    """Whether a size is less than it must be, whatever the symbols turn out to be."""
+    return _known_gap(Assumption(size, least, is_equality=False)) < 0
+
+
+def _known_gap(assumption: Assumption) -> int:
+    if isinstance(gap := assumption.left - assumption.right, int):
+        return gap
+    if (found := _ASSUMED.get()) is not None:
+        found.append(assumption)
+    return 0
 
 
 def symbols(item: object) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from netc.ir.ops.shape import Reshape, Slice, Transpose
 from netc.ir.schedule import Engine, Group
 from netc.ir.types import Array, DType, Tensor
 from netc.support.source import Span
+
+if TYPE_CHECKING:
+    from netc.ir.requirements import Requirement
 
 OpT = TypeVar("OpT", bound=Op, covariant=True)
 Kind = TypeVar("Kind", bound=Op)
@@ -187,6 +190,9 @@ class Graph:
         self.origins: tuple[Origin, ...] = ()
         self.loss_weights: dict[Blob, float] = {}
         self.force_backward = False
+        self.phase = "TEST"
+        self.is_untrained = False  # some parameter holds its filler's values, frozen or not
+        self.requirements: tuple[Requirement, ...] = ()  # the source's, which outlive its nodes
 
     @property
     def inputs(self) -> dict[str, Value]:
@@ -255,6 +261,8 @@ class Graph:
         """A graph that can be rewritten without touching this one. Weights are not copied."""
         twin = Graph(self.name)
         twin.loss_weights, twin.force_backward = dict(self.loss_weights), self.force_backward
+        twin.phase, twin.is_untrained = self.phase, self.is_untrained
+        twin.requirements = self.requirements
         values: dict[Value, Value] = {}
         for node in self.nodes:
             with twin.at(*node.origins):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from netc.ir.dims import substitute, symbols
 from netc.ir.types import Array, Tensor
@@ -16,6 +17,20 @@ if TYPE_CHECKING:
 Values: TypeAlias = "Value | tuple[Value, ...]"
 
 
+class Trait(Flag):
+    """What passes and tools ask of an op. One that declares nothing gets the careful treatment."""
+
+    NONE = 0
+    MOVES = auto()  # each element of its result is one of an operand, at a place fixed by shapes
+    FREE = auto()  # it does no arithmetic, though it does more than move
+    POINTWISE = auto()  # it, or each of its parts, works element by element
+    CHEAP = auto()  # repeating it costs less than a trip to memory
+    ANY_FLOAT = auto()  # it can run in whichever float type reaches it
+    NARROWS = auto()  # it runs in 16 bits wherever the network does
+    GIVES_INDICES = auto()  # its float results hold indices or coordinates
+    BRANCHES = auto()  # the data decides how long its loops run
+
+
 @dataclass(frozen=True)
 class Op:
     """What a node computes. The fields of a subclass are its attributes.
@@ -24,6 +39,14 @@ class Op:
     defines `decompose`; its type and its numbers follow from that, and a target that lacks it gets
     the parts. All three methods take the operands by position, optional ones last.
     """
+
+    traits: ClassVar[Trait] = Trait.NONE
+    # The positions of the float operands that hold labels, indices or coordinates.
+    index_operands: ClassVar[tuple[int, ...]] = ()
+
+    def has(self, trait: Trait) -> bool:
+        """Whether it has this trait, or any of several that are joined by `|`."""
+        return bool(self.traits & trait)
 
     def infer(self, *operands: Any, **_: Any) -> Tensor | tuple[Tensor, ...]:
         """The result types for operands of these types. Raises `ShapeError`."""

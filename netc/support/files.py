@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import mmap
 import os
 import signal
@@ -49,6 +50,10 @@ def save(files: Files, *, sources: Iterable[Path] = ()) -> None:
                 with _writing(path):
                     _swap(draft, path.resolve(), undo, cleanup, last=path is next(reversed(drafts)))
             undo.pop_all()
+
+
+def json_bytes(document: object) -> list[bytes]:
+    return [json.dumps(document, indent=2).encode(), b"\n"]
 
 
 def check_distinct(paths: Iterable[Path]) -> None:

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from netc.ir import Graph, Value
 
 
 class Namer:
@@ -23,13 +19,3 @@ class Namer:
             name = f"{wanted}{self._separator}{self._repeats[wanted]}"
         self._repeats[name] = 1
         return name
-
-
-def blob_names(graph: Graph, fresh: Namer) -> dict[Value, str]:
-    """The plain name of a blob goes to its last version, which is what Caffe users ask for."""
-    names = {value: name for name, value in reversed(graph.outputs.items())}
-    for node in reversed(graph.operations):
-        for value in node.outputs:
-            if value.blob and value not in names:
-                names[value] = fresh(value.blob.name)
-    return names

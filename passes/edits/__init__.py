@@ -1,1 +1,93 @@
-"""What the user asked to change. Each of these runs exactly once."""
+"""What the user asked to change. Each of these passes runs exactly once."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentTypeError
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from netc.support.settings import Settings, StrPath, as_tuple, option
+
+
+def _parse_numbers(text: str) -> list[float]:
+    try:
+        return [float(Fraction(number)) for number in text.split(",")]
+    except (ValueError, ArithmeticError):
+        raise ArgumentTypeError(f"expected numbers with commas between, not {text!r}") from None
+
+
+def _parse_mean(text: str) -> list[float] | Path:
+    try:
+        return _parse_numbers(text)
+    except ArgumentTypeError:
+        return Path(text)
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(float, value if is_several else [value]))
+
+
+def _numbers_or_path(value: Any) -> tuple[float, ...] | StrPath:
+    return value if isinstance(value, str | os.PathLike) else _numbers(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edits(Settings):
+    title = "changes to build in"
+
+    mean: Sequence[float] | StrPath = option(
+        (),
+        "--mean",
+        metavar="B,G,R|FILE",
+        type=_parse_mean,
+        normalise=_numbers_or_path,
+        holds_paths=True,
+        help="subtract numbers, a binaryproto or a .npy",
+    )
+    scale: Sequence[float] = option(
+        (),
+        "--scale",
+        metavar="X",
+        type=_parse_numbers,
+        normalise=_numbers,
+        help="then multiply, by 1/255 for instance",
+    )
+    input_order: str = option(
+        "bgr",
+        "--input-order",
+        choices=("bgr", "rgb"),
+        help="the order of the caller's channels (default: bgr)",
+    )
+    input_layout: str = option(
+        "nchw",
+        "--input-layout",
+        choices=("nchw", "nhwc"),
+        help="the layout of the caller's image (default: nchw)",
+    )
+    image_inputs: Sequence[str] = option(
+        (),
+        "--image-input",
+        metavar="NAME",
+        action="append",
+        normalise=as_tuple,
+        help="where several inputs could be the image",
+    )
+    name: str | None = option(None, "--name", help="the net's name")
+    reinit: str | None = option(
+        None,
+        "--reinit",
+        metavar="PATTERN",
+        nargs="?",
+        const="*",
+        help="fresh fills for all layers, or those that match",
+    )
+
+    @property
+    def preprocesses(self) -> bool:
+        reordered = (self.input_order, self.input_layout) != ("bgr", "nchw")
+        return reordered or self.mean != () or self.scale != ()

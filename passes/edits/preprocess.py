@@ -27,8 +27,8 @@ def run(graph: Graph, context: Context) -> bool:
 
 def _images(graph: Graph, context: Context) -> dict[Node[Op], str]:
     inputs = graph.inputs
-    names = context.options.image_inputs or [name for name, x in inputs.items() if x.rank == 4]
-    if len(names) != 1 and not context.options.image_inputs:
+    names = context.edits.image_inputs or [name for name, x in inputs.items() if x.rank == 4]
+    if len(names) != 1 and not context.edits.image_inputs:
         found = f"{listing(names)} all have" if names else "no input has"
         message = f"preprocessing needs one image, but {found} four axes"
         advice = "name the images with `--image-input`" if names else ""
@@ -41,13 +41,13 @@ def _images(graph: Graph, context: Context) -> dict[Node[Op], str]:
 
 
 def _prepared(name: str, old: Value, context: Context) -> Value:
-    options, graph, (batch, channels, height, width) = context.options, old.graph, old.shape
-    if options.input_layout == "nhwc":
+    edits, graph, (batch, channels, height, width) = context.edits, old.graph, old.shape
+    if edits.input_layout == "nhwc":
         given = graph.add_input(name, old.type.shaped(batch, height, width, channels))
         x = given.transpose(0, 3, 1, 2)
     else:
         x = given = graph.add_input(name, old.type)
-    if options.input_order == "rgb":
+    if edits.input_order == "rgb":
         if channels != 3:
             message = f"`--input-order rgb` needs 3 channels, but `{name}` has {channels}"
             raise error("bad-option", message)
@@ -55,7 +55,7 @@ def _prepared(name: str, old: Value, context: Context) -> Value:
     if (mean := context.mean) is not None:
         mean = _cropped(mean, old) if mean.ndim > 1 else _per_channel("mean", mean, old)
         x = ops.Bias(1)(x, -mean)
-    if (scale := np.array(options.scale, np.float32).ravel()).size:
+    if (scale := np.array(edits.scale, np.float32).ravel()).size:
         x = ops.Scale(1)(x, _per_channel("scale", scale, old))
     given.blob, x.blob = None, old.blob
     return x

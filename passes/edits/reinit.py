@@ -28,13 +28,13 @@ _FILLS = {
 def run(graph: Graph, context: Context) -> bool:
     owners = {node: _layers(node) for node in graph.find(ops.Parameter)}
     chosen: dict[Node[Op], ops.Parameter] = {}
-    for pattern in ("*" if context.options.reinit is None else context.options.reinit).split(","):
+    for pattern in ("*" if context.edits.reinit is None else context.edits.reinit).split(","):
         matched = {node: node.op for node in owners if _matches(owners[node], pattern)}
         if not matched:
             raise _no_match(pattern, [node.op.layer for node in owners])
         chosen.update(matched.items())
     for node, parameter in chosen.items():
-        node.op = _fresh(parameter, context.options.seed)
+        node.op = _fresh(parameter, context.seed)
     return True
 
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable
 
 from netc.ir import Graph
 from netc.passes.context import Context
-from netc.support.diagnostics import Report, error, listing, suggest
+from netc.support.diagnostics import Report, listing, suggest
 
 
 def run(graph: Graph, context: Context) -> bool:
     target = context.target
-    forced = forced_engines(context)
+    forced = target.forced_engines
     unmatched = dict.fromkeys(filter(None, forced))
     present: dict[str, None] = {}
     changed = False
@@ -20,7 +20,7 @@ def run(graph: Graph, context: Context) -> bool:
         present.update(dict.fromkeys(types))
         named = next((name for name in types if name in forced), "")
         unmatched.pop(named, None)
-        choice = target.choose_engine(node, forced.get(named)), context.options.device
+        choice = target.choose_engine(node, forced.get(named)), target.device
         changed |= choice != (node.engine, node.device)
         node.engine, node.device = choice
     warn_of_unmatched(unmatched, present, context.report)
@@ -32,17 +32,3 @@ def warn_of_unmatched(names: Iterable[str], present: Collection[str], report: Re
         advice = suggest(name, present) or f"it has {listing(present)}"
         message = f"`--engine` names the op type `{name}`, which this network lacks"
         report.warn("unused-option", message, help=advice)
-
-
-def forced_engines(context: Context) -> dict[str, str]:
-    """The engine by op type. The empty type stands for all the others."""
-    known = context.target.engines
-    spellings = {name.lower(): name for name in known}
-    forced = {}
-    for request in context.options.engines:
-        op_type, _, name = request.rpartition("=")
-        if not name or (known and name.lower() not in spellings):
-            message = f"the target `{context.options.target}` has no engine `{name}`"
-            raise error("bad-option", message, help=f"it has {listing(known)}" if known else "")
-        forced[op_type] = spellings.get(name.lower(), name)
-    return forced

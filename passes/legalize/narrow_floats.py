@@ -9,26 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from netc.ir import Array, DType, Graph, Node, Op, Tensor, Value, ops
+from netc.ir import Array, DType, Graph, Node, Op, Tensor, Trait, Value, ops
 from netc.passes.context import Context
 from netc.support.diagnostics import error
 
-_ALWAYS = (ops.Convolution, ops.Linear, ops.Recurrent)
-# These run in the type that reaches them.
-_SAFE = (
-    *(ops.Identity, ops.ReLU, ops.PReLU, ops.ELU, ops.Clip, ops.Sigmoid, ops.Tanh, ops.Abs),
-    *(ops.Softplus, ops.Swish, ops.Mish, ops.Add, ops.Mul, ops.Max, ops.WeightedSum),
-    *(ops.Scale, ops.Bias, ops.MaxPool, ops.AvgPool, ops.GlobalMaxPool, ops.GlobalAvgPool),
-    *(ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Pad, ops.Tile, ops.Take),
-    *(ops.ChannelShuffle, ops.UpsampleNearest, ops.Softmax, ops.ReduceMean),
-)
-_GIVE_INDICES = (ops.ArgMax, ops.MaxPoolMask, ops.DetectionOutput, ops.Proposal)
-_TAKE_LABELS = (ops.NormalizedLoss, ops.MultinomialLogisticLoss, ops.HingeLoss, ops.Accuracy)
-_MOVES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Concat, ops.Slice, ops.Tile)
-
 
 def run(graph: Graph, context: Context) -> bool:
-    dtype = DType(context.options.dtype)
+    dtype = DType(context.target.dtype)
     if any(value.dtype == dtype for node in graph.nodes for value in node.outputs):
         return False
     exact = _exact_values(graph)
@@ -41,7 +28,8 @@ def run(graph: Graph, context: Context) -> bool:
                 narrower.define(node, replace(node.op, type=type), DType.FLOAT32)
             elif not isinstance(node.op, ops.Stored):
                 narrow = exact.isdisjoint(node.outputs or node.inputs) and (
-                    isinstance(node.op, (ops.Output, *_ALWAYS))
+                    isinstance(node.op, ops.Output)
+                    or node.op.has(Trait.NARROWS)
                     or (_follows(node.op, context) and narrower.reaches(node, dtype))
                 )
                 narrower.define(node, node.op, dtype if narrow else DType.FLOAT32)
@@ -50,28 +38,19 @@ def run(graph: Graph, context: Context) -> bool:
 
 def _follows(op: Op, context: Context) -> bool:
     is_linear = isinstance(op, ops.Power) and op.power == 1
-    return is_linear or isinstance(op, _SAFE + context.target.widens)
+    return is_linear or op.has(Trait.ANY_FLOAT) or isinstance(op, context.target.widens)
 
 
 def _exact_values(graph: Graph) -> set[Value]:
     """The floats that hold indices or coordinates, also while they are only moved about."""
     exact: set[Value] = set()
     for node in reversed(graph.nodes):
-        match node.op:
-            case ops.Embed():
-                exact.add(node.inputs[0])
-            case ops.Proposal():
-                exact.add(node.inputs[2])
-            case ops.BatchReindex() | ops.MaxUnpool() | ops.RoiMaxPool() | ops.PSRoiPool():
-                exact.add(node.inputs[1])
-            case op if isinstance(op, _TAKE_LABELS):
-                exact.add(node.inputs[1])
-            case op if isinstance(op, _MOVES) and node.output in exact:
-                exact.update(node.inputs)
+        exact.update(node.inputs[i] for i in node.op.index_operands)
+        if node.op.has(Trait.MOVES) and node.output in exact:
+            exact.update(node.inputs)
     for node in graph.nodes:
-        if isinstance(node.op, _GIVE_INDICES) or (
-            isinstance(node.op, _MOVES) and not exact.isdisjoint(node.inputs)
-        ):
+        moves_exact = node.op.has(Trait.MOVES) and not exact.isdisjoint(node.inputs)
+        if moves_exact or node.op.has(Trait.GIVES_INDICES):
             exact.update(node.outputs)
     return exact
 

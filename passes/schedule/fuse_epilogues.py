@@ -6,7 +6,8 @@ from netc.ir import Graph
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
 from netc.passes.schedule.fusion import Step, fuse
-from netc.passes.schedule.kernels import Kind, is_subsample
+from netc.passes.schedule.kernels import is_subsample
+from netc.passes.schedule.machine import Kind
 
 
 def run(graph: Graph, context: Context) -> bool:

@@ -6,7 +6,8 @@ from netc.ir import Graph, ops
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
 from netc.passes.schedule.fusion import Step, fuse
-from netc.passes.schedule.kernels import Kind, is_subsample
+from netc.passes.schedule.kernels import is_subsample
+from netc.passes.schedule.machine import Kind
 
 _MOST_OVERLAP = 2.25  # that of 3x3 windows with stride 2, which AlexNet and its heirs use
 

@@ -6,7 +6,7 @@ from netc.ir import Graph
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
 from netc.passes.schedule.fusion import Step, fuse
-from netc.passes.schedule.kernels import Kind
+from netc.passes.schedule.machine import Kind
 
 
 def run(graph: Graph, context: Context) -> bool:

@@ -6,28 +6,29 @@ producer to take the work. The kernel pads after the prologue, which keeps the b
 
 from __future__ import annotations
 
-from netc.ir import Graph
+from functools import partial
+
+from netc.ir import Graph, Trait
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
 from netc.passes.schedule.fusion import Step, fuse
-from netc.passes.schedule.kernels import CHEAP, POINTWISE, Kind, extended
-
-_HOSTS = (Kind.CONV, Kind.LINEAR, Kind.DEPTHWISE, Kind.POOL, Kind.GLOBAL_POOL)
+from netc.passes.schedule.kernels import extended, is_pointwise
+from netc.passes.schedule.machine import Kind, Machine
 
 
 def run(graph: Graph, context: Context) -> bool:
-    return fuse(graph, context, prologue)
+    return fuse(graph, context, partial(prologue, context.target.machine))
 
 
-def prologue(producer: Step, consumer: Step) -> Kind | Declined | None:
-    if producer.kind != Kind.POINTWISE or consumer.kind not in _HOSTS:
+def prologue(machine: Machine, producer: Step, consumer: Step) -> Kind | Declined | None:
+    if producer.kind != Kind.POINTWISE or consumer.kind not in machine.prologue_hosts:
         return None
     y, host = producer.output, consumer.nodes[0]
-    if isinstance(host.op, POINTWISE) or host not in y.users:
+    if is_pointwise(host) or host not in y.users:
         return None
     if not y.is_private_to(host):
         return Declined(f"`{y.name}` is also needed as it is")
-    if not all(isinstance(node.op, CHEAP) for node in producer.nodes):
+    if not all(node.op.has(Trait.CHEAP) for node in producer.nodes):
         return Declined("it costs too much to repeat for each window")
     stored = [x for x in producer.inputs if x.is_stored]
     if [(x.shape, x.dtype.is_float) for x in producer.inputs if not x.is_stored] != [

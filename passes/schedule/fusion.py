@@ -9,7 +9,7 @@ from netc.ir import Graph, Node, Op, Value
 from netc.ir.schedule import Group
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
-from netc.passes.schedule.kernels import Kind
+from netc.passes.schedule.machine import Kind
 
 _LARGEST = 64  # nodes in a group; a longer chain would only slow the kernel's compiler
 

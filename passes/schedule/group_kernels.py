@@ -1,32 +1,36 @@
-"""Puts each op into a group that runs as one step: a GPU kernel, a view, or calls of a library."""
+"""Puts each op into a group that runs as one step: a kernel, a view, or cold nodes."""
 
 from __future__ import annotations
 
-from netc.ir import Graph, Node, Op, ops
+from netc.ir import Graph, Node, Op, Trait, ops
 from netc.passes.context import Context
 from netc.passes.schedule.fusion import grouped
-from netc.passes.schedule.kernels import Kind, kind_of
+from netc.passes.schedule.kernels import kind_of
+from netc.passes.schedule.machine import Kind, Machine
 from netc.support.diagnostics import error
-
-_ASK_THE_HOST = (ops.NonZero, ops.NonMaxSuppression, ops.RoiMaxPool)
 
 
 def run(graph: Graph, context: Context) -> bool:
     if not all(map(context.target.spells, graph.operations)):
         raise error("bad-option", "the pass `group-kernels` needs `expand` before it")
-    dynamic = _dynamic(graph)
+    machine = context.target.machine
+    dynamic = _dynamic(graph) if machine.replays else {}
     nodes: list[Node[Op]] = []
     cold: list[Node[Op]] = []  # the current run of them, which leaves may pass
     for node in graph.nodes:
         if isinstance(node.op, ops.Input | ops.Stored):
             nodes.append(node)
-        elif isinstance(node.op, ops.Output) or node in dynamic or _flattens_for_linear(node):
+        elif (
+            isinstance(node.op, ops.Output)
+            or node in dynamic
+            or _flattens_for_linear(node, machine)
+        ):
             continue
-        elif (kind := kind_of(node)) == Kind.COLD:
+        elif (kind := kind_of(node, machine)) == Kind.COLD and machine.replays:
             cold.append(node)
         else:
             producer = node.inputs[0].node
-            members = [producer, node] if _flattens_for_linear(producer) else [node]
+            members = [producer, node] if _flattens_for_linear(producer, machine) else [node]
             nodes += grouped(Kind.COLD, cold) + grouped(kind, members)
             cold = []
     nodes += grouped(Kind.COLD, cold) + grouped(Kind.DYNAMIC, list(dynamic))
@@ -40,17 +44,17 @@ def _dynamic(graph: Graph) -> dict[Node[Op], None]:
     found: dict[Node[Op], None] = {}
     for node in graph.operations:
         late |= node.op.defines
-        waits = isinstance(node.op, _ASK_THE_HOST) or (late and node.op.symbols & late)
+        waits = node.op.has(Trait.BRANCHES) or (late and node.op.symbols & late)
         if waits or any(x.node in found for x in node.inputs):
             found[node] = None
     return found
 
 
-def _flattens_for_linear(node: Node[Op]) -> bool:
+def _flattens_for_linear(node: Node[Op], machine: Machine) -> bool:
     """linear(flatten(x), w) is a convolution whose window is all of x, so nothing has to move."""
     if not isinstance(node.op, ops.Reshape) or len(node.output.users) != 1:
         return False
     (x,), (user,) = node.inputs, node.output.users
     is_image = x.rank == 4 and all(isinstance(dim, int) for dim in x.shape[1:])
     keeps_batch = x.shape[:1] == node.output.shape[:1]
-    return is_image and keeps_batch and not x.is_stored and kind_of(user) == Kind.LINEAR
+    return is_image and keeps_batch and not x.is_stored and kind_of(user, machine) == Kind.LINEAR

@@ -1,64 +1,57 @@
-"""Which nodes a GPU kernel can compute, and the kinds of group that they form.
+"""Which nodes a kernel can compute, and the kinds of group that they form.
 
 A kernel sees a tensor [N, C, *D] as a matrix with a row for each pixel and a column for each
-channel. Whatever does not fit that picture is cold, and is left to a library.
+channel. Whatever does not fit that picture is cold, and is left to a library or a plain loop.
 """
 
 from __future__ import annotations
 
-from enum import StrEnum
-
-from netc.ir import DType, Node, Op, Shape, Value, ops
+from netc.ir import DType, Node, Op, Shape, Trait, Value, ops
 from netc.ir.dims import product
+from netc.passes.schedule.machine import Kind, Machine
 
 
-class Kind(StrEnum):
-    CONV = "conv"
-    LINEAR = "linear"
-    DEPTHWISE = "depthwise"
-    POOL = "pool"
-    GLOBAL_POOL = "global-pool"
-    LRN = "lrn"
-    LRN_POOL = "lrn-pool"
-    SOFTMAX = "softmax"
-    POINTWISE = "pointwise"
-    PACK = "pack"  # pointwise, and then zeros for further channels
-    VIEW = "view"  # another name for memory that is already written
-    COLD = "cold"
-    DYNAMIC = "dynamic"  # cold, and with shapes that the data decides
+def is_pointwise(node: Node[Op]) -> bool:
+    """Whether a member of a kernel's group belongs to its prologue or epilogue."""
+    return node.op.has(Trait.POINTWISE)
 
 
-FUSION = ("fuse-pointwise", "fuse-lrn", "fuse-epilogues", "fuse-prologues", "fuse-subsamples")
-LRN_REACH = 8  # channels to each side, which is one vector load
-_WIDEST_SOFTMAX = 1 << 15  # a row has to fit the registers of one block
-
-# Arithmetic that costs less than the trip to memory that it saves, even if it is repeated.
-CHEAP = (ops.Add, ops.Sub, ops.Mul, ops.Max, ops.Min, ops.ReLU, ops.Greater, ops.Where, ops.Cast)
-POINTWISE = (*CHEAP, ops.Elementwise, ops.Identity)
-# Composites whose parts are all pointwise.
-POINTWISE_PARTS = (ops.Activation, ops.PReLU, ops.Scale, ops.Bias, ops.WeightedSum)
+def fuses_in_parts(node: Node[Op], machine: Machine) -> bool:
+    """Whether it is a pointwise composite of which the machine's kernels take only the parts."""
+    is_composite = type(node.op).decompose is not Op.decompose
+    is_kept = type(node.op) in machine.pointwise and not isinstance(node.op, ops.Identity)
+    return is_pointwise(node) and is_composite and not is_kept
 
 
-def kind_of(node: Node[Op]) -> Kind:
+def kind_of(node: Node[Op], machine: Machine) -> Kind:
     """The kind of the group that `node` makes by itself."""
+    kind = _kind(node, machine)
+    return kind if kind in machine.kinds else Kind.COLD
+
+
+def _kind(node: Node[Op], machine: Machine) -> Kind:
     if len(node.outputs) != 1 or not node.inputs or not _is_matrix(node.output):
         return Kind.COLD
-    if isinstance(node.op, POINTWISE):
-        return Kind.POINTWISE if _is_pointwise(node) else Kind.COLD
+    if type(node.op) in machine.pointwise:
+        return Kind.POINTWISE if _fits_rows(node) else Kind.COLD
     if _is_view(node):
         return Kind.VIEW
     x, *parameters = node.inputs
     if x.is_stored or not _is_matrix(x) or not x.dtype.is_float:
         return Kind.COLD
-    return _kernel(node.op, x, node.output) if all(p.is_stored for p in parameters) else Kind.COLD
+    if not all(parameter.is_stored for parameter in parameters):
+        return Kind.COLD
+    return _kernel(node.op, x, node.output, machine)
 
 
-def _kernel(op: Op, x: Value, y: Value) -> Kind:
+def _kernel(op: Op, x: Value, y: Value, machine: Machine) -> Kind:
     channels = x.shape[1]
     assert isinstance(channels, int)
     match op:
         case ops.Conv() if x.rank == 4:
             return Kind.DEPTHWISE if op.groups == channels > 1 else Kind.CONV
+        case ops.Deconv() if x.rank == 4:
+            return Kind.DECONV
         case ops.Linear() if x.rank == 2:
             return Kind.LINEAR
         case ops.GlobalAvgPool() | ops.GlobalMaxPool():
@@ -66,9 +59,9 @@ def _kernel(op: Op, x: Value, y: Value) -> Kind:
         case ops.MaxPool() | ops.AvgPool() if x.rank == 4:
             is_whole = op.kernel == x.shape[2:] and y.shape[2:] == (1, 1) and not op.is_padded
             return Kind.GLOBAL_POOL if is_whole else Kind.POOL
-        case ops.LRN() if op.size // 2 <= LRN_REACH:
+        case ops.LRN() if op.size // 2 <= machine.lrn_reach:
             return Kind.LRN
-        case ops.Softmax(axis=1) if channels <= _WIDEST_SOFTMAX:
+        case ops.Softmax(axis=1) if channels <= machine.widest_softmax:
             return Kind.SOFTMAX
         case ops.Pad(value=0):
             batch, (before, _), *spatial = op.all_pads(x.rank)
@@ -83,7 +76,7 @@ def _is_matrix(value: Value) -> bool:
     return isinstance(value.shape[1], int)
 
 
-def _is_pointwise(node: Node[Op]) -> bool:
+def _fits_rows(node: Node[Op]) -> bool:
     if isinstance(node.op, ops.Pow) and not is_literal(node.inputs[1]):
         return False
     return all(_broadcasts(x, node.output.shape) for x in node.inputs)

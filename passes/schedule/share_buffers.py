@@ -6,7 +6,7 @@ from netc.ir import Graph, Node, Op, ops
 from netc.ir.schedule import Group
 from netc.passes.context import Context
 from netc.passes.schedule.buffers import Buffers, width
-from netc.passes.schedule.kernels import Kind
+from netc.passes.schedule.machine import Kind
 from netc.support.names import Namer
 
 

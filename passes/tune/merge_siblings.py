@@ -9,7 +9,7 @@ import numpy as np
 from netc.ir import Array, Graph, Node, Op, Value, ops
 from netc.passes.context import Context
 from netc.passes.rewriter import apply, rewrite
-from netc.passes.schedule.kernels import POINTWISE, POINTWISE_PARTS
+from netc.passes.schedule.kernels import is_pointwise
 
 _VECTOR = 8  # channels; a slice that starts elsewhere could not be read in whole vectors
 
@@ -55,7 +55,7 @@ def _sibling(conv: Node[ops.Conv]) -> Sibling | None:
     if len(users) == 1 and isinstance(users[0].op, ops.ReLU):
         return Sibling(conv, users[0])
     # Any other epilogue could not follow a slice, and would need a kernel of its own.
-    has_epilogue = any(isinstance(user.op, POINTWISE + POINTWISE_PARTS) for user in users)
+    has_epilogue = any(is_pointwise(user) for user in users)
     return None if has_epilogue else Sibling(conv, conv)
 
 

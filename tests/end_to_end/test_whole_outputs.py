@@ -69,8 +69,9 @@ def test_ctrl_c_while_the_weights_are_written(cli, earlier, lenet, monkeypatch):
 
 def test_a_kill_leaves_no_draft(earlier):
     script = """if True:
-        import pathlib, signal, netc.support.files
-        netc.support.files.save({pathlib.Path("out/m.py"): map(signal.raise_signal, [signal.SIGTERM])})
+        import pathlib, signal
+        from netc.support import files
+        files.save({pathlib.Path("out/m.py"): map(signal.raise_signal, [signal.SIGTERM])})
     """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 143
 

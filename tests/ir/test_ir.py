@@ -3,7 +3,6 @@ import pytest
 from support import conv, data, layer
 
 import netc
-from netc.driver.options import Options
 from netc.ir import DType, Graph, Op, Origin, ShapeError, Tensor, Value, interpreter, ops
 from netc.ir.verifier import InvalidGraphError, verify
 from netc.passes import rewriter
@@ -57,7 +56,7 @@ def test_a_rule_that_never_settles_is_named(graph):
         return ops.Tanh()(*node.inputs)
 
     with pytest.raises(InvalidGraphError, match="`restless` does not converge"):
-        rewriter.apply(graph, Context(Options("net"), None, None), restless)
+        rewriter.apply(graph, Context(None, None), restless)
 
 
 def test_a_value_has_no_truth(graph):

@@ -34,7 +34,7 @@ def target(request):
 
 def run(compiled, inputs, folder):
     """BVLC Caffe cannot run a fork's layer, so netc reads such a net back."""
-    path, *_ = compiled.save(folder / f"out{compiled.context.target.suffix}")
+    path, *_ = compiled.save(folder / f"out{compiled.job.target.suffix}")
     if any(found.code == "needs-fork" for found in compiled.diagnostics):
         return netc.compile(path, target="ir", opt=0, outputs=[*compiled.outputs]).run(inputs)
     return compiled.run(inputs)

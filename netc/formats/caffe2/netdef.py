@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from netc.driver.options import Options
 from netc.formats.identify import is_text, open_model_file
 from netc.formats.proto import Message, Schema, text, wire
 from netc.support.diagnostics import NetcError, error
@@ -37,11 +36,8 @@ def read_netdef(path: Path, ignored: Sequence[str] = ()) -> Message:
     return net
 
 
-def find_init_net(options: Options) -> Path | None:
-    """The file that `-w` names, or else one that custom pairs with the predict net."""
-    if options.weights:
-        return options.weights
-    model = options.model
+def find_init_net(model: Path) -> Path | None:
+    """The file that custom pairs with the predict net."""
     stems = (f"{model.stem}.init", model.stem.replace("predict", "init"))
     candidates = (
         model.with_name(stem + suffix)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from netc.driver.options import Options
 from netc.formats.caffe2.netdef import find_init_net, read_netdef
 from netc.formats.proto import Message
 
@@ -16,8 +16,8 @@ class Nets(NamedTuple):
     files: tuple[Path, ...] = ()
 
     @classmethod
-    def read(cls, options: Options) -> Nets:
-        predict, path = read_netdef(options.model, options.ignore_fields), find_init_net(options)
+    def read(cls, model: Path, weights: Path | None, ignored: Sequence[str]) -> Nets:
+        predict, path = read_netdef(model, ignored), weights or find_init_net(model)
         if path is None:
-            return cls(predict, None, (options.model,))
-        return cls(predict, read_netdef(path, options.ignore_fields), (options.model, path))
+            return cls(predict, None, (model,))
+        return cls(predict, read_netdef(path, ignored), (model, path))

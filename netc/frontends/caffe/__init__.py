@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc.driver.options import Options
 from netc.formats.caffe.weights import Weights, find_weights, read_weights
 from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net, read_net
 from netc.frontends.caffe.registry import Registry, kind_of
 from netc.frontends.caffe.rounding import settle_rounding
 from netc.frontends.model import Model
+from netc.frontends.reading import Reading
 from netc.support.diagnostics import NetcError, Report
 
 
-def read(options: Options, report: Report) -> Model:
+def read(options: Reading, report: Report) -> Model:
     registry = Registry(options.plugins)
     try:
         net = _read_net(registry, options, report)
@@ -35,7 +35,7 @@ def read(options: Options, report: Report) -> Model:
     return model
 
 
-def _read_net(registry: Registry, options: Options, report: Report) -> Net:
+def _read_net(registry: Registry, options: Reading, report: Report) -> Net:
     first_try = Report()
     net = read_net(registry.schema, options, first_try)
     if any(kind_of(layer) not in registry for layer in net.layers) and registry.add_installed():

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from netc.driver.options import Options
 from netc.formats.proto import Message
 from netc.formats.proto.message import Fault
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import Lowering, Registry, kind_of
 from netc.frontends.caffe.wiring import Wiring
+from netc.frontends.reading import Reading
 from netc.support.diagnostics import Label, NetcError, counted, error, listing, suggest
 
 _MOST_EXCERPTS = 20
@@ -53,7 +53,7 @@ def check_binary_block(layer: Layer, lowering: Lowering) -> Iterator[NetcError]:
         )
 
 
-def check_options(wiring: Wiring, options: Options) -> Iterator[NetcError]:
+def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
     """The names of blobs on the command line."""
     for name in options.outputs:
         if name not in wiring.latest:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from netc.driver.options import Options
 from netc.formats.caffe.schema import FILLER_FIELDS
 from netc.formats.proto import Message
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.model import requested_shape
+from netc.frontends.reading import Reading
 from netc.ir import Array, Blob, Dim, DType, Graph, Ints, Origin, Shape, Tensor, Value, fillers
 from netc.ir.dims import product, symbol
 from netc.ir.fillers import Filler
@@ -30,7 +30,7 @@ class Context:
 
     graph: Graph
     parameters: Parameters
-    options: Options
+    options: Reading
     report: Report
     needed: set[Blob] | None  # None where everything is
     files: list[Path] = field(default_factory=list)
@@ -225,7 +225,7 @@ class Layer:
         given = self.param[filler]
         if given.type in fillers.KINDS:
             return Filler(*(given[name] for name in FILLER_FIELDS))
-        if self.saved_blobs and self.context.options.reinit is None:
+        if self.saved_blobs and self.context.options.edits.reinit is None:
             return Filler(value=otherwise)  # a fork's filler, which will never run
         message, advice = f"there is no filler `{given.type}`", suggest(given.type, fillers.KINDS)
         raise error("bad-parameter", message, given.span("type"), help=advice)

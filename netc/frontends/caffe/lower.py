@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from netc.driver.options import Options
 from netc.formats.caffe.weights import Weights
 from netc.frontends.caffe import checks
 from netc.frontends.caffe.deploy import strip_training
@@ -16,6 +15,7 @@ from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.caffe.registry import Lowering, Registry
 from netc.frontends.caffe.wiring import Step, Wiring
 from netc.frontends.model import Model, SourceLayer
+from netc.frontends.reading import Reading
 from netc.ir import Blob, DType, Graph, ShapeError, Tensor, Value
 from netc.ir.ops import Identity, Reshape, StopGradient
 from netc.ir.types import PinnedSizeError, describe
@@ -26,7 +26,7 @@ _STAND_IN = Tensor(DType.FLOAT32, (1, 32, 64, 64))
 
 
 def lower(
-    net: Net, weights: Weights | None, registry: Registry, options: Options, report: Report
+    net: Net, weights: Weights | None, registry: Registry, options: Reading, report: Report
 ) -> Model:
     layers, predictions = strip_training(net.layers) if options.deploy else (net.layers, [])
     wanted = list(dict.fromkeys(options.outputs or predictions))

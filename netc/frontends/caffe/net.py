@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.driver.options import Options
 from netc.formats.identify import is_text, mentions_layers
 from netc.formats.proto import Message, MessageType, Schema, text, wire
 from netc.formats.proto.message import Fault
 from netc.frontends.caffe.upgrade import upgrade
+from netc.frontends.reading import Reading
 from netc.support import files
 from netc.support.diagnostics import NetcError, Report, error
 
@@ -38,7 +38,7 @@ class Net(NamedTuple):
     is_whole: bool  # false where a field that could not be read may have been a layer
 
 
-def read_net(schema: Schema, options: Options, report: Report) -> Net:
+def read_net(schema: Schema, options: Reading, report: Report) -> Net:
     data = files.view(options.model)
     is_binary = not is_text(data)
     net = (_read_binary if is_binary else _read_text)(schema["NetParameter"], options.model, data)
@@ -59,7 +59,7 @@ def read_net(schema: Schema, options: Options, report: Report) -> Net:
     return Net(net.name, layers, net.force_backward, is_binary, not is_garbled)
 
 
-def report_faults(faults: Iterable[Fault], options: Options, report: Report) -> bool:
+def report_faults(faults: Iterable[Fault], options: Reading, report: Report) -> bool:
     """Reports those that the user has not chosen to ignore, and says whether there were any."""
     kept = [
         diagnostic
@@ -112,7 +112,7 @@ def _is_filtered(layers: list[Message]) -> bool:
 
 
 def _filter(
-    layers: list[Message], stages: set[str], options: Options, report: Report
+    layers: list[Message], stages: set[str], options: Reading, report: Report
 ) -> list[Message]:
     for layer in layers:
         report_faults(layer.faults_within("include", "exclude"), options, report)
@@ -125,7 +125,7 @@ def _filter(
     return [layer for layer in layers if layer in kept]
 
 
-def _is_included(layer: Message, options: Options, stages: set[str], report: Report) -> bool:
+def _is_included(layer: Message, options: Reading, stages: set[str], report: Report) -> bool:
     def holds(rule: Message) -> bool:
         return (
             rule.get("phase") in (None, options.phase)

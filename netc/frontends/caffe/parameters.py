@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from netc.driver.options import Options
 from netc.formats.caffe.blobs import SavedBlob, read_blob
 from netc.formats.caffe.weights import Weights, weights_nearby
 from netc.formats.proto import Message
+from netc.frontends.reading import Reading
 from netc.ir import Array, Graph, Ints, Value
 from netc.ir.fillers import Filler
 from netc.ir.ops import Parameter, Role
@@ -24,7 +24,7 @@ _USE_FILLER = "`--allow-missing-weights` uses the layer's filler instead"
 
 class Parameters:
     def __init__(
-        self, layers: Sequence[Message], weights: Weights | None, options: Options, report: Report
+        self, layers: Sequence[Message], weights: Weights | None, options: Reading, report: Report
     ) -> None:
         self.weights, self.options, self.report = weights, options, report
         self._missing: dict[Message, None] = {}

@@ -8,12 +8,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netc.driver.options import StrPath
 from netc.formats.caffe.schema import new_schema
 from netc.formats.proto import Message
 from netc.frontends.caffe import plugins
 from netc.frontends.caffe.layer import Layer
 from netc.ir import Value
+from netc.support.settings import StrPath
 
 _FAMILIES = (
     "activation",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc.driver.options import Options
 from netc.formats.caffe2.netdef import is_fill
 from netc.formats.caffe2.nets import Nets
 from netc.formats.proto import Message
@@ -14,6 +13,7 @@ from netc.frontends.caffe2.operator import LOWERINGS, origin_of
 from netc.frontends.caffe2.roles import assign_roles
 from netc.frontends.caffe2.wiring import Step, Wiring, real_inputs
 from netc.frontends.model import Model, SourceLayer
+from netc.frontends.reading import Reading
 from netc.ir import Blob, DType, Graph, Origin, Tensor, Value, ops
 from netc.support.diagnostics import Report, error, listing
 from netc.support.names import Namer
@@ -24,8 +24,8 @@ def can_lower(nets: Nets) -> bool:
     return nets.init is not None and all(op.type in LOWERINGS for op in nets.predict.op)
 
 
-def read(options: Options, report: Report) -> Model:
-    predict, init, files = Nets.read(options)
+def read(options: Reading, report: Report) -> Model:
+    predict, init, files = Nets.read(options.model, options.weights, options.ignore_fields)
     path = files[-1] if init else None
     if all(map(is_fill, predict.op)):
         what = "only fills, so it is an init net" if predict.op else "no operators"

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from netc.driver.options import Options
 from netc.formats.caffe2.netdef import is_fill
 from netc.formats.proto import Message
 from netc.frontends.caffe2.wiring import Wiring, declared_shape
 from netc.frontends.model import requested_shape
+from netc.frontends.reading import Reading
 from netc.ir import Blob, Shape, Value
 from netc.ir.dims import symbol
 from netc.support.diagnostics import Report, error, listing, suggest
 
 
-def output_names(predict: Message, wiring: Wiring, options: Options, report: Report) -> list[str]:
+def output_names(predict: Message, wiring: Wiring, options: Reading, report: Report) -> list[str]:
     names = dict.fromkeys(options.outputs or predict.external_output or wiring.unread)
     for name in names:
         if name not in wiring.latest:
@@ -28,7 +28,7 @@ def output_names(predict: Message, wiring: Wiring, options: Options, report: Rep
     return [name for name in names if name in wiring.latest]
 
 
-def check_input_names(wiring: Wiring, options: Options, report: Report) -> None:
+def check_input_names(wiring: Wiring, options: Reading, report: Report) -> None:
     inputs = [blob.name for blob in wiring.inputs]
     for name in options.input_shapes:
         if name not in inputs:
@@ -38,7 +38,7 @@ def check_input_names(wiring: Wiring, options: Options, report: Report) -> None:
 
 
 def input_shape(
-    blob: Blob, wiring: Wiring, init: Message | None, values: dict[Blob, Value], options: Options
+    blob: Blob, wiring: Wiring, init: Message | None, values: dict[Blob, Value], options: Reading
 ) -> Shape:
     """As the user says, or else the placeholder, or else the convolution that reads it."""
     if blob.name in options.input_shapes:

@@ -7,10 +7,10 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from netc.driver.options import Options
 from netc.frontends.caffe2 import operators as _registered  # noqa: F401
 from netc.frontends.caffe2.operator import LOWERINGS, Operator, origin_of
 from netc.frontends.caffe2.wiring import Step
+from netc.frontends.reading import Reading
 from netc.ir import Blob, Graph, ShapeError, Value, ops
 from netc.ir.types import PinnedSizeError, describe
 from netc.support import limits
@@ -19,7 +19,7 @@ from netc.support.source import Span
 
 
 class Lowerer:
-    def __init__(self, graph: Graph, options: Options, report: Report) -> None:
+    def __init__(self, graph: Graph, options: Reading, report: Report) -> None:
         self.graph, self.options, self.report = graph, options, report
         self.values: dict[Blob, Value] = {}
         self._side_outputs: dict[Blob, Operator] = {}

@@ -7,11 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from netc.driver.options import Options
+from netc.formats.t7ios.activations import ACTIVATIONS
 from netc.formats.t7ios.records import Module, Reader, Record, read_records
 from netc.formats.t7ios.shapes import recover_input, reshaped
 from netc.frontends.model import Model, SourceLayer, requested_shape
-from netc.ir import Array, Blob, DType, Graph, Op, Origin, Shape, ShapeError, Tensor, Value, ops
+from netc.frontends.reading import Reading
+from netc.ir import (
+    Array,
+    Blob,
+    DType,
+    Graph,
+    Origin,
+    Shape,
+    ShapeError,
+    Tensor,
+    Value,
+    ops,
+)
 from netc.ir import types as shapes
 from netc.ir.dims import differ, product, symbol
 from netc.support import limits
@@ -19,17 +31,9 @@ from netc.support.diagnostics import Report, error
 from netc.support.source import Source, Span
 
 INPUT, OUTPUT = "input", "output"
-ACTIVATIONS: dict[Module, Op] = {
-    Module.Tanh: ops.Tanh(),
-    Module.HardTanh: ops.Clip(-1.0, 1.0),
-    Module.LogSigmoid: ops.LogSigmoid(),
-    Module.LogSoftMax: ops.LogSoftmax(1),
-    Module.Sigmoid: ops.Sigmoid(),
-    Module.ReLU: ops.ReLU(),
-}
 
 
-def read(options: Options, report: Report) -> Model:
+def read(options: Reading, report: Report) -> Model:
     if options.weights:
         raise error("bad-option", "a `.t7ios` file holds its own weights, so it takes no `-w`")
     records, span = read_records(options.model), Span(Source(str(options.model)))
@@ -101,7 +105,7 @@ def _name(number: int, record: Record) -> str:
     return f"{record.module.name.removeprefix('Spatial').lower()}{number}"
 
 
-def _outputs(names: list[str], options: Options) -> list[str]:
+def _outputs(names: list[str], options: Reading) -> list[str]:
     for name in options.outputs:
         if name not in names:
             message = f"`--outputs` names `{name}`, which is no blob of the net"
@@ -109,7 +113,7 @@ def _outputs(names: list[str], options: Options) -> list[str]:
     return list(dict.fromkeys(options.outputs or [OUTPUT]))
 
 
-def _input_shape(records: Sequence[Record], options: Options, report: Report) -> Shape:
+def _input_shape(records: Sequence[Record], options: Reading, report: Report) -> Shape:
     for name in options.input_shapes:
         if name != INPUT:
             message = f"`--input-shape` names `{name}`, which is no input of the net"

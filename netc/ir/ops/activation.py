@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.elementwise import Abs, Exp, Log, Max, Min, Pow, Sigmoid, Sqrt, Tanh, Where
 from netc.ir.ops.shape import Expand
 from netc.ir.types import Array, Tensor, common, expect_shape
@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 
 class Activation(Op):
+    traits = Trait.POINTWISE
+
     def infer(self, x: Tensor) -> Tensor:
         return x
 
 
 class Identity(Activation):
+    traits = Trait.MOVES | Trait.POINTWISE | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return x
 
@@ -43,12 +47,16 @@ class Dropout(Identity):
 class ReLU(Activation):
     slope: float = 0.0
 
+    traits = Trait.POINTWISE | Trait.CHEAP | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return Where()(x > 0, x, self.slope * x) if self.slope else Max()(x, 0)
 
 
 class PReLU(Op):
     """A ReLU whose `slope` is learned: a scalar, or one for each channel."""
+
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
 
     def infer(self, x: Tensor, slope: Tensor) -> Tensor:
         if slope.rank:
@@ -63,6 +71,8 @@ class PReLU(Op):
 class ELU(Activation):
     alpha: float = 1.0
 
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return Where()(x > 0, x, self.alpha * (Exp()(Min()(x, 0)) - 1))
 
@@ -72,12 +82,16 @@ class Clip(Activation):
     low: float = -math.inf
     high: float = math.inf
 
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return Min()(Max()(x, self.low), self.high)
 
 
 class Softplus(Activation):
     """log(1 + e^x), without overflow."""
+
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
 
     def evaluate(self, x: Array) -> Array:
         return np.logaddexp(x, 0)
@@ -97,11 +111,15 @@ class LogSigmoid(Activation):
 class Swish(Activation):
     beta: float = 1.0
 
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return x * Sigmoid()(Power(scale=self.beta)(x))
 
 
 class Mish(Activation):
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return x * Tanh()(Softplus()(x))
 
@@ -143,6 +161,8 @@ class WeightedSum(Op):
     """The sum of operands of one shape, each times its coefficient."""
 
     coefficients: tuple[float, ...]
+
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
 
     def infer(self, first: Tensor, *others: Tensor) -> Tensor:
         return first.shaped(*reduce(common, (other.shape for other in others), first.shape))

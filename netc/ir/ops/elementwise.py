@@ -8,12 +8,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.types import Array, DType, ShapeError, Tensor, broadcast
 
 
 class Elementwise(Op):
     function: ClassVar[Callable[..., Array]]
+
+    traits = Trait.POINTWISE
 
     def infer(self, first: Tensor, *others: Tensor) -> Tensor:
         if any(other.dtype != first.dtype for other in others):
@@ -26,14 +28,17 @@ class Elementwise(Op):
 
 class Add(Elementwise):
     function = np.add
+    traits = Trait.POINTWISE | Trait.CHEAP | Trait.ANY_FLOAT
 
 
 class Sub(Elementwise):
     function = np.subtract
+    traits = Trait.POINTWISE | Trait.CHEAP
 
 
 class Mul(Elementwise):
     function = np.multiply
+    traits = Trait.POINTWISE | Trait.CHEAP | Trait.ANY_FLOAT
 
 
 class Div(Elementwise):
@@ -48,10 +53,12 @@ class Pow(Elementwise):
 
 class Max(Elementwise):
     function = np.maximum
+    traits = Trait.POINTWISE | Trait.CHEAP | Trait.ANY_FLOAT
 
 
 class Min(Elementwise):
     function = np.minimum
+    traits = Trait.POINTWISE | Trait.CHEAP
 
 
 class Neg(Elementwise):
@@ -60,6 +67,7 @@ class Neg(Elementwise):
 
 class Abs(Elementwise):
     function = np.abs
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
 
 
 class Exp(Elementwise):
@@ -80,9 +88,12 @@ class Floor(Elementwise):
 
 class Tanh(Elementwise):
     function = np.tanh
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
 
 
 class Sigmoid(Elementwise):
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
+
     def evaluate(self, *operands: Array) -> Array:
         (x,) = operands
         return np.asarray(1 / (1 + np.exp(-x)), x.dtype)
@@ -107,6 +118,7 @@ class Comparison(Elementwise):
 
 class Greater(Comparison):
     function = np.greater
+    traits = Trait.POINTWISE | Trait.CHEAP
 
 
 class Equal(Comparison):
@@ -117,6 +129,7 @@ class Where(Elementwise):
     """`a` where `condition` holds, else `b`."""
 
     function = np.where
+    traits = Trait.POINTWISE | Trait.CHEAP
 
     def infer(self, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:  # type: ignore[override]
         return super().infer(a, b, Tensor(a.dtype, condition.shape))
@@ -127,6 +140,8 @@ class Cast(Op):
     """Floats become integers by dropping the fraction, as Caffe reads labels and indices."""
 
     dtype: DType
+
+    traits = Trait.FREE | Trait.POINTWISE | Trait.CHEAP
 
     def infer(self, x: Tensor) -> Tensor:
         return Tensor(self.dtype, x.shape)

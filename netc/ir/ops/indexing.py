@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netc.ir.dims import Dim
-from netc.ir.op import Op
+from netc.ir.dims import Dim, falls_short
+from netc.ir.op import Op, Trait
 from netc.ir.types import Array, DType, ShapeError, Tensor, expect_rank, expect_shape
 
 
@@ -16,6 +16,8 @@ class Take(Op):
     """Replaces `axis` of `x` by the axes of `indices`."""
 
     axis: int
+
+    traits = Trait.FREE | Trait.ANY_FLOAT
 
     def infer(self, x: Tensor, indices: Tensor) -> Tensor:
         return x.shaped(*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :])
@@ -27,6 +29,8 @@ class Take(Op):
 class Gather(Op):
     """`y[..., i] = x[..., indices[..., i]]`."""
 
+    traits = Trait.FREE
+
     def infer(self, x: Tensor, indices: Tensor) -> Tensor:
         expect_shape(indices.shape[:-1], x.shape[:-1], "the index")
         return x.shaped(*indices.shape)
@@ -37,6 +41,8 @@ class Gather(Op):
 
 class Scatter(Op):
     """`x` with `x[..., indices[..., i]] = updates[..., i]`. Of two writes, the later stays."""
+
+    traits = Trait.FREE
 
     def infer(self, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         expect_shape(indices.shape, updates.shape, "the index")
@@ -55,7 +61,7 @@ class TopK(Op):
     k: Dim
 
     def infer(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        if isinstance(spare := x.shape[-1] - self.k, int) and spare < 0:
+        if falls_short(x.shape[-1], self.k):
             raise ShapeError(f"there are only {x.shape[-1]} values to take the top {self.k} of")
         values = x.resized(x.rank - 1, self.k)
         return values, Tensor(DType.INT64, values.shape)
@@ -70,6 +76,8 @@ class NonZero(Op):
     """The positions at which a 1-D mask holds. The data decides the symbol `count`."""
 
     count: Dim
+
+    traits = Trait.BRANCHES
 
     def infer(self, mask: Tensor) -> Tensor:
         expect_rank(mask.shape, 1, "the mask")
@@ -90,6 +98,8 @@ class NonMaxSuppression(Op):
 
     threshold: float
     limit: int | None = None
+
+    traits = Trait.BRANCHES
 
     def infer(self, boxes: Tensor, candidates: Tensor) -> Tensor:
         expect_shape(boxes.shape, (*candidates.shape, 4), "the list of boxes")

@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.ir.dims import Dim
 from netc.ir.fillers import Filler
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.types import Array, DType, Ints, Tensor, pinned
 
 
@@ -18,6 +18,8 @@ from netc.ir.types import Array, DType, Ints, Tensor, pinned
 class Input(Op):
     name: str
     type: Tensor = field(repr=False)
+
+    traits = Trait.FREE
 
     def infer(self) -> Tensor:
         return self.type
@@ -28,6 +30,8 @@ class Output(Op):
     """Makes its operand a result of the graph. Being a node, it counts as a use."""
 
     name: str
+
+    traits = Trait.FREE
 
     def infer(self, x: Tensor) -> tuple[()]:
         return ()
@@ -40,6 +44,7 @@ class Stored(Op):
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+    traits = Trait.FREE
 
     def evaluate(self) -> Array:
         # Three weights in four lie unaligned in their file, and BLAS is 50 times slower on those.
@@ -99,6 +104,8 @@ class Size(Op):
 
     dim: Dim
 
+    traits = Trait.FREE
+
     def infer(self) -> Tensor:
         return Tensor(DType.INT64, ())
 
@@ -111,6 +118,8 @@ class Arange(Op):
     """0, 1, ..., stop - 1."""
 
     stop: Dim
+
+    traits = Trait.FREE
 
     def infer(self) -> Tensor:
         return Tensor(DType.INT64, (self.stop,))

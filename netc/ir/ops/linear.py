@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netc.ir.dims import Dim, differ
-from netc.ir.op import Op
+from netc.ir.dims import Dim, differ, falls_short
+from netc.ir.op import Op, Trait
 from netc.ir.ops.windows import Pads, positions, region, slide, taps
 from netc.ir.types import (
     Array,
@@ -34,6 +34,8 @@ class Convolution(Op):
     pads: Pads
     dilation: Ints
     groups: int = 1
+
+    traits = Trait.NARROWS
 
     def reach(self, weight: Tensor) -> Ints:
         """The extent that one window covers on each axis, gaps included."""
@@ -75,7 +77,7 @@ class Deconv(Convolution):
         _check_operands(x, weight, bias, weight.shape[0], filters)
         axes = zip(x.shape[2:], self.reach(weight), self.stride, self.pads, strict=True)
         extents = [stride * (extent - 1) + reach - sum(pad) for extent, reach, stride, pad in axes]
-        if any(isinstance(extent, int) and extent < 1 for extent in extents):
+        if any(falls_short(extent, 1) for extent in extents):
             raise ShapeError(f"the padding leaves nothing of the input, {describe(x.shape)}")
         return x.shaped(x.shape[0], filters, *extents)
 
@@ -108,6 +110,8 @@ class MatMul(Op):
 
 class Linear(Op):
     """`x` [..., K] times the transpose of `weight` [M, K], plus `bias` [M]."""
+
+    traits = Trait.NARROWS
 
     def infer(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         outputs, features = weight.shape

@@ -63,6 +63,8 @@ class NormalizedLoss(Op):
     ignore_label: int | None = None
     axis: int = 1
 
+    index_operands = (1,)
+
     def _mean(self, losses: Value, valid: Value | None) -> Value:
         summed = total(losses if valid is None else losses * valid)
         if self.normalization == "NONE":
@@ -105,6 +107,8 @@ class SigmoidCrossEntropyLoss(NormalizedLoss):
 class MultinomialLogisticLoss(Op):
     """Takes probabilities, not scores."""
 
+    index_operands = (1,)
+
     def decompose(self, probabilities: Value, labels: Value) -> Value:
         given = _Labelled.of(_rows(probabilities), labels, 1)
         likelihood = Log()(Max()(given.pick(given.scores), _SMALLEST_PROBABILITY))
@@ -121,6 +125,8 @@ class EuclideanLoss(Op):
 @dataclass(frozen=True)
 class HingeLoss(Op):
     squared: bool = False
+
+    index_operands = (1,)
 
     def decompose(self, scores: Value, labels: Value) -> Value:
         given = _Labelled.of(_rows(scores), labels, 1)
@@ -151,6 +157,8 @@ class Accuracy(Op):
     axis: int = 1
     ignore_label: int | None = None
     per_class: bool = False
+
+    index_operands = (1,)
 
     def decompose(self, scores: Value, labels: Value) -> tuple[Value, ...]:
         given = _Labelled.of(scores, labels, self.axis, self.ignore_label)

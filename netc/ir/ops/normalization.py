@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.activation import Power, aligned
 from netc.ir.ops.elementwise import Add, Sqrt
 from netc.ir.ops.pooling import AvgPool
@@ -39,6 +39,8 @@ class Scale(Op):
 
     axis: int
 
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
+
     def infer(self, x: Tensor, *operands: Tensor) -> Tensor:
         return _check_operands(x, self.axis, operands)
 
@@ -52,6 +54,8 @@ class Bias(Op):
     """`x + bias`, aligned as in `Scale`."""
 
     axis: int
+
+    traits = Trait.POINTWISE | Trait.ANY_FLOAT
 
     def infer(self, x: Tensor, bias: Tensor) -> Tensor:
         return _check_operands(x, self.axis, (bias,))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from netc.ir.dims import Dim, Shape, ceil_div, product
-from netc.ir.op import Op
+from netc.ir.dims import Dim, Shape, ceil_div, falls_short, product
+from netc.ir.op import Op, Trait
 from netc.ir.ops.elementwise import Max, Min, Where
 from netc.ir.ops.indexing import Scatter, Take, TopK
 from netc.ir.ops.reduction import ReduceMax, ReduceMean
@@ -98,6 +98,8 @@ class Pool(Op):
 class MaxPool(Pool):
     """Padding never wins. A window with nothing in it gives the lowest float."""
 
+    traits = Trait.ANY_FLOAT
+
     def evaluate(self, x: Array) -> Array | tuple[Array, ...]:
         return reduce(np.maximum, self._cells(x)) if self == self.plain else super().evaluate(x)
 
@@ -110,6 +112,8 @@ class AvgPool(Pool):
     """The divisor counts the padding if `count_pads`, and never the overhang."""
 
     count_pads: bool = True
+
+    traits = Trait.ANY_FLOAT
 
     @property
     def skips_pads(self) -> bool:
@@ -143,6 +147,8 @@ class AvgPool(Pool):
 class MaxPoolMask(Pool):
     """Where each maximum lies in its own plane, as a float `row * width + column`."""
 
+    traits = Trait.GIVES_INDICES
+
     def decompose(self, x: Value) -> Value:
         windows = unfold(self._padded(x, -FLT_MAX), self.kernel, self.stride, (1, 1))
         batch, channels, _, rows, columns = windows.shape
@@ -163,6 +169,8 @@ class MaxUnpool(Op):
 
     size: Shape
 
+    index_operands = (1,)
+
     def decompose(self, x: Value, mask: Value) -> Value:
         batch, channels, *extents = common(x.shape, mask.shape, "the values and the mask")
         zeros = Expand((batch, channels, product(self.size)))(x.graph.constant(0, x.dtype))
@@ -173,11 +181,15 @@ class MaxUnpool(Op):
 
 
 class GlobalMaxPool(Op):
+    traits = Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return ReduceMax(tuple(range(2, x.rank)), keep=True)(x)
 
 
 class GlobalAvgPool(Op):
+    traits = Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         return ReduceMean(tuple(range(2, x.rank)), keep=True)(x)
 
@@ -203,7 +215,7 @@ class SpatialPyramid(Op):
         for extent, size in zip(extents, kernel, strict=True):
             spare = size * bins - extent
             pads.append(((spare + 1) // 2, spare // 2))
-            if isinstance(room := size - pads[-1][0], int) and room <= 0:
+            if falls_short(size, pads[-1][0] + 1):
                 raise ShapeError(f"an extent of {extent} is too small for {bins} bins")
         padded = Pad(tuple(pads), 0.0 if self.average else -FLT_MAX)(x)
         binned = padded.reshape(batch, channels, bins, kernel[0], bins, kernel[1])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from netc.ir.dims import Dim, differ
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.boxes import area, at_most, grid, halves, joined
 from netc.ir.ops.elementwise import Abs, Equal, Exp, Floor, Max, Min, Where
 from netc.ir.ops.indexing import NonMaxSuppression, NonZero, Take, TopK
@@ -37,6 +37,9 @@ class RoiMaxPool(Op):
 
     bins: Ints
     scale: float
+
+    traits = Trait.BRANCHES
+    index_operands = (1,)
 
     def infer(self, x: Tensor, rois: Tensor) -> Tensor:
         expect_rank(x.shape, 4, "the feature map")
@@ -71,6 +74,8 @@ class PSRoiPool(Op):
     channels: int
     bins: int
     scale: float
+
+    index_operands = (1,)
 
     def decompose(self, x: Value, rois: Value) -> Value:
         expect_rank(x.shape, 4, "the feature map")
@@ -126,6 +131,9 @@ class Proposal(Op):
     after_nms: int
     nms_threshold: float
     pvanet: bool = False
+
+    traits = Trait.GIVES_INDICES
+    index_operands = (2,)
 
     def decompose(self, scores: Value, deltas: Value, info: Value) -> tuple[Value, Value]:
         expect_rank(scores.shape, 4, "the map of scores")

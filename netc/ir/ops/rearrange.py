@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from netc.ir.dims import Dim, Shape, differ, product
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.elementwise import Equal, Floor, Max, Min
 from netc.ir.ops.indexing import NonZero, Take, TopK
 from netc.ir.ops.shape import Concat, Expand, Pad
@@ -25,6 +25,8 @@ class Tile(Op):
     axis: int
     tiles: int
 
+    traits = Trait.MOVES | Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         outer, inner = x.shape[: self.axis], x.shape[self.axis :]
         repeated = Expand((*outer, self.tiles, *inner))(x.reshape(*outer, 1, *inner))
@@ -34,6 +36,8 @@ class Tile(Op):
 class Embed(Op):
     """The rows of `table` that the floats in `indices` name, plus `bias`."""
 
+    index_operands = (0,)
+
     def decompose(self, indices: Value, table: Value, bias: Value | None = None) -> Value:
         rows = Take(0)(table, indices.cast(DType.INT64))
         return rows if bias is None else rows + bias
@@ -41,6 +45,8 @@ class Embed(Op):
 
 class BatchReindex(Op):
     """The items of the batch that the floats in `indices` name."""
+
+    index_operands = (1,)
 
     def decompose(self, x: Value, indices: Value) -> Value:
         expect_rank(indices.shape, 1, "the list of indices")
@@ -77,6 +83,8 @@ class ArgMax(Op):
     k: int
     axis: int | None = None
     values: bool = False
+
+    traits = Trait.GIVES_INDICES
 
     def decompose(self, x: Value) -> Value:
         if self.axis is None:
@@ -115,6 +123,8 @@ class ChannelShuffle(Op):
 
     groups: int
 
+    traits = Trait.ANY_FLOAT
+
     def decompose(self, x: Value) -> Value:
         batch, channels, *rest = x.shape
         if differ(channels // self.groups * self.groups, channels):
@@ -128,6 +138,8 @@ class UpsampleNearest(Op):
     """Repeats each pixel `scales` times down and across."""
 
     scales: Ints
+
+    traits = Trait.ANY_FLOAT
 
     def decompose(self, x: Value) -> Value:
         expect_rank(x.shape, 4)

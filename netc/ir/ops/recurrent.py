@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.elementwise import Sigmoid, Tanh
 from netc.ir.ops.linear import Linear
 from netc.ir.ops.shape import Concat, Expand
@@ -40,6 +40,8 @@ class Recurrent(Op):
     static: bool = False
     exposed: bool = False
     state_count: ClassVar[int]
+
+    traits = Trait.NARROWS
 
     def unpack(self, operands: tuple[T, ...]) -> RecurrentOperands[T]:
         rest = iter(operands)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.elementwise import Exp, Log
 from netc.ir.types import Array, Ints, Tensor
 
@@ -35,6 +35,8 @@ class ReduceSum(Reduce):
 
 
 class ReduceMean(Reduce):
+    traits = Trait.ANY_FLOAT
+
     def evaluate(self, x: Array) -> Array:
         return np.asarray(x.mean(self.axes, keepdims=self.keep))
 
@@ -47,6 +49,8 @@ class ReduceMax(Reduce):
 @dataclass(frozen=True)
 class Softmax(Op):
     axis: int
+
+    traits = Trait.ANY_FLOAT
 
     def infer(self, x: Tensor) -> Tensor:
         return x

@@ -7,14 +7,16 @@ from typing import cast
 
 import numpy as np
 
-from netc.ir.dims import Dim, Shape, ceil_div, differ, product
-from netc.ir.op import Op
+from netc.ir.dims import Dim, Shape, ceil_div, differ, falls_short, product
+from netc.ir.op import Op, Trait
 from netc.ir.types import Array, Ints, ShapeError, Tensor, agree, broadcast, common, describe
 
 
 @dataclass(frozen=True)
 class Reshape(Op):
     shape: Shape
+
+    traits = Trait.MOVES | Trait.ANY_FLOAT
 
     def infer(self, x: Tensor) -> Tensor:
         if differ(x.size, product(self.shape)):
@@ -31,6 +33,8 @@ class Transpose(Op):
 
     order: Ints
 
+    traits = Trait.MOVES | Trait.ANY_FLOAT
+
     def infer(self, x: Tensor) -> Tensor:
         if sorted(self.order) != list(range(x.rank)):
             raise ShapeError(f"{list(self.order)} is not an order of {x.rank} axes")
@@ -46,6 +50,8 @@ class Expand(Op):
 
     shape: Shape
 
+    traits = Trait.MOVES
+
     def infer(self, x: Tensor) -> Tensor:
         return x.shaped(*common(self.shape, broadcast(x.shape, self.shape)))
 
@@ -56,6 +62,8 @@ class Expand(Op):
 @dataclass(frozen=True)
 class Concat(Op):
     axis: int
+
+    traits = Trait.MOVES | Trait.ANY_FLOAT
 
     def infer(self, first: Tensor, *others: Tensor) -> Tensor:
         rest, total = first.resized(self.axis, 0).shape, first.shape[self.axis]
@@ -82,10 +90,11 @@ class Slice(Op):
     stop: Dim
     step: int = 1
 
+    traits = Trait.MOVES | Trait.ANY_FLOAT
+
     def infer(self, x: Tensor) -> Tensor:
         extent = x.shape[self.axis]
-        gaps = (self.start, self.stop - self.start, extent - self.stop)
-        if any(isinstance(gap, int) and gap < 0 for gap in gaps):
+        if any(map(falls_short, (self.start, self.stop, extent), (0, self.start, self.stop))):
             raise ShapeError(
                 f"the range {self.start} to {self.stop} does not fit axis {self.axis} "
                 f"of {describe(x.shape)}"
@@ -102,6 +111,8 @@ class Pad(Op):
 
     pads: tuple[tuple[Dim, Dim], ...]
     value: float = 0.0
+
+    traits = Trait.FREE | Trait.ANY_FLOAT
 
     def all_pads(self, rank: int) -> tuple[tuple[Dim, Dim], ...]:
         return ((0, 0),) * (rank - len(self.pads)) + self.pads

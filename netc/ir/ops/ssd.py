@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from netc.ir.dims import Dim, differ, product
-from netc.ir.op import Op
+from netc.ir.op import Op, Trait
 from netc.ir.ops.activation import Clip
 from netc.ir.ops.boxes import area, at_most, grid, halves, joined, overlap, select
 from netc.ir.ops.elementwise import Equal, Exp, Max, Where
@@ -75,6 +75,8 @@ class DetectionOutput(Op):
     shared_location: bool = True
     variance_in_target: bool = False
     clip: bool = False
+
+    traits = Trait.GIVES_INDICES
 
     def infer(self, offsets: Tensor, scores: Tensor, priors: Tensor) -> Tensor:
         if min(offsets.rank, scores.rank) < 2 or priors.rank < 3 or differ(priors.shape[1], 2):

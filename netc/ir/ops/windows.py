@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.lib.stride_tricks import sliding_window_view
 
-from netc.ir.dims import Dim
+from netc.ir.dims import Dim, falls_short
 from netc.ir.ops.shape import Concat
 from netc.ir.types import Array, Ints, ShapeError
 
@@ -33,7 +33,7 @@ def starts_then_ends(pads: Pads) -> Ints:
 
 def positions(padded: Dim, reach: int, stride: int) -> Dim:
     """How many windows fit along one axis."""
-    if isinstance(padded, int) and reach > padded:
+    if falls_short(padded, reach):
         raise ShapeError(f"a window of {reach} does not fit a padded extent of {padded}")
     return (padded - reach) // stride + 1
 

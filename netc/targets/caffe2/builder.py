@@ -12,8 +12,9 @@ from netc.formats.caffe2.netdef import INPUT_SHAPE, SCHEMA
 from netc.formats.proto import Message
 from netc.ir import Array, Dim, DType, Graph, Node, Op, Shape, Value, ops
 from netc.ir.dims import symbol, symbols
+from netc.ir.naming import blob_names
 from netc.ir.types import pinned_shape
-from netc.support.names import Namer, blob_names
+from netc.support.names import Namer
 from netc.targets.spellings import Spellings
 
 spells = Spellings()

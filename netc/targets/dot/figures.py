@@ -6,14 +6,14 @@ Arrows run between the versions of a blob, so a layer that works in place makes 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from itertools import groupby
+from typing import NamedTuple
 
-from netc.driver.outline import Outline
-from netc.ir import Blob, Graph, Node, Op, Value, ops
+from netc.ir import Blob, Graph, Node, Op, Origin, Shape, Value, ops
 from netc.ir.types import describe
-from netc.passes.schedule.kernels import Kind
+from netc.passes.schedule.machine import Kind
 from netc.targets.dot.drawing import Colour, Drawing
 
 _MOST_LAYERS = 4
@@ -31,6 +31,15 @@ _COLOURS = {
 }
 
 
+class LayerSketch(NamedTuple):
+    """As much of a source layer as is known without lowering it."""
+
+    origin: Origin
+    bottoms: tuple[Blob, ...]
+    tops: tuple[Blob, ...]
+    is_supported: bool
+
+
 def draw_graph(graph: Graph) -> Drawing:
     drawing, boxes = Drawing(graph.name), dict[Node[Op], int]()
     drawn = (node for node in graph.nodes if not isinstance(node.op, ops.Stored))
@@ -46,17 +55,20 @@ def draw_graph(graph: Graph) -> Drawing:
     return drawing
 
 
-def draw_layers(outline: Outline) -> Drawing:
+def draw_layers(title: str, layers: Iterable[LayerSketch], shapes: Mapping[Blob, Shape]) -> Drawing:
     """Shapes show where they are known. Of what no layer writes, only names can be listed."""
-    drawing, writers = Drawing(outline.model.graph.name), dict[Blob, int]()
-    for layer in outline.model.layers:
+    drawing, writers = Drawing(title), dict[Blob, int]()
+    for layer in layers:
         name, type, _ = layer.origin
         unwritten = [blob.name for blob in layer.bottoms if blob not in writers]
-        is_supported = outline.is_supported(layer)
-        lines = [type + " (unsupported)" * (not is_supported), name, *_shortened(unwritten)]
-        box = drawing.box(lines, _colour(type) if is_supported else Colour.UNSUPPORTED)
+        lines = [
+            type if layer.is_supported else f"{type} (unsupported)",
+            name,
+            *_shortened(unwritten),
+        ]
+        box = drawing.box(lines, _colour(type) if layer.is_supported else Colour.UNSUPPORTED)
         for blob in filter(writers.__contains__, layer.bottoms):
-            shape = outline.shapes.get(blob)
+            shape = shapes.get(blob)
             drawing.arrow(writers[blob], box, [blob.name, "" if shape is None else describe(shape)])
         writers.update(dict.fromkeys(layer.tops, box))
     return drawing

@@ -12,7 +12,8 @@ from netc.formats.onnx.schema import DATA_TYPES, SCHEMA
 from netc.formats.proto import Message
 from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Value, ops
 from netc.ir.dims import symbol
-from netc.support.names import Namer, blob_names
+from netc.ir.naming import blob_names
+from netc.support.names import Namer
 
 Operand: TypeAlias = Value | str  # an ONNX tensor is its name
 

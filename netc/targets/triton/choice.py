@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from netc.driver.options import Options
 from netc.ir import Graph, Node, Op
 from netc.ir.schedule import Engine
 from netc.passes.schedule import fusion
-from netc.passes.schedule.kernels import Kind
+from netc.passes.schedule.fused import Fused
+from netc.passes.schedule.machine import Kind
+from netc.passes.schedule.sizes import typical_sizes
 from netc.support.diagnostics import Report, counted
-from netc.targets.triton import engines, tuning
-from netc.targets.triton.fused import Fused
-from netc.targets.triton.sizes import typical_sizes
+from netc.targets.triton import TritonSettings, engines, tuning
 
 TORCH = Engine("torch")
 
@@ -18,7 +17,7 @@ TORCH = Engine("torch")
 class Choices:
     """For one graph. Only the leading node of a group carries its engine, and a view has none."""
 
-    def __init__(self, graph: Graph, options: Options) -> None:
+    def __init__(self, graph: Graph, settings: TritonSettings) -> None:
         self.graph = graph
         self.steps = fusion.steps(graph)
         self.kernels: dict[Node[Op], str] = {}  # the signature of each, by its leading node
@@ -30,9 +29,9 @@ class Choices:
                 self._cold.add(step.nodes[-1])
             elif step.kind != Kind.VIEW:
                 fused = Fused.of(step)
-                signature = self.kernels[fused.lead] = tuning.signature(fused, tf32=options.tf32)
+                signature = self.kernels[fused.lead] = tuning.signature(fused, tf32=settings.tf32)
                 if signature not in self.ranked:
-                    self.ranked[signature] = engines.candidates(fused, sizes, tf32=options.tf32)
+                    self.ranked[signature] = engines.candidates(fused, sizes, tf32=settings.tf32)
 
     def prefer(self, measured: tuning.Table, report: Report) -> None:
         for signature in self.ranked.keys() & measured.keys():

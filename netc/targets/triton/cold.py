@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from netc.ir import DType, Node, Op, Value, interpreter, ops
 from netc.ir.dims import Expr
+from netc.passes.schedule.fused import Fused
 from netc.passes.schedule.fusion import Step
 from netc.targets.python import functional
 from netc.targets.python.source import call, indented, literal, method, sequence, wrapped
-from netc.targets.triton.fused import Fused
 from netc.targets.triton.tensors import Tensors
 
 

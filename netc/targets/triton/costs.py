@@ -12,8 +12,8 @@ from itertools import product
 from typing import NamedTuple
 
 from netc.ir import DType
+from netc.passes.schedule.fused import Fused
 from netc.passes.schedule.fusion import Step
-from netc.targets.triton.fused import Fused
 
 PROCESSORS = 132
 PORTABLE_SHARED_BYTES = 99 * 1024  # what every card from sm_80 on can give a program

@@ -12,9 +12,9 @@ from typing import Any
 
 from netc.ir import DType, Node, Op, Value, ops
 from netc.ir.dims import product
+from netc.passes.schedule.fused import Fused, pixels
 from netc.passes.schedule.kernels import extended, is_literal
 from netc.targets.python.source import literal
-from netc.targets.triton.fused import Fused, pixels
 from netc.targets.triton.kernel import Kernel, statements
 
 _FORMS: dict[type[Op], str] = {

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from netc.ir.schedule import Engine
-from netc.passes.schedule.kernels import LRN_REACH, Kind
+from netc.passes.schedule.fused import Fused, pixels
+from netc.passes.schedule.machine import GPU, Kind
+from netc.passes.schedule.sizes import typical
 from netc.targets.triton import costs
 from netc.targets.triton.costs import PROCESSORS, Product, Tile, ceil
-from netc.targets.triton.fused import Fused, pixels
-from netc.targets.triton.sizes import typical
 
 LIBRARIES = {"cudnn": (Kind.CONV, Kind.DEPTHWISE), "cublas": (Kind.LINEAR,)}
 
@@ -67,7 +67,7 @@ def _row_tiles(fused: Fused, rows: int) -> list[tuple[tuple[str, int], ...]]:
     snug = (n for n in widths if ceil(fused.columns, n) * n <= fused.columns * 1.125)
     n = next(snug, min(_power_of_two(fused.columns), 32))
     is_lrn = fused.kind in (Kind.LRN, Kind.LRN_POOL)
-    n = max(n, LRN_REACH) if is_lrn else n
+    n = max(n, GPU.lrn_reach) if is_lrn else n
     is_large = rows * fused.columns > 2048 * 8 * PROCESSORS and fused.kind not in _HEAVY
     areas = (2048, 1024, 4096) if is_large else (1024, 2048)
     tiles = (_config(min(area // n, _power_of_two(rows)), n, 4) for area in areas)

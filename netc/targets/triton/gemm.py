@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from netc.ir import Dim, DType
 from netc.ir.dims import ceil_div
 from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fused import Fused
 from netc.targets.triton import elementwise, windows
-from netc.targets.triton.fused import Fused
 from netc.targets.triton.kernel import WAIT, Kernel, fill
 
 _GEMM = """

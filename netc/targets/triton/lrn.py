@@ -7,13 +7,17 @@ place and a whole vector to each side, and the neighbours are picked out of a th
 from __future__ import annotations
 
 from netc.ir import ops
-from netc.passes.schedule.kernels import LRN_REACH
+from netc.passes.schedule.fused import Fused
+from netc.passes.schedule.machine import GPU
 from netc.targets.triton import elementwise, rows, windows
 from netc.targets.triton.elementwise import number
-from netc.targets.triton.fused import Fused
 from netc.targets.triton.kernel import Kernel, statements
 
-_TILES = {"below": f"(column - {LRN_REACH})", "here": "column", "above": f"(column + {LRN_REACH})"}
+_TILES = {
+    "below": f"(column - {GPU.lrn_reach})",
+    "here": "column",
+    "above": f"(column + {GPU.lrn_reach})",
+}
 
 
 def alone(kernel: Kernel, fused: Fused) -> None:
@@ -60,10 +64,10 @@ def _normalise(fused: Fused, result: str) -> str:
     op = next(node.op for node in fused.core if isinstance(node.op, ops.LRN))
     lines, lanes = [], []
     for name in _TILES:
-        lanes += (own := [f"{name[0]}{lane}" for lane in range(LRN_REACH)])
+        lanes += (own := [f"{name[0]}{lane}" for lane in range(GPU.lrn_reach)])
         squares = f"{name}.to(tl.float32) * {name}.to(tl.float32)"
         lines.append(f"{', '.join(own)} = unweave({squares}, BLOCK_M, BLOCK_N)")
-    firsts = range(LRN_REACH - op.size // 2, 2 * LRN_REACH - op.size // 2)
+    firsts = range(GPU.lrn_reach - op.size // 2, 2 * GPU.lrn_reach - op.size // 2)
     sums = ", ".join(" + ".join(lanes[first : first + op.size]) for first in firsts)
     lines.append(f"energy = weave({sums}, BLOCK_M, BLOCK_N)")
     lines.append(f"base = {number(float(op.k))} + {number(op.alpha / op.size)} * energy")

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from netc.driver.options import Options
 from netc.ir import Array, Dim, Expr, Graph, Node, Op
 from netc.ir.schedule import Engine
 from netc.ir.types import plain_shape
-from netc.passes.schedule import fusion
+from netc.passes.schedule import fusion, streams
+from netc.passes.schedule.arena import Arena
+from netc.passes.schedule.fused import Fused
 from netc.passes.schedule.fusion import Step
-from netc.passes.schedule.kernels import Kind
+from netc.passes.schedule.layout import Layout
+from netc.passes.schedule.machine import GPU, Kind
+from netc.passes.schedule.streams import Task
 from netc.targets.python import helpers
 from netc.targets.python.source import (
     INDENT,
@@ -23,12 +26,9 @@ from netc.targets.python.source import (
     sequence,
     wrapped,
 )
-from netc.targets.triton import cold, device, gemm, lrn, rows, streams, windows
-from netc.targets.triton.arena import Arena
+from netc.targets.triton import TritonSettings, cold, device, gemm, lrn, rows, windows
 from netc.targets.triton.engines import LIBRARIES
-from netc.targets.triton.fused import Fused
 from netc.targets.triton.kernel import Kernel, packed
-from netc.targets.triton.streams import Task
 from netc.targets.triton.tensors import Tensors
 
 _TEMPLATES: dict[Kind, Callable[[Kernel, Fused], None]] = {
@@ -83,12 +83,12 @@ class Module(NamedTuple):
         return f"{_HEADER}{code.strip()}\n\n\n{self.network}"
 
 
-def generate(graph: Graph, options: Options, weights_file: str = "") -> Module:
-    writer = _Writer(graph, options, Identifiers([*_RESERVED, *helpers.reserved()]))
+def generate(graph: Graph, settings: TritonSettings, weights_file: str = "") -> Module:
+    writer = _Writer(graph, settings, Identifiers([*_RESERVED, *helpers.reserved()]))
     schedule = writer.schedule()
     kernels = [f"@triton.jit\ndef {name}{text.rstrip()}" for text, name in writer.kernels.items()]
     entry = _ENTRY.format(
-        device=literal(options.device), tf32=options.tf32, weights=literal(weights_file)
+        device=literal(settings.device), tf32=settings.tf32, weights=literal(weights_file)
     )
     parts = [
         _signature(graph),
@@ -117,11 +117,11 @@ def engine_of(step: Step) -> Engine:
 
 
 class _Writer:
-    def __init__(self, graph: Graph, options: Options, identifiers: Identifiers) -> None:
-        self.graph, self.options = graph, options
+    def __init__(self, graph: Graph, settings: TritonSettings, identifiers: Identifiers) -> None:
+        self.graph, self.settings = graph, settings
         self.steps = list(fusion.steps(graph).values())
-        self.tasks = streams.schedule(self.steps)
-        self.arena = Arena(graph, self.steps, self.tasks, self._scratch())
+        self.tasks = streams.schedule(self.steps, GPU)
+        self.arena = Arena(graph, self.steps, self.tasks, Layout(self.steps, GPU), self._scratch())
         self.tensors = Tensors(graph, self.arena, identifiers)
         self.kernels: dict[str, str] = {}  # the name for each definition, which layers share
         self.functions: list[str] = []
@@ -183,7 +183,7 @@ class _Writer:
         elif fused.kind in _TEMPLATES:
             _TEMPLATES[fused.kind](kernel, fused)
         else:
-            gemm.write(kernel, fused, tf32=self.options.tf32)
+            gemm.write(kernel, fused, tf32=self.settings.tf32)
         if (definition := kernel.definition()) not in self.kernels:
             self.kernels[definition] = self.tensors.identifiers(_name(fused, engine))
         what = [self.kernels[definition], sequence(map(dim, kernel.grid))]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from netc.ir import ops
 from netc.ir.dims import ceil_div
 from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fused import Fused, pixels
 from netc.targets.triton import elementwise
-from netc.targets.triton.fused import Fused, pixels
 from netc.targets.triton.kernel import WAIT, Kernel, fill, statements
 
 _TILE = """

@@ -5,9 +5,9 @@ from __future__ import annotations
 from netc.ir import Array, Dim, Graph, Ints, Node, Op, Shape, Value
 from netc.ir.dims import symbols
 from netc.ir.types import pinned_shape
+from netc.passes.schedule.arena import Arena
 from netc.support.names import Namer
 from netc.targets.python.source import Code, Identifiers, call, literal, sequence
-from netc.targets.triton.arena import Arena
 
 
 class Tensors:

@@ -14,26 +14,25 @@ from typing import Any
 import torch
 import triton
 
-from netc.driver.options import Options
 from netc.ir import Graph
 from netc.ir.schedule import Engine
+from netc.passes.schedule.sizes import typical, typical_sizes
 from netc.support.diagnostics import Report, error
 from netc.targets.python import execution, source
-from netc.targets.triton import engines, module, runtime
+from netc.targets.triton import TritonSettings, engines, module, runtime
 from netc.targets.triton.choice import Choices
-from netc.targets.triton.sizes import typical, typical_sizes
 from netc.targets.triton.tuning import Entry, Table
 
 
-def measure(choices: Choices, options: Options, report: Report) -> Table:
-    card = card_name(options.device)
+def measure(choices: Choices, settings: TritonSettings, report: Report) -> Table:
+    card = card_name(settings.device)
     shortlists = {name: engines.shortlist(ranked) for name, ranked in choices.ranked.items()}
     rounds = max(map(len, shortlists.values()), default=0)
     times: dict[str, dict[Engine, float]] = defaultdict(dict)
     for number in range(rounds):
         report.progress(f"tuning on {card}", number, rounds)
         trial = {name: listed[number % len(listed)] for name, listed in shortlists.items()}
-        for name, seconds in _time(choices, trial, options):
+        for name, seconds in _time(choices, trial, settings):
             times[name][trial[name]] = min(seconds, times[name].get(trial[name], math.inf))
     return {name: Entry(card, _best_of_each(timed)) for name, timed in times.items()}
 
@@ -48,12 +47,12 @@ def card_name(device: str | None) -> str:
 
 
 def _time(
-    choices: Choices, trial: Mapping[str, Engine], options: Options
+    choices: Choices, trial: Mapping[str, Engine], settings: TritonSettings
 ) -> Iterator[tuple[str, float]]:
     for node in choices.graph.operations:
         is_kernel = node in choices.kernels
         node.engine = trial[choices.kernels[node]] if is_kernel else choices.best(node)
-    generated = module.generate(choices.graph, options)
+    generated = module.generate(choices.graph, settings)
     code = source.execute(generated.text)
     network = code.build({k: execution.to_tensor(array) for k, array in generated.weights.items()})
     with network.turn():

@@ -6,13 +6,13 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from netc.driver.stored import json_bytes
 from netc.ir import Node, Op, ops
 from netc.ir.schedule import Engine
+from netc.passes.schedule.fused import Fused
 from netc.support import files
 from netc.support.diagnostics import error
+from netc.support.files import json_bytes
 from netc.targets.triton import engines
-from netc.targets.triton.fused import Fused
 
 _FORMAT, _VERSION = "netc-tuning", 1
 

@@ -7,8 +7,8 @@ import math
 from netc.ir import DType, ops
 from netc.ir.types import FLT_MAX
 from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fused import Fused
 from netc.targets.triton import elementwise, rows
-from netc.targets.triton.fused import Fused
 from netc.targets.triton.kernel import Kernel, fill
 
 _MOST_UNROLLED = 9  # cells

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.driver.options import Options
 from netc.formats.caffe.blobs import blob_message
 from netc.formats.caffe.schema import SCHEMA
 from netc.formats.caffe.weights import read_weights
 from netc.formats.proto import Message, wire
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.model import Model, SourceLayer
+from netc.frontends.reading import Reading
 from netc.ir import Array, Blob
 from netc.support.diagnostics import Report
 from netc.support.files import Chunk
@@ -38,7 +38,7 @@ class _Split(NamedTuple):
         return dict(zip(self.readers, self.tops[bool(self.loss_weight) :], strict=True))
 
 
-def contents(snapshot: Snapshot, prefix: str, options: Options) -> dict[Path, list[Chunk]]:
+def contents(snapshot: Snapshot, prefix: str, options: Reading) -> dict[Path, list[Chunk]]:
     splits, has_diffs = _find_splits(snapshot.model), snapshot.gradients is not None
     blobs = {
         name: blob_message(snapshot.data(name), snapshot.diff(name) if has_diffs else None)
@@ -82,7 +82,7 @@ def _split_tops(snapshot: Snapshot, blob: Blob, split: _Split) -> Iterator[Messa
         yield blob_message(data, sum(own, np.zeros_like(data)))
 
 
-def _net(snapshot: Snapshot, splits: dict[Blob, _Split], options: Options) -> Message:
+def _net(snapshot: Snapshot, splits: dict[Blob, _Split], options: Reading) -> Message:
     model = snapshot.model
     saved = _saved_parameters(model, options)
     renamed = {use: top for split in splits.values() for use, top in split.read_tops.items()}
@@ -119,7 +119,7 @@ def _split_layer(blob: Blob, split: _Split) -> Message:
     )
 
 
-def _saved_parameters(model: Model, options: Options) -> Parameters:
+def _saved_parameters(model: Model, options: Reading) -> Parameters:
     messages = [layer.message for layer in model.layers if layer.message is not None]
     weights = read_weights(model.weights) if messages and model.weights else None
     return Parameters(messages, weights, options, Report())

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from netc.driver import samples
-from netc.driver.compiler import Compiled, optimise, prepare
+from netc.driver.compiler import Compiled
+from netc.driver.job import Job
 from netc.driver.options import Options
 from netc.driver.outline import Outline
 from netc.frontends.model import Model
 from netc.ir import Array, Graph, Node, Op, ops
-from netc.passes.context import Context
 from netc.support.diagnostics import Diagnostic, NetcError, Report, error
 from netc.support.names import Namer
 from netc.tools.golden import texts
@@ -20,7 +20,7 @@ from netc.tools.golden.golden_set import INDEX, LEVELS, NUMBERS, PARAMETERS, Gol
 from netc.tools.golden.numbers import check_numbers, kept_numbers
 from netc.tools.golden.outcome import Drift, Outcome
 from netc.tools.verify.comparison import run, verify
-from netc.tools.verify.difference import default_tolerance, difference
+from netc.tools.verify.difference import FLOAT32_TOLERANCE, default_tolerance, difference
 from netc.tools.verify.dumps import read_npz
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.trial import Trial
@@ -35,18 +35,20 @@ def record(
     network, build = GoldenSet.split(options, folder)
     numbers = None
     if is_new := not (folder / INDEX).exists():
-        graph = prepare(Context.of(options, report)).graph
+        graph = Job(options, report).prepare().graph
         reference, dump = trial.reference(graph, options, report)
         numbers = kept_numbers(reference, dump.beside(reference) if dump else reference.arrays)
-        tolerance = trial.tolerance or default_tolerance(Options(options.model))
+        tolerance = trial.tolerance or FLOAT32_TOLERANCE
         golden = GoldenSet(folder, network, tolerance, from_dump=dump is not None)
     else:
         golden = GoldenSet.read(folder)
         _check_addition(golden, network, build, trial)
 
     added = {*LEVELS, PARAMETERS, NUMBERS} if is_new else set()
-    if build not in golden.builds.values() and build != {"target": "ir", "opt": options.opt}:
-        stem = f"{options.target}-O{options.opt}" + f"-{options.dtype}" * ("dtype" in build)
+    if build not in golden.builds.values() and build != {"target": "ir", "opt": options.build.opt}:
+        stem = f"{options.target}-O{options.build.opt}" + f"-{build.get('dtype')}" * (
+            "dtype" in build
+        )
         name = f"{Namer((name.removesuffix('.txt') for name in golden.builds), '-')(stem)}.txt"
         golden.builds[name] = build
         added.add(name)
@@ -115,7 +117,7 @@ def _examine(
         try:
             build = _build(model, options)
             lines = _lines(build.graph) if name in LEVELS else ()
-            _compare(name, texts.generated_text(build), lines, golden, outcome)
+            _compare(name, build.job.target.listing(build.graph), lines, golden, outcome)
             if reference:
                 tolerance = max(golden.tolerance, default_tolerance(options))
                 _check_build(build, reference, tolerance, outcome)
@@ -128,7 +130,7 @@ def _examine(
 
 def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
     """A changed stride often breaks a later layer, and then the diff still has to find it."""
-    outline = Outline.read(Context.of(options, Report()))
+    outline = Outline.read(options)
     outcome.fail(outline.diagnostics)
     if not outline.is_whole:
         graph = outline.model.graph
@@ -137,8 +139,7 @@ def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
 
 
 def _build(model: Model, options: Options) -> Compiled:
-    context = Context.of(options, Report())
-    return Compiled(context, model, optimise(model.graph, context))
+    return Compiled.of(Job(options, Report()), model)
 
 
 def _lines(graph: Graph) -> list[Node[Op] | None]:

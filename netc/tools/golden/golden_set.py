@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from netc.driver.options import Options
-from netc.driver.stored import json_bytes, options_from_json, options_to_json
+from netc.driver.options import DECLARED, NETWORK_GROUPS, Options, declared_in
+from netc.driver.stored import options_from_json, options_to_json
 from netc.support import files
 from netc.support.diagnostics import NetcError, error
+from netc.support.files import json_bytes
 
 INDEX = "golden.json"
 NUMBERS = "numbers.npz"
@@ -21,11 +22,6 @@ PARAMETERS = "parameters.txt"
 LEVELS = ("O0.ir", "O1.ir", "O2.ir")
 
 _FORMAT, _VERSION = "netc-golden", 1
-# The options in which two builds of one network may differ.
-_BUILD_OPTIONS = (
-    *("target", "opt", "passes", "dtype", "opset", "net_type", "format", "engines", "device"),
-    *("tf32", "tuning_file"),
-)
 
 
 @dataclass
@@ -53,6 +49,9 @@ class GoldenSet:
             for name in golden.builds:
                 if not re.fullmatch(r"\w+-O\d[\w-]*\.txt", name):
                     raise ValueError(f"`{name}` is not the name of a build")
+            for options in (golden.network, *golden.builds.values()):
+                if unknown := options.keys() - DECLARED.keys():
+                    raise ValueError(f"netc has no option `{min(unknown)}`")
             golden.options()
         except KeyError as fault:
             raise _damaged(path, f"it lacks or misspells {fault}") from None
@@ -63,10 +62,10 @@ class GoldenSet:
     @staticmethod
     def split(options: Options, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         """The options that say which network it is, and those that say how to build it."""
-        network = options_to_json(options, folder)
-        network.pop("tune", None)
-        build = {name: network.pop(name) for name in _BUILD_OPTIONS if name in network}
-        return network, {"target": options.target, "opt": options.opt} | build
+        stored, names = options_to_json(options.recorded(), folder), declared_in(*NETWORK_GROUPS)
+        network = {name: value for name, value in stored.items() if name in names}
+        build = {name: value for name, value in stored.items() if name not in names}
+        return network, {"target": options.target, "opt": options.build.opt} | build
 
     def options(self) -> dict[str, Options]:
         """How to make each text but the parameters', by its file name. The first is unoptimised."""
@@ -126,7 +125,7 @@ def _sets_under(root: Path) -> Iterator[Path]:
 
 
 def _model_of(folder: Path) -> Path:
-    return GoldenSet.read(folder).options()[LEVELS[0]].model.resolve()
+    return GoldenSet.read(folder).options()[LEVELS[0]].reading.model.resolve()
 
 
 def _damaged(path: Path, reason: str) -> NetcError:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from netc.driver.compiler import build, optimise, prepare
-from netc.driver.options import Options, StrPath
-from netc.passes.context import Context
+from netc.driver.compiler import build
+from netc.driver.job import Job
+from netc.driver.options import Options
+from netc.frontends.reading import Reading
 from netc.support import extras
 from netc.support.diagnostics import Report, error, listing, suggest
+from netc.support.settings import StrPath
 from netc.tools.load import sizes
 
 if TYPE_CHECKING:
@@ -20,11 +20,7 @@ if TYPE_CHECKING:
 # The kind of device for each backend. "any" is whichever accelerator PyTorch has.
 _DEVICES = {"nn": "cpu", "nn-cpu": "cpu", "cudnn": "cuda", "ccn2": "cuda", "clnn": "any"}
 _BACKENDS = (*_DEVICES, "triton")
-# The options that say which network the files stand for.
-_OPTIONS = (
-    *("input_shapes", "outputs", "phase", "stages", "level", "deploy", "plugins", "seed"),
-    *("allow_missing_weights", "ignore_fields", "implied_crop"),
-)
+_OPTIONS = [name for name in Reading.declared() if name not in ("model", "weights")]
 
 
 def load(
@@ -38,21 +34,22 @@ def load(
     extras.require("`netc.load`", "torch")
     from netc.tools.load import modules
 
-    weights = None if caffemodel is None else Path(caffemodel)
-    chosen = Options(Path(prototxt), weights, target="torch", opt=0, **{"deploy": True, **options})
+    chosen = Options.of(
+        model=prototxt, weights=caffemodel, target="torch", opt=0, **{"deploy": True, **options}
+    )
     report = Report()
-    context = Context.of(chosen, report)
-    model = prepare(context)
+    job = Job(chosen, report)
+    model = job.prepare()
     network: nn.Module
     if backend == "triton":
-        shapes, _ = sizes.loosen_inputs(model, chosen)
-        fused = replace(chosen, target="triton", opt=2, input_shapes=shapes)
-        network = build(fused, report).load()
+        shapes, _ = sizes.loosen_inputs(model, chosen.reading)
+        fused = chosen.replace(target="triton", opt=2, input_shapes=shapes)
+        network = build(Job(fused, report)).load()
     elif layers := sizes.chain(model):
-        graph = optimise(sizes.lower_apart(layers, model, chosen), context)
+        graph = job.optimise(sizes.lower_apart(layers, model, chosen.reading))
         network = modules.sequential(layers, graph).to(_device(backend, report)).eval()
     else:
-        graph = optimise(sizes.loosen_inputs(model, chosen)[1], context)
+        graph = job.optimise(sizes.loosen_inputs(model, chosen.reading)[1])
         network = modules.whole(graph).to(_device(backend, report)).eval()
     for diagnostic in report:
         if diagnostic.severity == "warning":

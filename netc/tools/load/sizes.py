@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
-from netc.driver.options import Options
 from netc.formats.caffe.weights import read_weights
 from netc.formats.proto import Message
 from netc.frontends import read_model
@@ -14,10 +12,9 @@ from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net
 from netc.frontends.caffe.registry import Registry, kind_of
 from netc.frontends.model import Model, SourceLayer
+from netc.frontends.reading import Reading, Shapes
 from netc.ir import Blob, Graph, Shape
 from netc.support.diagnostics import Report
-
-Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
 
 
 def chain(model: Model) -> list[SourceLayer]:
@@ -39,7 +36,7 @@ def chain(model: Model) -> list[SourceLayer]:
     return layers if all(value.blob in latest for value in outputs) else []
 
 
-def loosen_inputs(model: Model, options: Options) -> tuple[Shapes, Graph]:
+def loosen_inputs(model: Model, options: Reading) -> tuple[Shapes, Graph]:
     """The freest shape of the one input that the whole net takes, unless the user chose it."""
     if len(model.graph.inputs) == 1 and not options.input_shapes:
         ((name, value),) = model.graph.inputs.items()
@@ -51,7 +48,7 @@ def loosen_inputs(model: Model, options: Options) -> tuple[Shapes, Graph]:
     return options.input_shapes, model.graph
 
 
-def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Options) -> Graph:
+def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Reading) -> Graph:
     """A graph in which layer i reads an input of its own, as free as it allows, into output i.
 
     So an InnerProduct pins the size of its own input, and not that of the image.

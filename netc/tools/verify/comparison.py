@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from netc.driver.compiler import Compiled
+from netc.driver.job import Job
 from netc.ir import Array, Blob, Graph, Value, interpreter
-from netc.passes import manager
-from netc.passes.context import Context
 from netc.support.diagnostics import Diagnostic, NetcError, Report, error, listing
 from netc.support.names import Namer
-from netc.targets import find_target
 from netc.tools.verify.difference import difference
 from netc.tools.verify.reference import NOISE_MARGIN, Finding, Reference, Verdict
 
@@ -34,7 +31,7 @@ class Comparison(NamedTuple):
 
 def verify(compiled: Compiled, reference: Reference, tolerance: float) -> Comparison:
     """Runs the build twice: as it is, and with every blob that it still computes as an output."""
-    options, report = compiled.context.options, compiled.context.report
+    options, report = compiled.job.options, compiled.job.report
     report.progress(f"running the {options.target} build")
     outputs = run(compiled, reference.inputs)
     shipped = {value: outputs[name] for name, value in reference.graph.outputs.items()}
@@ -86,17 +83,17 @@ def run(compiled: Compiled, inputs: Mapping[str, Array]) -> dict[str, Array]:
     except (NetcError, MemoryError):
         raise
     except Exception as fault:
-        target, reason = compiled.context.options.target, f"{type(fault).__name__}: {fault}"
+        target, reason = compiled.job.options.target, f"{type(fault).__name__}: {fault}"
         message = f"the {target} build fails in its runtime: {reason}"
         raise error("runtime-failed", message) from fault
 
 
 def _probe(compiled: Compiled, reference: Reference) -> dict[Value, Array]:
     """The blobs of a second build, which gains its extra outputs only after all the rewriting."""
-    context, graph = _silent(compiled.context), reference.graph.copy()
-    plan, visible = manager.plan(context), _visible(compiled.graph)
-    rewrites = len(plan) - len(context.target.finishing)
-    list(manager.steps(plan[:rewrites], graph, context))
+    job, graph = _silent(compiled.job), reference.graph.copy()
+    plan, visible = job.plan, _visible(compiled.graph)
+    rewrites = len(plan) - len(job.target.finishing)
+    list(job.steps(plan[:rewrites], graph))
 
     values = dict(reference.graph.outputs)
     taken = {*graph.outputs.values(), *graph.inputs.values()}
@@ -105,9 +102,9 @@ def _probe(compiled: Compiled, reference: Reference) -> dict[Value, Array]:
         if value.blob in visible and value.blob in reference.blobs and value not in taken:
             graph.add_output(name := namer("probe"), value)
             values[name] = reference.blobs[value.blob]
-    list(manager.steps(plan[rewrites:], graph, context))
-    context.report.stop_on_errors()
-    outputs = run(replace(compiled, context=context, graph=graph), reference.inputs)
+    list(job.steps(plan[rewrites:], graph))
+    job.report.stop_on_errors()
+    outputs = run(Compiled.of(job, compiled.model, graph), reference.inputs)
     return {value: outputs[name] for name, value in values.items()}
 
 
@@ -129,27 +126,25 @@ def _blame(
     tolerance: float,
 ) -> Diagnostic:
     """Interprets the graph after each pass. If all of them keep the numbers, it is the target."""
-    context, graph = _silent(compiled.context), reference.graph.copy()
+    job, graph = _silent(compiled.job), reference.graph.copy()
     order = {value: i for i, value in enumerate(reference.arrays)}
-    plan = manager.plan(context)
-    for done, step in enumerate(manager.steps(plan, graph, context)):
-        compiled.context.report.progress("looking for the pass at fault", done, len(plan))
+    plan = job.plan
+    for done, step in enumerate(job.steps(plan, graph)):
+        compiled.job.report.progress("looking for the pass at fault", done, len(plan))
         if not step.changed:
             continue
         after = reference.judge(_interpret(graph, reference), tolerance)
         if (value := _first_failure(after)) is not None and order[value] <= order[first]:
-            advice = _advice(context, f"`--print-after {step.name}` shows what the pass did")
+            advice = _advice(job, f"`--print-after {step.name}` shows what the pass did")
             return _mismatch(value, after, reference, f"after the pass `{step.name}`", advice)
     advice = _advice(
-        context, "every pass keeps the numbers, so it is the generated model or its runtime"
+        job, "every pass keeps the numbers, so it is the generated model or its runtime"
     )
-    return _mismatch(
-        first, findings, reference, f"in the target `{context.options.target}`", advice
-    )
+    return _mismatch(first, findings, reference, f"in the target `{job.options.target}`", advice)
 
 
-def _advice(context: Context, otherwise: str) -> str:
-    if (dtype := context.options.dtype) == "float32":
+def _advice(job: Job, otherwise: str) -> str:
+    if (dtype := job.target.dtype) == "float32":
         return otherwise
     return f"if float32 passes, {dtype} is too coarse for this model; `--tolerance` allows more"
 
@@ -171,10 +166,9 @@ def _interpret(graph: Graph, reference: Reference) -> dict[Value, Array]:
     return found | {wanted[name]: arrays[value] for name, value in graph.outputs.items()}
 
 
-def _silent(context: Context) -> Context:
+def _silent(job: Job) -> Job:
     """For compiling again, without measuring again or saying anything twice."""
-    options, report = replace(context.options, tune=False), Report()
-    return replace(context, options=options, target=find_target(options, report), report=report)
+    return Job(job.options.recorded(), Report())
 
 
 def _first_failure(findings: Mapping[Value, Finding]) -> Value | None:

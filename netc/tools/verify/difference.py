@@ -12,6 +12,7 @@ from netc.ir import Array
 from netc.ir.types import FLT_MAX, describe
 
 _TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
+FLOAT32_TOLERANCE = _TOLERANCES["float32"]
 
 
 class Difference(NamedTuple):
@@ -22,8 +23,7 @@ class Difference(NamedTuple):
 
 
 def default_tolerance(options: Options) -> float:
-    # TF32 keeps as many digits as float16.
-    return max(_TOLERANCES[options.dtype], _TOLERANCES["float16"] * options.tf32)
+    return _TOLERANCES[options.settings.precision]
 
 
 def difference(found: Array, expected: Array) -> Difference:

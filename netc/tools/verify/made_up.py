@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.driver.options import Options
 from netc.driver.samples import check_inputs
-from netc.ir import Array, Expr, Graph, Ints, Node, Op, ShapeError, Tensor, Value, ops
+from netc.ir import Array, Expr, Graph, Ints, Node, Op, ShapeError, Tensor, Trait, Value, ops
 from netc.ir.dims import substitute
 from netc.ir.types import pinned_shape
 from netc.support.diagnostics import error, listing
@@ -18,12 +18,12 @@ from netc.support.diagnostics import error, listing
 _BATCH = 2
 _PIXEL_SCALE = 1 / 50  # a first layer that shrinks its input this much expects pixels
 _EXTENTS = (32, 64, 96, 128, 224, 227, 256, 299, 300, 320, 384, 512)
-_MOVES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Slice, ops.Tile, ops.Concat, ops.Cast)
+
 _CLASSIFIERS = (ops.NormalizedLoss, ops.MultinomialLogisticLoss, ops.HingeLoss, ops.Accuracy)
 
 
 def complete_inputs(graph: Graph, given: Mapping[str, Array], options: Options) -> dict[str, Array]:
-    """`given`, and something made up from `options.seed` for each input that it lacks."""
+    """`given`, and something made up from the seed for each input that it lacks."""
     missing = {name: value for name, value in graph.inputs.items() if name not in given}
     sizes = _choose_sizes(graph, given) if missing else {}
     shapes = {
@@ -33,11 +33,11 @@ def complete_inputs(graph: Graph, given: Mapping[str, Array], options: Options) 
         for name, value in graph.inputs.items()
     }
     image = next((shape for shape in shapes.values() if len(shape) == 4), (1, 1, 1, 1))
-    extents = image[1:3] if options.input_layout == "nhwc" else image[2:]
+    extents = image[1:3] if options.edits.input_layout == "nhwc" else image[2:]
     arrays = dict(given)
     for name, value in missing.items():
         # Unlike `default_rng`, this generator's stream is the same in every NumPy.
-        random = np.random.RandomState(zlib.crc32(f"{options.seed}:{name!a}".encode()))
+        random = np.random.RandomState(zlib.crc32(f"{options.reading.seed}:{name!a}".encode()))
         arrays[name] = _draw(value, shapes[name], extents, random, options)
     return check_inputs(graph, arrays)
 
@@ -63,7 +63,7 @@ def _draw(
             case ops.RoiMaxPool() | ops.PSRoiPool(), 1:
                 corners = np.sort(random.uniform(size=(shape[0], 2, 2)), 1) * image[::-1]
                 return np.resize(np.c_[np.zeros(shape[0]), corners.reshape(-1, 4)], shape)
-    takes_pixels = len(shape) == 4 and (options.mean != () or options.scale != ())
+    takes_pixels = len(shape) == 4 and (options.edits.mean != () or options.edits.scale != ())
     return random.uniform(*((0, 255) if takes_pixels else (-1, 1)), shape)
 
 
@@ -74,7 +74,9 @@ def _readers(value: Value) -> Iterator[tuple[Node[Op], int]]:
         value = pending.pop()
         for node in value.users:
             yield node, node.inputs.index(value)
-            if isinstance(node.op, _MOVES) and node.output not in seen:
+            if (
+                node.op.has(Trait.MOVES) or isinstance(node.op, ops.Cast)
+            ) and node.output not in seen:
                 seen.add(node.output)
                 pending.append(node.output)
 

@@ -14,7 +14,7 @@ from netc.driver.options import Options
 from netc.ir import Graph
 from netc.support.diagnostics import Report, listing
 from netc.tools.verify.comparison import Comparison, verify, verify_saved
-from netc.tools.verify.difference import default_tolerance
+from netc.tools.verify.difference import FLOAT32_TOLERANCE, default_tolerance
 from netc.tools.verify.dumps import Dump
 from netc.tools.verify.made_up import complete_inputs
 from netc.tools.verify.reference import Reference
@@ -53,11 +53,11 @@ class Trial:
 
     def verify(self, compiled: Compiled) -> list[Comparison]:
         """The dump against the source, if there is one, and the source against the build."""
-        options = compiled.context.options
-        reference, dump = self.reference(compiled.model.graph, options, compiled.context.report)
+        options = compiled.job.options
+        reference, dump = self.reference(compiled.model.graph, options, compiled.job.report)
         comparisons = []
         if dump is not None:
-            tolerance = self.tolerance or default_tolerance(Options(options.model))
+            tolerance = self.tolerance or FLOAT32_TOLERANCE
             found = dump.beside(reference)
             comparisons.append(verify_saved(found, reference, tolerance, "dump", _OTHER_MEANING))
         return [

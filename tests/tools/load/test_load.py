@@ -217,7 +217,7 @@ def test_the_style_transfer_example(model, tmp_path, monkeypatch, capsys):
     words = "vgg.prototxt vgg.caffemodel content.png style.png --size 24 --steps 20 --backend nn"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["style_transfer.py", *words.split()])
-    runpy.run_path(ROOT / "examples/style_transfer.py", run_name="__main__")
+    runpy.run_path(str(ROOT / "examples/style_transfer.py"), run_name="__main__")
     losses = [float(line.split()[1]) for line in capsys.readouterr().out.splitlines()]
     assert losses[-1] < losses[0] / 2
     assert image.open("out.png").size == (24, 16)

@@ -5,8 +5,8 @@ import pytest
 from support import ROOT, batch_norm, conv, data, inner_product, layer, pool, scale
 
 from netc.passes.simplify import fold_affine
-from netc.targets.onnx import Onnx
-from netc.targets.torch import Torch
+from netc.targets.onnx.target import Onnx
+from netc.targets.torch.target import Torch
 
 
 @pytest.fixture

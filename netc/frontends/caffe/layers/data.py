@@ -77,7 +77,7 @@ def _note_transform(layer: Layer) -> None:
     mean = transform.mean_file or ",".join(f"{value:.7g}" for value in transform.mean_value)
     flags = [f"--mean {mean}"] * bool(mean)
     flags += [f"--scale {transform.scale:.7g}"] * (transform.scale != 1)
-    if flags and layer.tops and not options.preprocesses:
+    if flags and layer.tops and not options.edits.preprocesses:
         layer.context.report.note(
             "transform-left-out",
             f"the input of the compiled model is `{layer.tops[0]}` after its `transform_param`",

@@ -10,7 +10,8 @@ from netc.ir.dims import product
 from netc.ir.types import pinned, pinned_shape
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fusion import Step
-from netc.passes.schedule.kernels import POINTWISE, Kind, is_subsample
+from netc.passes.schedule.kernels import is_pointwise, is_subsample
+from netc.passes.schedule.machine import Kind
 
 
 class Fused(NamedTuple):
@@ -23,7 +24,7 @@ class Fused(NamedTuple):
     def of(cls, step: Step) -> Fused:
         """Subsamples that the epilogue reads through stand first, and belong to no part."""
         nodes = [*dropwhile(is_subsample, step.nodes[:-1]), step.nodes[-1]]
-        core = [i for i, node in enumerate(nodes) if not isinstance(node.op, POINTWISE)]
+        core = [i for i, node in enumerate(nodes) if not is_pointwise(node)]
         start, stop = (core[0], core[-1] + 1) if core else (0, 0)
         return cls(step.kind, nodes[:start], nodes[start:stop], nodes[stop:])
 

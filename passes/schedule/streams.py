@@ -1,19 +1,18 @@
-"""Spreads independent steps over CUDA streams, and says what each has to wait for."""
+"""Spreads independent steps over a machine's streams, and says what each has to wait for."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 from netc.ir import Value
 from netc.passes.schedule.fusion import Step
-from netc.passes.schedule.kernels import Kind
-
-STREAMS = 4  # an Inception module has four branches
+from netc.passes.schedule.machine import Kind, Machine
 
 # For each stream, the number of its latest step that is sure to have ended, or -1.
 Clock: TypeAlias = tuple[int, ...]
-START: Clock = (-1,) * STREAMS
+START: Clock = ()  # a stream that a clock leaves out has ended nothing
 
 
 class Task(NamedTuple):
@@ -25,18 +24,22 @@ class Task(NamedTuple):
 
 
 def latest(clocks: Iterable[Clock]) -> Clock:
-    return tuple(map(max, zip(START, *clocks, strict=True)))
+    return tuple(map(max, zip_longest(START, *clocks, fillvalue=-1)))
+
+
+def earliest(clocks: Iterable[Clock]) -> Clock:
+    return tuple(map(min, zip(*clocks, strict=False)))
 
 
 def precedes(first: Clock, second: Clock) -> bool:
-    return all(a <= b for a, b in zip(first, second, strict=True))
+    return all(a <= b for a, b in zip_longest(first, second, fillvalue=-1))
 
 
-def schedule(steps: Sequence[Step]) -> list[Task]:
+def schedule(steps: Sequence[Step], machine: Machine) -> list[Task]:
     """A task for each step that is a kernel or is cold, in the same order."""
     tasks: list[Task] = []
     ready: dict[Value, Clock] = {}
-    tails = [START] * STREAMS  # when the last task of each stream ends
+    tails = [(-1,) * machine.streams] * machine.streams  # when the last task of each stream ends
     for step in steps:
         needed = latest(ready.get(x, START) for x in step.inputs)
         if step.kind not in (Kind.VIEW, Kind.DYNAMIC):
@@ -54,7 +57,7 @@ def _choose(needed: Clock, tails: list[Clock]) -> int:
     idle = [stream for stream, tail in enumerate(tails) if precedes(tail, needed)]
     if idle:
         return max(idle, key=lambda stream: tails[stream][stream])
-    return min(range(STREAMS), key=lambda stream: tails[stream][stream])
+    return min(range(len(tails)), key=lambda stream: tails[stream][stream])
 
 
 def _waits(needed: Clock, known: Clock, tasks: list[Task]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""A torch2ios file: one chain of the eleven modules that the format has."""
+"""The target `t7ios`: what it spells, writes and runs."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from netc.formats.t7ios.activations import ACTIVATIONS
 from netc.formats.t7ios.records import Module, Record, Window, write_records
 from netc.formats.t7ios.shapes import recover_input, reshaped
-from netc.frontends.t7ios import ACTIVATIONS
 from netc.ir import Dim, Graph, Node, Op, ShapeError, Value, ops
 from netc.ir.ops.windows import is_even
 from netc.ir.types import agree, describe
 from netc.support.diagnostics import Diagnostic, NetcError, error
 from netc.support.files import Files
-from netc.targets import Target
+from netc.targets.t7ios import T7iosSettings
+from netc.targets.target import Target
 from netc.targets.views import array_of, is_known
 
 _HAS = "the format has Linear, convolution, pooling, Reshape and six activations"
@@ -25,12 +26,14 @@ class _UnfitError(Exception):
     """Why the format cannot hold a node."""
 
 
-class T7ios(Target):
-    suffix = ".t7ios"
-
+class T7ios(Target[T7iosSettings]):
     def spells(self, node: Node[Op]) -> bool:
         """No op is taken apart, since the parts of those that it lacks never form a chain."""
         return not isinstance(node.op, ops.Identity)
+
+    def listing(self, graph: Graph) -> str:
+        """The records are the nodes, one for one."""
+        return str(graph)
 
     def emit(self, graph: Graph, path: Path) -> Files:
         chain = _chain(graph)

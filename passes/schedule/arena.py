@@ -10,16 +10,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from netc.ir import Dim, Graph, Node, Op, Value, ops
-from netc.passes.schedule.buffers import Buffer, Buffers
+from netc.ir import Dim, Graph, Node, Op, Value
+from netc.passes.schedule.buffers import Buffer
 from netc.passes.schedule.fusion import Step
-from netc.passes.schedule.kernels import Kind
-from netc.targets.triton.fused import pixels
-from netc.targets.triton.sizes import typical, typical_sizes
-from netc.targets.triton.streams import START, Clock, Task, latest, precedes
+from netc.passes.schedule.layout import Layout
+from netc.passes.schedule.machine import Kind, kind_of_group
+from netc.passes.schedule.sizes import typical, typical_sizes
+from netc.passes.schedule.streams import START, Clock, Task, earliest, latest, precedes
 
 _SEARCHED = 64  # slots, the most recently used; it keeps a very wide network linear
-_ANY_LAYOUT = (Kind.COLD, Kind.DYNAMIC, Kind.PACK)
 
 
 class Place(NamedTuple):
@@ -46,14 +45,16 @@ class Arena:
         graph: Graph,
         steps: Sequence[Step],
         tasks: Sequence[Task],
+        layout: Layout,
         scratch: Mapping[Node[Op], Dim],
+        aliases: Mapping[Value, Value] | None = None,
     ) -> None:
-        """`scratch` has the bytes that some tasks need for themselves, by one of their nodes."""
+        """`scratch` has the bytes that some tasks need for themselves, by one of their nodes.
+
+        `aliases` has the values that are read in the memory of another, and need none.
+        """
         self.slots: list[dict[Dim, None]] = []  # each is as large as the largest of its sizes
-        self._buffers = Buffers()
-        for step in steps:
-            if step.kind == Kind.VIEW:
-                self._buffers.add(step.nodes[0])
+        self._layout, self._aliases = layout, aliases or {}
         self._tenants: dict[Buffer | Value | Node[Op], _Tenant] = {}
         self._values: dict[Value, _Tenant] = {}
         self._find_lives(graph, steps, tasks, scratch)
@@ -84,16 +85,13 @@ class Arena:
                 tenant.dead = latest([tenant.dead, task.ends])
         late = [x for step in steps if step.kind == Kind.DYNAMIC for x in step.inputs]
         for x in (*late, *graph.outputs.values()):
-            if not x.is_stored and _kind(x.node) != Kind.DYNAMIC:
+            if not x.is_stored and kind_of_group(x.node) != Kind.DYNAMIC:
                 self._tenant(x).is_pinned = True
 
     def _tenant(self, value: Value) -> _Tenant:
-        buffer = self._buffers.get(value)
-        if (key := buffer or value) not in self._tenants:
-            size = value.type.size
-            if buffer:
-                size = value.shape[0] * pixels(value) * (buffer.stop - buffer.start)
-            self._tenants[key] = _Tenant(size * value.dtype.numpy.itemsize)
+        if (key := self._layout.owner(self._aliases.get(value, value))) not in self._tenants:
+            size = self._layout.elements(value) * value.dtype.numpy.itemsize
+            self._tenants[key] = _Tenant(size)
         return self._values.setdefault(value, self._tenants[key])
 
     def _assign(self, sizes: Mapping[str, int]) -> None:
@@ -101,7 +99,7 @@ class Arena:
         leaving: list[_Tenant] = []
         room: list[int] = []
         for tenant in self._tenants.values():
-            born = tuple(map(min, zip(*tenant.writes, strict=True)))
+            born = earliest(tenant.writes)
             size = typical(tenant.size, sizes)
             free = [old for old in leaving[-_SEARCHED:] if precedes(old.dead, born)]
             if free:
@@ -118,12 +116,5 @@ class Arena:
                 leaving.append(tenant)
 
     def _place(self, value: Value, slot: int) -> Place:
-        if buffer := self._buffers.get(value):
-            return Place(slot, buffer.stop - buffer.start, buffer.columns[value] - buffer.start)
-        is_given = isinstance(value.node.op, ops.Input) or _kind(value.node) == Kind.COLD
-        is_planar = is_given and all(_kind(user) in (None, *_ANY_LAYOUT) for user in value.users)
-        return Place(slot, value.shape[1] if value.rank > 1 else 1, is_planar=is_planar)
-
-
-def _kind(node: Node[Op]) -> str | None:
-    return node.group.kind if node.group else None
+        stride, first, _ = self._layout.rows(value)
+        return Place(slot, stride, first, self._layout.is_planar(value))

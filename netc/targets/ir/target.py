@@ -1,4 +1,4 @@
-"""The IR as text. Its runtime is the NumPy interpreter."""
+"""The target `ir`: what it spells, writes and runs."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ from pathlib import Path
 
 from netc.ir import Array, Graph, interpreter
 from netc.support.files import Files
-from netc.targets import Target
+from netc.targets.ir import TextSettings
+from netc.targets.target import Target
 
 
-class Text(Target):
-    suffix = ".ir"
-    honours = ("dtype",)
-
+class Text(Target[TextSettings]):
     def emit(self, graph: Graph, path: Path) -> Files:
         return {path: [str(graph).encode()]}
 

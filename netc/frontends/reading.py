@@ -1,0 +1,133 @@
+"""The options that say which network the files stand for."""
+
+from __future__ import annotations
+
+from argparse import ArgumentTypeError
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from netc.passes.edits import Edits
+from netc.support.diagnostics import error
+from netc.support.settings import Settings, StrPath, as_tuple, comma_separated, option
+
+Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
+
+
+def _parse_shape(text: str) -> tuple[str, list[int | str]]:
+    name, _, sizes = text.rpartition("=")
+    words = map(str.strip, comma_separated(sizes))
+    dims = [int(dim) if dim.isdecimal() else dim for dim in words]
+    if not name or not all(dim.isidentifier() if isinstance(dim, str) else dim for dim in dims):
+        raise ArgumentTypeError(f"write it as data=1,3,224,224 or data=N,3,H,W, not {text!r}")
+    return name, dims
+
+
+def _checked_shapes(shapes: Shapes | Iterable[tuple[str, Sequence[Any]]]) -> Shapes:
+    return {name: _checked_shape(name, dims) for name, dims in dict(shapes).items()}
+
+
+def _checked_shape(name: str, dims: Sequence[Any]) -> tuple[int | str, ...]:
+    for dim in dims:
+        is_symbol = isinstance(dim, str) and dim.isidentifier() and dim.isascii()
+        if not is_symbol and not (isinstance(dim, Integral) and int(dim) > 0):
+            message = f"the shape of `{name}` is made of positive numbers and words, not {dim!r}"
+            raise error("bad-option", message, help="a size that varies is a word, such as `N`")
+    return tuple(dim if isinstance(dim, str) else int(dim) for dim in dims)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Settings):
+    title = "the model"
+
+    model: Path = option(
+        Path(),
+        metavar="MODEL",
+        type=Path,
+        normalise=Path,
+        holds_paths=True,
+        help="a prototxt, caffemodel, NetDef, .t7 or .t7ios",
+    )
+    weights: Path | None = option(
+        None,
+        "-w",
+        "--weights",
+        metavar="FILE",
+        type=Path,
+        normalise=Path,
+        holds_paths=True,
+        help="caffemodel, HDF5 or init net (default: the model's stem)",
+    )
+    input_shapes: Shapes = option(
+        {},
+        "--input-shape",
+        metavar="NAME=1,3,H,W",
+        action="append",
+        type=_parse_shape,
+        normalise=_checked_shapes,
+        help="a word is a symbol",
+    )
+    outputs: Sequence[str] = option(
+        (),
+        "--outputs",
+        metavar="A,B",
+        action="extend",
+        type=comma_separated,
+        normalise=as_tuple,
+        help="the blobs to compute",
+    )
+    phase: str = option(
+        "TEST",
+        "--phase",
+        type=str.upper,
+        choices=("TEST", "TRAIN"),
+        help="the net's phase (default: TEST)",
+    )
+    stages: Sequence[str] = option(
+        (),
+        "--stage",
+        metavar="NAME",
+        action="append",
+        normalise=as_tuple,
+        help="a stage of the net's state",
+    )
+    level: int = option(0, "--level", metavar="N", type=int, help="the level of the net's state")
+    deploy: bool = option(
+        False, "--deploy", action="store_true", help="strip losses, accuracy and labels"
+    )
+    plugins: Sequence[StrPath] = option(
+        (),
+        "--plugin",
+        metavar="FILE_OR_MODULE",
+        action="append",
+        normalise=as_tuple,
+        help="Python that defines custom layers",
+    )
+    seed: int = option(
+        0, "--seed", metavar="N", type=int, help="for fillers and made-up inputs (default: 0)"
+    )
+    allow_missing_weights: bool = option(
+        False,
+        "--allow-missing-weights",
+        action="store_true",
+        help="use the filler where the weights lack a layer",
+    )
+    ignore_fields: Sequence[str] = option(
+        (),
+        "--ignore-field",
+        metavar="NAME",
+        action="append",
+        normalise=as_tuple,
+        help="accept an unknown field",
+    )
+    implied_crop: bool = option(
+        False,
+        "--implied-crop",
+        action="store_true",
+        help="let Crop align its bottoms, as HED and CRF-RNN do",
+    )
+
+    # A front end makes no edit, but it need not object to what an edit is about to replace.
+    edits: Edits = field(default_factory=Edits)

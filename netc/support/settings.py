@@ -1,0 +1,81 @@
+"""Groups of options. Each field declares its flag, so nothing else has to list the options."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+
+from netc.support.diagnostics import error, listing, suggest
+
+StrPath: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+class Option(NamedTuple):
+    """What the command line and the stored formats need to know of a field."""
+
+    default: Any
+    flags: tuple[str, ...]  # none for a positional argument
+    parser: Mapping[str, Any]  # the keywords of argparse's `add_argument`
+    normalise: Callable[[Any], Any]
+    holds_paths: bool  # they are stored relative to the file that holds them
+    is_recorded: bool  # in golden sets
+
+
+def option(
+    default: T,
+    *flags: str,
+    normalise: Callable[[Any], Any] = lambda value: value,
+    holds_paths: bool = False,
+    is_recorded: bool = True,
+    **parser: Any,
+) -> T:
+    """A field of `Settings`. `normalise` evens out the forms in which Python may give its value."""
+    declared = Option(default, flags, parser, normalise, holds_paths, is_recorded)
+    return field(default_factory=lambda: default, metadata={"option": declared})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    title: ClassVar[str]  # of its part of `--help`
+
+    @classmethod
+    def declared(cls) -> dict[str, Option]:
+        return {each.name: each.metadata["option"] for each in fields(cls) if each.metadata}
+
+    @classmethod
+    def take(cls, keywords: Mapping[str, Any], **others: Any) -> Self:
+        """From those of the keywords that belong to this group."""
+        own = {name: keywords[name] for name in cls.declared() if name in keywords}
+        return cls(**own, **others)
+
+    def keywords(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.declared()}
+
+    def __post_init__(self) -> None:
+        for name, declared in self.declared().items():
+            object.__setattr__(self, name, normalised(name, declared, getattr(self, name)))
+
+
+def normalised(name: str, declared: Option, value: Any) -> Any:
+    if value is None and declared.default is None:
+        return None
+    if (choices := declared.parser.get("choices")) and value not in choices:
+        words = [str(choice) for choice in choices]
+        message = f"`{name}` is one of {listing(words)}, not {value!r}"
+        raise error("bad-option", message, help=suggest(str(value), words))
+    try:
+        return declared.normalise(value)
+    except (TypeError, ValueError):
+        raise error("bad-option", f"`{name}` cannot be {value!r}") from None
+
+
+def as_tuple(value: StrPath | Iterable[Any]) -> tuple[Any, ...]:
+    """A lone name stands for a list of one, and not for its letters."""
+    return (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+
+
+def comma_separated(text: str) -> list[str]:
+    return [name for name in text.split(",") if name]

@@ -1,0 +1,82 @@
+"""The target `onnx`: what it spells, writes and runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netc.formats.onnx.schema import IR_VERSIONS
+from netc.ir import Array, Graph, Node, Op, ops
+from netc.passes import Build
+from netc.passes.edits import Edits
+from netc.support.diagnostics import Report, error
+from netc.support.extras import require
+from netc.support.files import Files
+from netc.targets.onnx import OnnxSettings
+from netc.targets.onnx.model import model_files
+from netc.targets.onnx.spellings import spelling
+from netc.targets.target import Target
+from netc.targets.timing import Timing
+
+_BFLOAT16_OPSET = 22  # the first in which Conv and the pools take it
+_ROI_POOL_OPSET = 21  # the last in which onnxruntime has MaxRoiPool
+
+
+class Onnx(Target[OnnxSettings]):
+    def __init__(self, settings: OnnxSettings, build: Build, edits: Edits, report: Report) -> None:
+        super().__init__(settings, build, edits, report)
+        if settings.opset not in IR_VERSIONS:
+            known = f"{min(IR_VERSIONS)} to {max(IR_VERSIONS)}"
+            report.add(error("bad-option", f"netc writes the opsets {known}, not {settings.opset}"))
+        elif settings.dtype == "bfloat16" and settings.opset < _BFLOAT16_OPSET:
+            message = f"ONNX has no bfloat16 convolution in opset {settings.opset}"
+            report.add(error("bad-option", message, help=f"add `--opset {_BFLOAT16_OPSET}`"))
+
+    @property
+    def tuning(self) -> tuple[str, ...]:
+        return ("band-lrn", "hoist-strides", "pool-first", "pool-to-mean")
+
+    def spells(self, node: Node[Op]) -> bool:
+        return spelling(node) is not None
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        for node in graph.nodes:
+            if isinstance(node.op, ops.Input | ops.Output) and not node.op.name:
+                message = f"{node.origin} has a top with no name, which ONNX cannot hold"
+                raise error("unsupported", message, node.origin.span)
+        for node in graph.find(ops.RoiMaxPool) if self.settings.opset > _ROI_POOL_OPSET else ():
+            message = f"{node.origin} needs `MaxRoiPool`, which onnxruntime lacks in this opset"
+            advice = f"use `--opset {_ROI_POOL_OPSET}` or lower"
+            self.report.warn("runtime-support", message, node.origin.span, help=advice)
+        return model_files(graph, self.settings.opset, path)
+
+    def listing(self, graph: Graph) -> str:
+        from netc.targets.onnx.listing import model_text
+
+        path = Path(f"model{self.suffix}")
+        return model_text(b"".join(self.emit(graph, path)[path]))
+
+    def load(self, graph: Graph, path: Path) -> Any:
+        require("running ONNX", "onnxruntime")
+        import onnxruntime
+
+        if self.settings.dtype == "bfloat16":
+            raise error("no-runtime", "onnxruntime has no bfloat16 kernels for the CPU")
+        settings = onnxruntime.SessionOptions()
+        settings.log_severity_level = 4  # it raises what matters
+        return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+
+    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        feed = {name: inputs[name].astype(x.dtype.numpy) for name, x in graph.inputs.items()}
+        return dict(zip(graph.outputs, self.load(graph, path).run(None, feed), strict=True))
+
+    def time(
+        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+    ) -> Timing:
+        from netc.targets.onnx.timing import time_onnx
+
+        return time_onnx(self.load(graph, path), graph, path, inputs, rounds)
+
+
+TARGET = Onnx

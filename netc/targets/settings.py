@@ -1,0 +1,54 @@
+"""The options that several targets share. A target takes those that its settings inherit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from netc.support.settings import Settings, as_tuple, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetSettings(Settings):
+    title = "the target"
+
+    name: ClassVar[str]
+    # Those that suit its main output. The first is the default, and is empty for a folder.
+    suffixes: ClassVar[tuple[str, ...]]
+
+    @property
+    def precision(self) -> str:
+        """The float type whose rounding the results show."""
+        return "float32"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithDType(TargetSettings):
+    dtype: str = option(
+        "float32",
+        "--dtype",
+        choices=("float32", "float16", "bfloat16"),
+        help="the type to compute in (default: float32)",
+    )
+
+    @property
+    def precision(self) -> str:
+        return self.dtype
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithEngines(TargetSettings):
+    engines: Sequence[str] = option(
+        (),
+        "--engine",
+        metavar="[OP=]NAME",
+        action="append",
+        normalise=as_tuple,
+        help="the engine of all ops, or of one type",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithDevice(TargetSettings):
+    device: str | None = option(None, "--device", metavar="cuda:0", help="the device")

@@ -1,0 +1,143 @@
+"""The base class of every target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from netc.ir import Array, Graph, Node, Op, Value
+from netc.ir.schedule import Engine
+from netc.passes import Build
+from netc.passes.edits import Edits
+from netc.passes.schedule.machine import GPU, Machine
+from netc.support.diagnostics import NetcError, Report, error, listing
+from netc.support.files import Files
+from netc.targets.settings import TargetSettings, WithDevice, WithDType, WithEngines
+from netc.targets.timing import Timing
+
+S = TypeVar("S", bound=TargetSettings, covariant=True)
+
+
+class Target(Generic[S]):
+    engines: ClassVar[tuple[str, ...]] = ()  # what `--engine` may name; empty allows any
+    draws: ClassVar[bool] = False  # so it can show the layers of a model that cannot be lowered
+
+    def __init__(self, settings: S, build: Build, edits: Edits, report: Report) -> None:
+        self.settings, self.build, self.edits, self.report = settings, build, edits, report
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def suffix(self) -> str:
+        """Of the default output; empty for a folder."""
+        return self.settings.suffixes[0]
+
+    @property
+    def is_printed(self) -> bool:
+        """Whether the output goes to standard output unless `-o` names a file."""
+        return False
+
+    @property
+    def dtype(self) -> str:
+        return self.settings.dtype if isinstance(self.settings, WithDType) else "float32"
+
+    @property
+    def device(self) -> str | None:
+        return self.settings.device if isinstance(self.settings, WithDevice) else None
+
+    @cached_property
+    def forced_engines(self) -> Mapping[str, str]:
+        """The engine by op type, from `--engine`. The empty type stands for all the others."""
+        spellings = {name.lower(): name for name in self.engines}
+        forced = {}
+        for request in self.settings.engines if isinstance(self.settings, WithEngines) else ():
+            op_type, _, name = request.rpartition("=")
+            if not name or (spellings and name.lower() not in spellings):
+                advice = f"it has {listing(self.engines)}" if spellings else ""
+                message = f"the target `{self.name}` has no engine `{name}`"
+                raise error("bad-option", message, help=advice)
+            forced[op_type] = spellings.get(name.lower(), name)
+        return forced
+
+    @property
+    def widens(self) -> tuple[type[Op], ...]:
+        """The ops that it computes in float32, whichever float reaches them."""
+        return ()
+
+    @property
+    def machine(self) -> Machine:
+        """What the scheduling passes plan for."""
+        return GPU
+
+    @property
+    def tuning(self) -> tuple[str, ...]:
+        """Passes that end -O2, before composites are expanded."""
+        return ()
+
+    @property
+    def finishing(self) -> tuple[str, ...]:
+        """Passes that end every pipeline."""
+        return ()
+
+    def spells(self, node: Node[Op]) -> bool:
+        """Whether `emit` can write this node as it is. If not, it gets the node's parts."""
+        return True
+
+    def op_types(self, node: Node[Op]) -> tuple[str, ...]:
+        """The names by which `--engine OP=NAME` picks this node, the most specific first."""
+        return (node.op.kind, node.origin.type)
+
+    def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
+        """Asked for each node in order by `assign-engines`, where that is a finishing pass."""
+        return Engine(forced) if forced else None
+
+    def overwrites(self, node: Node[Op]) -> tuple[Value, ...]:
+        """The operands whose blob the node's first result may take, for `rename-in-place`."""
+        return ()
+
+    def refusal(self, node: Node[Op]) -> NetcError:
+        """Why a primitive that it does not spell stops the build."""
+        message = f"the target `{self.name}` cannot express {node.origin}"
+        return error(
+            "unsupported",
+            message,
+            node.origin.span,
+            label=f"it needs the operation `{node.op.kind}`",
+            help="choose another target, or stop before this layer with `--outputs`",
+        )
+
+    @property
+    def sources(self) -> list[Path]:
+        """The files that the target itself read."""
+        return []
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        """The contents of the output at `path` and of its companions. It writes nothing."""
+        raise NotImplementedError
+
+    def listing(self, graph: Graph) -> str:
+        """The output as text and without its weights, for a golden set."""
+        path = Path(f"model{self.suffix}")
+        return b"".join(self.emit(graph, path)[path]).decode(errors="backslashreplace")
+
+    def load(self, graph: Graph, path: Path) -> Any:
+        """The runtime's own object for what was emitted and saved at `path`."""
+        raise error("no-runtime", f"the target `{self.name}` has nothing to load here")
+
+    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs that the real runtime gives for what was emitted and saved at `path`."""
+        raise error("no-runtime", f"the target `{self.name}` has no runtime here")
+
+    def time(
+        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+    ) -> Timing:
+        """How long the real runtime takes for what was emitted and saved at `path`."""
+        raise NotImplementedError
+
+    @classmethod
+    def is_timed(cls) -> bool:
+        return cls.time is not Target.time

@@ -1,0 +1,47 @@
+"""The target `torch`: what it spells, writes and runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netc.formats import safetensors
+from netc.ir import Array, Graph, Node, Op
+from netc.support import extras
+from netc.support.files import Files
+from netc.targets.python import functional, source
+from netc.targets.target import Target
+from netc.targets.timing import Timing
+from netc.targets.torch import TorchSettings, modules, program
+
+
+class Torch(Target[TorchSettings]):
+    def spells(self, node: Node[Op]) -> bool:
+        return functional.spells(node) or modules.module_for(node) is not None
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        definition = program.define(graph)
+        tensors = {name: slot.array for name, slot in definition.members.slots.items()}
+        text = program.file_text(graph, definition)
+        return {path: [text.encode()], safetensors.beside(path): safetensors.chunks(tensors)}
+
+    def load(self, graph: Graph, path: Path) -> Any:
+        extras.require("loading a PyTorch model", "torch", "safetensors")
+        return source.execute(path.read_text(encoding="utf-8"), str(path)).load()
+
+    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        module = self.load(graph, path)
+        from netc.targets.python import execution
+
+        return execution.run(module, graph, inputs)
+
+    def time(
+        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+    ) -> Timing:
+        from netc.targets.torch.timing import time_torch
+
+        return time_torch(self.load(graph, path), graph, inputs, rounds, device)
+
+
+TARGET = Torch

@@ -1,0 +1,129 @@
+"""The target `triton`: what it spells, writes and runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netc.formats import safetensors
+from netc.ir import Array, Graph, Node, Op, ops
+from netc.ir.schedule import Engine
+from netc.passes import Build
+from netc.passes.edits import Edits
+from netc.passes.schedule.kernels import fuses_in_parts, kind_of
+from netc.passes.schedule.machine import Kind
+from netc.support import extras
+from netc.support.diagnostics import Report, error
+from netc.support.files import Files
+from netc.targets.python import functional, source
+from netc.targets.target import Target
+from netc.targets.timing import Timing
+from netc.targets.triton import TritonSettings, module, tuning
+from netc.targets.triton.choice import Choices
+from netc.targets.triton.tuning import Table
+
+
+class Triton(Target[TritonSettings]):
+    engines = ("triton", "cudnn", "cublas")
+
+    def __init__(
+        self, settings: TritonSettings, build: Build, edits: Edits, report: Report
+    ) -> None:
+        super().__init__(settings, build, edits, report)
+        self._choices: Choices | None = None
+        self._measured: Table = {}
+        if settings.device and not re.fullmatch(r"cuda(:(0|[1-9]\d?))?", settings.device):
+            message = f"the device is `cuda` or `cuda:N`, not `{settings.device}`"
+            report.add(error("bad-option", message))
+        if settings.tuning_file and (Path(settings.tuning_file).exists() or not settings.tune):
+            self._measured = tuning.read(Path(settings.tuning_file))
+
+    @property
+    def widens(self) -> tuple[type[Op], ...]:
+        return (ops.LRN,)
+
+    @property
+    def sources(self) -> list[Path]:
+        file = self.settings.tuning_file
+        return [file] if file and not self.settings.tune else []
+
+    @property
+    def tuning(self) -> tuple[str, ...]:
+        return ("hoist-strides", "pool-first", "merge-siblings", "pad-channels")
+
+    @property
+    def finishing(self) -> tuple[str, ...]:
+        grouping = ("group-kernels", *(self.machine.fusion if self.build.opt == 2 else ()))
+        return ("freeze", "fold-constants", *grouping, "share-buffers", "assign-engines")
+
+    def spells(self, node: Node[Op]) -> bool:
+        if fuses_in_parts(node, self.machine):
+            return False
+        return kind_of(node, self.machine) != Kind.COLD or functional.spells(node)
+
+    def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
+        if node.group is None:
+            return None
+        if self._choices is None or node.group not in self._choices.steps:
+            self._choices = self._rank(node.graph)
+        engine = self._choices.best(node, forced)
+        requests = (request.rpartition("=")[0] for request in self.settings.engines)
+        if engine and engine.name != forced and set(requests) & set(self.op_types(node)):
+            message = f"the engine `{forced}` cannot run {node.origin}, so `{engine.name}` does"
+            self.report.warn("unused-option", message, node.origin.span)
+        return engine
+
+    def _rank(self, graph: Graph) -> Choices:
+        choices = Choices(graph, self.settings)
+        if self.settings.tune:
+            extras.require("`--tune`", "torch", "safetensors", "triton")
+            from netc.targets.triton import tuner
+
+            self._measured |= tuner.measure(choices, self.settings, self.report)
+        if self.settings.tune or self.settings.tuning_file:
+            choices.prefer(self._measured, self.report)
+        return choices
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        weights = safetensors.beside(path)
+        generated = module.generate(graph, self.settings, weights.name)
+        files = {path: [generated.text.encode()], weights: safetensors.chunks(generated.weights)}
+        if self.settings.tune:
+            saved = Path(self.settings.tuning_file or path.with_suffix(".tuning.json"))
+            if saved.resolve() in (path.resolve(), weights.resolve()):
+                raise error("bad-option", f"`{saved}` cannot be both the tuning file and an output")
+            files[saved] = tuning.chunks(self._measured)
+        return files
+
+    def listing(self, graph: Graph) -> str:
+        """The source without the runtime, which is the same in every module."""
+        return module.generate(graph, self.settings).network
+
+    def load(self, graph: Graph, path: Path) -> Any:
+        extras.require("loading Triton kernels", "torch", "safetensors", "triton")
+        generated = source.execute(path.read_text(encoding="utf-8"), str(path))
+        try:
+            return generated.load()
+        except generated.NoDeviceError as fault:
+            raise error("no-gpu", str(fault)) from None
+
+    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        network = self.load(graph, path)
+        from netc.targets.python import execution
+
+        try:
+            return execution.run(network, graph, inputs)
+        except ValueError as fault:
+            raise error("shape-mismatch", str(fault)) from None
+
+    def time(
+        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+    ) -> Timing:
+        from netc.targets.triton.timing import time_triton
+
+        return time_triton(self.load(graph, path), graph, inputs, rounds)
+
+
+TARGET = Triton
