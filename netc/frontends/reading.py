@@ -128,6 +128,12 @@ class Reading(Settings):
         action="store_true",
         help="let Crop align its bottoms, as HED and CRF-RNN do",
     )
+    bn_blob: str | None = option(
+        None,
+        "--bn-blob",
+        choices=("variance", "inverse-deviation"),
+        help="what the fourth blob of a fork's `BN` holds",
+    )
 
     # A front end makes no edit, but it need not object to what an edit is about to replace.
     edits: Edits = field(default_factory=Edits)
