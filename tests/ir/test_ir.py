@@ -67,11 +67,11 @@ def test_a_value_has_no_truth(graph):
 
 @pytest.mark.parametrize("name", sorted(set(ops.__all__) - ABSTRACT))
 def test_onnx_spells_an_op_or_gets_its_parts(name):
-    from netc.targets.onnx.spellings import SPELLINGS
+    from netc.targets.onnx.spellings import spells
 
     kind = getattr(ops, name)
     is_leaf = issubclass(kind, ops.Input | ops.Output | ops.Stored)
-    assert is_leaf or kind in SPELLINGS or kind.decompose is not Op.decompose
+    assert is_leaf or kind in spells or kind.decompose is not Op.decompose
 
 
 def test_in_place_tops_become_versions(model):

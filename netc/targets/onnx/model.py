@@ -12,7 +12,7 @@ from netc.formats.proto import Message, wire
 from netc.ir import Array, DType, Graph, Value, ops
 from netc.support.files import Chunk, Files
 from netc.targets.onnx.builder import Builder
-from netc.targets.onnx.spellings import spelling
+from netc.targets.onnx.spellings import spells
 
 MOST_BYTES = 2**31 - 2**20  # protobuf reads no message of 2 GiB, and a runtime adds to the graph
 _PAGE = 4096  # external weights start on one, so that a runtime can map them
@@ -52,9 +52,7 @@ def _translate(graph: Graph, opset: int) -> Builder:
             onnx.export(node.op.name, *node.inputs)
             onnx.finish(node, ())
         else:
-            write = spelling(node)
-            assert write, f"`expand` left {node}"
-            results = write(onnx, node.op, *node.inputs)
+            results = spells.write(onnx, node)
             onnx.finish(node, [results] if isinstance(results, str) else results)
     return onnx
 

@@ -2,71 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from netc.formats.onnx.schema import DATA_TYPES
-from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
+from netc.ir import Dim, DType, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
 from netc.ir.ops.normalization import are_per_channel
 from netc.ir.ops.windows import starts_then_ends
 from netc.targets.onnx.builder import Builder, Operand
+from netc.targets.spellings import Spellings
 
-Write: TypeAlias = Callable[..., str | Sequence[str]]
+spells = Spellings()
 
-
-class Spelling(NamedTuple):
-    """`write(onnx, op, *operands)` serves the nodes for which `fits(op, *operands)` holds."""
-
-    write: Write
-    fits: Callable[..., bool] = lambda *_: True
+# Operators that take the op's own operands
 
 
-def _same(op_type: str, **attributes: str) -> Spelling:
-    """An operator with the op's own operands. Each of its attributes is the field given here."""
-    return Spelling(
-        lambda onnx, op, *operands: onnx(
-            op_type, *operands, **{name: getattr(op, field) for name, field in attributes.items()}
-        )
-    )
+@spells((ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Max, ops.Min, ops.MatMul))
+@spells((ops.Neg, ops.Abs, ops.Exp, ops.Log, ops.Sqrt, ops.Floor, ops.Tanh, ops.Sigmoid))
+@spells((ops.And, ops.Or, ops.Not, ops.Greater, ops.Equal, ops.Where))
+def _namesake(onnx: Builder, op: Op, *operands: Value) -> str:
+    return onnx(op.kind, *operands)
 
 
-_NAMESAKES = (
-    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Max, ops.Min, ops.Neg, ops.Abs, ops.Exp),
-    *(ops.Log, ops.Sqrt, ops.Floor, ops.Tanh, ops.Sigmoid, ops.And, ops.Or, ops.Not, ops.Greater),
-    *(ops.Equal, ops.Where, ops.MatMul),
-)
-SPELLINGS: dict[type[Op], Spelling] = {
-    **{op: _same(op.__name__) for op in _NAMESAKES},
-    ops.Concat: _same("Concat", axis="axis"),
-    ops.Transpose: _same("Transpose", perm="order"),
-    ops.Take: _same("Gather", axis="axis"),
-    ops.Softmax: _same("Softmax", axis="axis"),
-    ops.LogSoftmax: _same("LogSoftmax", axis="axis"),
-    ops.GlobalAvgPool: _same("GlobalAveragePool"),
-    ops.GlobalMaxPool: _same("GlobalMaxPool"),
-}
+@spells((ops.Concat, ops.Softmax, ops.LogSoftmax))
+def _along_axis(onnx: Builder, op: ops.Concat | ops.Softmax, *operands: Value) -> str:
+    return onnx(op.kind, *operands, axis=op.axis)
 
 
-def spelling(node: Node[Op]) -> Write | None:
-    found = SPELLINGS.get(type(node.op))
-    return found.write if found and found.fits(node.op, *node.inputs) else None
+@spells(ops.Transpose)
+def _transpose(onnx: Builder, op: ops.Transpose, x: Value) -> str:
+    return onnx("Transpose", x, perm=op.order)
 
 
-def _spells(*kinds: type[Op], **when: Callable[..., bool]) -> Callable[[Write], Write]:
-    def register(write: Write) -> Write:
-        SPELLINGS.update(dict.fromkeys(kinds, Spelling(write, **when)))
-        return write
+@spells(ops.Take)
+def _take(onnx: Builder, op: ops.Take, x: Value, indices: Value) -> str:
+    return onnx("Gather", x, indices, axis=op.axis)
 
-    return register
+
+@spells((ops.GlobalAvgPool, ops.GlobalMaxPool))
+def _global_pool(onnx: Builder, op: Op, x: Value) -> str:
+    return onnx("GlobalAveragePool" if isinstance(op, ops.GlobalAvgPool) else "GlobalMaxPool", x)
 
 
 # Layers with weights
 
 
-@_spells(ops.Conv, ops.Deconv)
+@spells((ops.Conv, ops.Deconv))
 def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *bias: Value) -> str:
     return onnx(
         "Conv" if isinstance(op, ops.Conv) else "ConvTranspose",
@@ -79,7 +62,7 @@ def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *b
     )
 
 
-@_spells(ops.Linear)
+@spells(ops.Linear)
 def _linear(onnx: Builder, op: ops.Linear, x: Value, weight: Value, *bias: Value) -> str:
     *outer, features = x.shape
     rows, outputs = product(outer), weight.shape[0]
@@ -88,7 +71,7 @@ def _linear(onnx: Builder, op: ops.Linear, x: Value, weight: Value, *bias: Value
     return _reshaped(onnx, y, (rows, outputs), (*outer, outputs))
 
 
-@_spells(ops.BatchNorm, fits=lambda op, *operands: are_per_channel(*operands))
+@spells(ops.BatchNorm, fits=lambda op, *operands: are_per_channel(*operands))
 def _batch_norm(
     onnx: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
 ) -> str:
@@ -103,7 +86,7 @@ def _is_frozen_affine(op: ops.Scale, x: Value, *operands: Value) -> bool:
     )
 
 
-@_spells(ops.Scale, fits=_is_frozen_affine)
+@spells(ops.Scale, fits=_is_frozen_affine)
 def _scale(onnx: Builder, op: ops.Scale, x: Value, scale: Value, bias: Value) -> str:
     # onnxruntime keeps this in its blocked layout and fuses the ReLU, unlike Mul and Add.
     statistics = _filled(onnx, scale, 0), _filled(onnx, scale, 1)
@@ -117,34 +100,34 @@ def _filled(onnx: Builder, like: Value, number: float) -> str:
 # Activations and normalisation
 
 
-@_spells(ops.ReLU)
+@spells(ops.ReLU)
 def _relu(onnx: Builder, op: ops.ReLU, x: Value) -> str:
     return onnx("LeakyRelu", x, alpha=float(op.slope)) if op.slope else onnx("Relu", x)
 
 
-@_spells(ops.PReLU, fits=lambda op, x, slope: slope.is_stored)
+@spells(ops.PReLU, fits=lambda op, x, slope: slope.is_stored)
 def _prelu(onnx: Builder, op: ops.PReLU, x: Value, slope: Value) -> str:
     return onnx("PRelu", x, onnx.stored(slope, (-1, *[1] * (x.rank - 2))))
 
 
-@_spells(ops.ELU)
+@spells(ops.ELU)
 def _elu(onnx: Builder, op: ops.ELU, x: Value) -> str:
     return onnx("Elu", x, alpha=float(op.alpha))
 
 
-@_spells(ops.Clip)
+@spells(ops.Clip)
 def _clip(onnx: Builder, op: ops.Clip, x: Value) -> str:
     return onnx("Clip", x, *(_number(onnx, bound, x.dtype) for bound in (op.low, op.high)))
 
 
 # onnxruntime asserts that both are positive.
-@_spells(ops.LRN, fits=lambda op, x: op.alpha > 0 and op.beta > 0)
+@spells(ops.LRN, fits=lambda op, x: op.alpha > 0 and op.beta > 0)
 def _lrn(onnx: Builder, op: ops.LRN, x: Value) -> str:
     numbers = {"alpha": float(op.alpha), "beta": float(op.beta), "bias": float(op.k)}
     return onnx("LRN", x, size=op.size, **numbers)
 
 
-@_spells(ops.ReduceSum, ops.ReduceMean, ops.ReduceMax)
+@spells((ops.ReduceSum, ops.ReduceMean, ops.ReduceMax))
 def _reduce(onnx: Builder, op: ops.Reduce, x: Value) -> str:
     if onnx.opset >= 18 or isinstance(op, ops.ReduceSum):
         return onnx(op.kind, x, onnx.constant(op.axes), keepdims=int(op.keep))
@@ -170,30 +153,30 @@ def _geometry(op: ops.Pool, x: Value) -> dict[str, Any]:
     return {"kernel_shape": op.kernel, "strides": op.stride, "pads": pads}
 
 
-@_spells(ops.MaxPool, fits=lambda op, x: op.windows_touch_data(x.shape))
+@spells(ops.MaxPool, fits=lambda op, x: op.windows_touch_data(x.shape))
 def _max_pool(onnx: Builder, op: ops.MaxPool, x: Value) -> str:
     return onnx("MaxPool", x, **_geometry(op, x))
 
 
-@_spells(ops.AvgPool, fits=_divides_evenly)
+@spells(ops.AvgPool, fits=_divides_evenly)
 def _average_pool(onnx: Builder, op: ops.AvgPool, x: Value) -> str:
     counts_pads = op.count_pads and op.is_padded
     return onnx("AveragePool", x, **_geometry(op, x), count_include_pad=int(counts_pads))
 
 
-@_spells(ops.RoiMaxPool)
+@spells(ops.RoiMaxPool)
 def _roi_pool(onnx: Builder, op: ops.RoiMaxPool, x: Value, rois: Value) -> str:
     return onnx("MaxRoiPool", x, rois, pooled_shape=op.bins, spatial_scale=float(op.scale))
 
 
-@_spells(ops.UpsampleNearest)
+@spells(ops.UpsampleNearest)
 def _upsample(onnx: Builder, op: ops.UpsampleNearest, x: Value) -> str:
     scales = onnx.constant((1, 1, *op.scales), DType.FLOAT32)
     grid = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return onnx("Resize", x, "", scales, mode="nearest", **grid)
 
 
-@_spells(ops.ResizeBilinear)
+@spells(ops.ResizeBilinear)
 def _resize(onnx: Builder, op: ops.ResizeBilinear, x: Value) -> str:
     sizes = onnx.vector(*x.shape[:2], *op.size)
     grid = {"coordinate_transformation_mode": "align_corners"}
@@ -203,7 +186,7 @@ def _resize(onnx: Builder, op: ops.ResizeBilinear, x: Value) -> str:
 # Shapes
 
 
-@_spells(ops.Reshape)
+@spells(ops.Reshape)
 def _reshape(onnx: Builder, op: ops.Reshape, x: Value) -> str:
     if x.is_stored and len(x.users) == 1 and not op.symbols:
         return onnx.stored(x, op.evaluate(x.array).shape)
@@ -228,33 +211,33 @@ def _reshaped(onnx: Builder, x: Operand, old: Shape, new: Shape) -> str:
     return onnx("Reshape", x, onnx.vector(*dims))
 
 
-@_spells(ops.Expand)
+@spells(ops.Expand)
 def _expand(onnx: Builder, op: ops.Expand, x: Value) -> str:
     return onnx("Expand", x, onnx.vector(*op.shape))
 
 
-@_spells(ops.Slice)
+@spells(ops.Slice)
 def _slice(onnx: Builder, op: ops.Slice, x: Value) -> str:
     return onnx("Slice", x, *map(onnx.vector, (op.start, op.stop, op.axis, op.step)))
 
 
-@_spells(ops.Pad)
+@spells(ops.Pad)
 def _pad(onnx: Builder, op: ops.Pad, x: Value) -> str:
     starts, ends = zip(*op.all_pads(x.rank), strict=True)
     return onnx("Pad", x, onnx.vector(*starts, *ends), _number(onnx, op.value, x.dtype))
 
 
-@_spells(ops.Cast)
+@spells(ops.Cast)
 def _cast(onnx: Builder, op: ops.Cast, x: Value) -> str:
     return onnx("Cast", x, to=DATA_TYPES[op.dtype])
 
 
-@_spells(ops.Size)
+@spells(ops.Size)
 def _size(onnx: Builder, op: ops.Size) -> str:
     return onnx.scalar(op.dim)
 
 
-@_spells(ops.Arange)
+@spells(ops.Arange)
 def _arange(onnx: Builder, op: ops.Arange) -> str:
     return onnx("Range", *map(onnx.scalar, (0, op.stop, 1)))
 
@@ -262,27 +245,27 @@ def _arange(onnx: Builder, op: ops.Arange) -> str:
 # Selection
 
 
-@_spells(ops.Gather)
+@spells(ops.Gather)
 def _gather(onnx: Builder, op: ops.Gather, x: Value, indices: Value) -> str:
     return onnx("GatherElements", x, indices, axis=x.rank - 1)
 
 
-@_spells(ops.Scatter)
+@spells(ops.Scatter)
 def _scatter(onnx: Builder, op: ops.Scatter, x: Value, indices: Value, updates: Value) -> str:
     return onnx("ScatterElements", x, indices, updates, axis=x.rank - 1)
 
 
-@_spells(ops.TopK)
+@spells(ops.TopK)
 def _top_k(onnx: Builder, op: ops.TopK, x: Value) -> list[str]:
     return onnx.several(2, "TopK", x, onnx.vector(op.k), axis=x.rank - 1)
 
 
-@_spells(ops.NonZero)
+@spells(ops.NonZero)
 def _non_zero(onnx: Builder, op: ops.NonZero, mask: Value) -> str:
     return onnx("Squeeze", onnx("NonZero", mask), onnx.constant([0]))
 
 
-@_spells(ops.NonMaxSuppression)
+@spells(ops.NonMaxSuppression)
 def _suppress(onnx: Builder, op: ops.NonMaxSuppression, boxes: Value, candidates: Value) -> str:
     """The boxes are in order already, so their ranks stand in for scores, and no two are tied."""
     (sets, count), real = candidates.shape, DType.FLOAT32

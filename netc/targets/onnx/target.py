@@ -15,7 +15,7 @@ from netc.support.extras import require
 from netc.support.files import Files
 from netc.targets.onnx import OnnxSettings
 from netc.targets.onnx.model import model_files
-from netc.targets.onnx.spellings import spelling
+from netc.targets.onnx.spellings import spells
 from netc.targets.target import Target
 from netc.targets.timing import Timing
 
@@ -38,7 +38,7 @@ class Onnx(Target[OnnxSettings]):
         return ("band-lrn", "hoist-strides", "pool-first", "pool-to-mean")
 
     def spells(self, node: Node[Op]) -> bool:
-        return spelling(node) is not None
+        return spells.covers(node)
 
     def emit(self, graph: Graph, path: Path) -> Files:
         for node in graph.nodes:
