@@ -8,7 +8,7 @@ from netc.formats.proto import Message
 from netc.formats.proto.message import Fault
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import Lowering, Registry, kind_of
-from netc.frontends.caffe.wiring import Wiring
+from netc.frontends.caffe.wiring import Step, Wiring
 from netc.frontends.reading import Reading
 from netc.support.diagnostics import Label, NetcError, counted, error, listing, suggest
 
@@ -69,7 +69,9 @@ def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
             yield error("unknown-blob", message, help=advice)
 
 
-def check_types(unknown: Sequence[Message], registry: Registry) -> Iterator[NetcError]:
+def check_types(
+    unknown: Sequence[Message], registry: Registry, steps: Sequence[Step] = ()
+) -> Iterator[NetcError]:
     """One error for all the layers that have no lowering."""
     firsts: dict[str, Message] = {}
     for layer in unknown:

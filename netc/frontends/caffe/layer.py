@@ -9,6 +9,7 @@ from pathlib import Path
 
 from netc.formats.caffe.schema import FILLER_FIELDS
 from netc.formats.proto import Message
+from netc.frontends.caffe.net import Net
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.model import requested_shape
 from netc.frontends.reading import Reading
@@ -33,6 +34,7 @@ class Context:
     options: Reading
     report: Report
     needed: set[Blob] | None  # None where everything is
+    net: Net = field(kw_only=True, default=None)  # type: ignore[assignment]
     files: list[Path] = field(default_factory=list)
     warned: set[str] = field(default_factory=set)
 

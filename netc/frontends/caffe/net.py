@@ -27,6 +27,9 @@ _RELATIVES = {
     ("node",): ("a TensorFlow graph, which netc does not read", ""),
 }
 
+# Layers of DeepLab and FlowNet that save their bottom to a file. Without them it is an output.
+_WRITERS = ("MatWrite", "FLOWriter")
+
 
 class Net(NamedTuple):
     """`layers` are of the current generation, with the inputs first."""
@@ -36,6 +39,11 @@ class Net(NamedTuple):
     force_backward: bool
     is_binary: bool
     is_whole: bool  # false where a field that could not be read may have been a layer
+    message: Message  # as it was read
+    fork: str = ""  # whose reading of some layers it takes, where only their shapes can tell
+
+    def find(self, *types: str) -> list[Message]:
+        return [layer for layer in self.layers if layer.type in types]
 
 
 def read_net(schema: Schema, options: Reading, report: Report) -> Net:
@@ -50,13 +58,13 @@ def read_net(schema: Schema, options: Reading, report: Report) -> Net:
             raise error("no-layers", f"`{options.model}` has no layers", net.whole)
     is_garbled = report_faults([*net.faults, *net.faults_within("state")], options, report)
 
-    layers = upgrade(net, report)
+    layers = [layer for layer in upgrade(net, report) if layer.type not in _WRITERS]
     if is_binary and _is_filtered(layers):
         for layer in layers:
             layer["phase"] = None
     else:
         layers = _filter(layers, {*options.stages, *net.state.stage}, options, report)
-    return Net(net.name, layers, net.force_backward, is_binary, not is_garbled)
+    return Net(net.name, layers, net.force_backward, is_binary, not is_garbled, net)
 
 
 def report_faults(faults: Iterable[Fault], options: Reading, report: Report) -> bool:
