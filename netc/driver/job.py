@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
+from netc.driver.dynamic import loosen
 from netc.driver.options import Options
 from netc.driver.samples import read_mean
 from netc.frontends import read_model
@@ -38,7 +40,7 @@ class Job:
     def prepare(self) -> Model:
         """The model that the user means: lowered, with the edits that they asked for."""
         reading, edits = self.options.reading, self.options.edits
-        model = read_model(reading, self.report)
+        model = self._read()
         self.report.stop_on_errors()
         graph = model.graph
         self.context.mean = read_mean(edits, model.files)
@@ -48,6 +50,20 @@ class Job:
         graph.is_untrained = any(node.op.trained is None for node in graph.find(ops.Parameter))
         graph.requirements = requirements_of(graph)
         return model
+
+    def _read(self) -> Model:
+        reading, report = self.options.reading, Report()
+        try:
+            model = read_model(reading, report)
+            if reading.dynamic and not report.has_errors:
+                model, report, _ = loosen(model, report, reading, self._try_edits)
+        finally:
+            self.report.extend(report)
+        return model
+
+    def _try_edits(self, graph: Graph) -> None:
+        context = replace(self.context, report=Report(), mean=read_mean(self.options.edits, []))
+        list(manager.steps(manager.edits(context), graph, context))
 
     def optimise(self, source: Graph) -> Graph:
         """A copy of `source` that is ready for the target."""

@@ -30,11 +30,13 @@ def beside(module: Path) -> Path:
     return weights
 
 
-def chunks(tensors: Mapping[str, Array]) -> Iterator[Chunk]:
+def chunks(
+    tensors: Mapping[str, Array], metadata: Mapping[str, str] | None = None
+) -> Iterator[Chunk]:
     """The file's bytes. An array is copied only if it is not contiguous, and one at a time."""
     # The format allows no gaps, so the widest types go first to leave every tensor aligned.
     ordered = sorted(tensors.items(), key=lambda item: -item[1].itemsize)
-    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    header: dict[str, object] = {"__metadata__": {"format": "pt", **(metadata or {})}}
     offset = 0
     for name, array in ordered:
         extent = [offset, offset := offset + array.nbytes]

@@ -31,6 +31,9 @@ class Model:
     layers: list[SourceLayer]
     weights: Path | None  # where the trained values came from
     files: list[Path] = field(default_factory=list)  # all that was read
+    # After `--dynamic`: the size that each new symbol had, and which sizes stayed, with the reason.
+    declared_sizes: dict[str, int] = field(default_factory=dict)
+    kept_fixed: list[str] = field(default_factory=list)
 
 
 def requested_shape(dims: Sequence[int | str]) -> Shape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentTypeError
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,11 +19,19 @@ Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
 
 def _parse_shape(text: str) -> tuple[str, list[int | str]]:
     name, _, sizes = text.rpartition("=")
-    words = map(str.strip, comma_separated(sizes))
+    words = map(str.strip, comma_separated(sizes) if "," in sizes else _crossed(sizes))
     dims = [int(dim) if dim.isdecimal() else dim for dim in words]
     if not name or not all(dim.isidentifier() if isinstance(dim, str) else dim for dim in dims):
-        raise ArgumentTypeError(f"write it as data=1,3,224,224 or data=N,3,H,W, not {text!r}")
+        raise ArgumentTypeError(f"write it as data=1x3x224x224 or data=N,3,H,W, not {text!r}")
     return name, dims
+
+
+def _crossed(sizes: str) -> list[str]:
+    """`Nx3x224x224`, as netc prints it. A lone word in lower case, such as `boxes`, stays whole."""
+    is_word = not sizes or (
+        sizes.isidentifier() and sizes.islower() and not re.search(r"x\d", sizes)
+    )
+    return comma_separated(sizes) if is_word else sizes.split("x")
 
 
 def _checked_shapes(shapes: Shapes | Iterable[tuple[str, Sequence[Any]]]) -> Shapes:
@@ -68,6 +77,12 @@ class Reading(Settings):
         type=_parse_shape,
         normalise=_checked_shapes,
         help="a word is a symbol",
+    )
+    dynamic: bool = option(
+        False,
+        "--dynamic",
+        action="store_true",
+        help="any batch, height and width that the net allows",
     )
     outputs: Sequence[str] = option(
         (),

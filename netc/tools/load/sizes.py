@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from netc.driver import dynamic
 from netc.formats.caffe.weights import read_weights
 from netc.formats.proto import Message
-from netc.frontends import read_model
 from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net
 from netc.frontends.caffe.registry import Registry, kind_of
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading, Shapes
 from netc.ir import Blob, Graph, Shape
+from netc.ir.types import plain_shape
 from netc.support.diagnostics import Report
 
 
@@ -37,15 +38,10 @@ def chain(model: Model) -> list[SourceLayer]:
 
 
 def loosen_inputs(model: Model, options: Reading) -> tuple[Shapes, Graph]:
-    """The freest shape of the one input that the whole net takes, unless the user chose it."""
-    if len(model.graph.inputs) == 1 and not options.input_shapes:
-        ((name, value),) = model.graph.inputs.items()
-        for shape in _freer_shapes(value.shape):
-            trial = Report()
-            graph = read_model(replace(options, input_shapes={name: shape}), trial).graph
-            if not trial.has_errors:
-                return {name: shape}, graph
-    return options.input_shapes, model.graph
+    """The freest shapes that the whole net takes, unless the user chose them."""
+    if not options.input_shapes and not options.dynamic:
+        model = dynamic.loosen(model, Report(), options).model
+    return {name: plain_shape(x.shape) for name, x in model.graph.inputs.items()}, model.graph
 
 
 def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Reading) -> Graph:
@@ -90,20 +86,10 @@ def _message(like: Message, **fields: object) -> Message:
 
 
 def _shapes_to_try(shape: Shape) -> Iterator[list[int | str]]:
-    yield from _freer_shapes(shape)
-    yield _spelled(shape, free=())
-
-
-def _freer_shapes(shape: Shape) -> Iterator[list[int | str]]:
-    """With a free batch and image size, and then with only one of the two."""
-    image = range(2, len(shape))
-    for free in ((0, *image), (0,), image) if image else ((0,),):
-        yield _spelled(shape, free)
-
-
-def _spelled(shape: Shape, free: Sequence[int]) -> list[int | str]:
-    names = "NCHW" if len(shape) == 4 else ["N", *(f"D{axis}" for axis in range(1, len(shape)))]
-    return [
-        dim if isinstance(dim, int) and axis not in free else names[axis]
-        for axis, dim in enumerate(shape)
-    ]
+    """With a free batch and image size, then with only one of the two, and then with neither."""
+    for wanted in ("NDHW", "N", "DHW", ""):
+        free = {i: name for i, name in dynamic.letters(len(shape)).items() if name in wanted}
+        yield [
+            free.get(axis, dim if isinstance(dim, int) else f"D{axis}")
+            for axis, dim in enumerate(shape)
+        ]
