@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from netc.passes.manager import Step
 
 _PATIENCE = 0.5  # seconds; work that is over sooner shows no progress
+_BAR_WIDTH = 20
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -84,7 +85,7 @@ class Console(Report):
         """One line that rewrites itself, and that is gone before anything else is printed."""
         is_wanted = not (self.quiet or self.as_json or os.environ.get("TERM") == "dumb")
         if is_wanted and time.monotonic() - self._start > _PATIENCE and sys.stderr.isatty():
-            line = printable(f"[{done}/{total}] " * bool(total) + f"{task} ...")
+            line = printable(f"{_bar(done, total)} {task} ..." if total else f"{task} ...")
             if line != self._progress_line:
                 self._progress_line = line
                 width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
@@ -97,3 +98,8 @@ class Console(Report):
         if self._progress_line:
             self._progress_line = ""
             print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+
+
+def _bar(done: int, total: int) -> str:
+    filled = "#" * (_BAR_WIDTH * done // total)
+    return f"[{filled:-<{_BAR_WIDTH}}] {done}/{total}"

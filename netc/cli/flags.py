@@ -30,6 +30,18 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     _add(parser, *TARGET_GROUPS)
 
 
+def add_output(parser: argparse.ArgumentParser, metavar: str, help: str) -> None:
+    """`args.output` stays text, for `files.output_path` and `files.typed`."""
+    parser.add_argument("-o", "--output", metavar=metavar, help=help)
+    add_force(parser)
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force", action="store_true", help="replace files that netc would spare, but no input"
+    )
+
+
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input",
@@ -37,7 +49,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=FILE",
-        help=".npy, binaryproto, .t7iosb or an image",
+        help=".npy, binaryproto, .t7iosb, an image or a folder of them; repeatable",
     )
 
 

@@ -91,21 +91,21 @@ class Compiled:
 
     def load(self) -> Any:
         """The model in its runtime: an onnxruntime session, or an `nn.Module`."""
-        with self._saved() as path:
+        with self.saved() as path:
             return self.job.target.load(self.graph, path)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Runs the model once in its runtime. To run it often, `load` it."""
         checked = check_inputs(self.graph, inputs)
-        with self._saved() as path:
+        with self.saved() as path:
             return self.job.target.run(self.graph, path, checked)
 
     def time(self, inputs: Mapping[str, Array], rounds: int, device: str = "cpu") -> Timing:
-        with self._saved() as path:
+        with self.saved() as path:
             return self.job.target.time(self.graph, path, inputs, rounds, device)
 
     @contextmanager
-    def _saved(self) -> Iterator[Path]:
+    def saved(self) -> Iterator[Path]:
         with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
             path = Path(folder, f"model{self.job.target.suffix}")
             self.save(path)

@@ -1,48 +1,134 @@
-"""The data that a model is run on: arrays, blobs and images."""
+"""The one parser of `--input`: the samples that a model is run on."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Mapping
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from tokenize import TokenError
+from typing import NamedTuple
 
 import numpy as np
 
+from netc.driver import arrays as array_files
+from netc.driver import images
+from netc.driver.arrays import npz as npz
+from netc.driver.arrays import read_array as read_array
+from netc.driver.arrays import read_mean as read_mean
 from netc.driver.options import Options
-from netc.ir import Array, Graph, Shape, Value
+from netc.frontends.model import Model
+from netc.ir import Array, Graph
 from netc.ir.types import agree, describe
-from netc.passes.edits import Edits
-from netc.support import extras, files
-from netc.support.diagnostics import Report, error, listing, suggest
+from netc.support import files
+from netc.support.diagnostics import Report, counted, error, listing, suggest
 
-_NPY_MAGIC = b"\x93NUMPY"
-# The tags of `num`, `data`, `shape` and `double_data`. Of images, only BMP begins with one, `B`.
-_BLOB_START = re.compile(rb"[\x08\x2a\x3a]|B(?!M)")
+_T7IOS_SAMPLES = ".t7iosb"
+_SUFFIXES = (*array_files.SUFFIXES, *images.SUFFIXES, _T7IOS_SAMPLES)
+
+
+class Sample(NamedTuple):
+    """Values for those of the model's inputs that `--input` names."""
+
+    name: str  # for a person; empty where nothing was given
+    arrays: dict[str, Array]
+    paths: dict[str, Path]
+
+
+class Samples:
+    """A sequence that reads each sample when it is asked for, and keeps none.
+
+    The files of several inputs pair up in order, and an input with one file has it in every
+    sample. With no `--input` at all there is one sample, which is empty.
+    """
+
+    def __init__(
+        self, specs: Iterable[str], model: Model, options: Options, report: Report
+    ) -> None:
+        self._inputs = model.graph.inputs
+        self._paths: dict[str, list[Path]] = {}
+        for spec in specs:
+            name, path = _parse(spec, list(self._inputs), options)
+            self._paths.setdefault(name, []).extend(_files_at(path, report))
+        self._given = [path for paths in self._paths.values() for path in paths]
+        for name in [name for name in self._paths if name not in self._inputs]:
+            del self._paths[name]
+            report.note("unused-input", f"`{name}` has no part in what `--outputs` asks for")
+        self._check_counts()
+        self._images = {
+            name: images.ImageInput(name, model, options, report) for name in self._paths
+        }
+        self._piped: dict[Path, memoryview] = {}  # a pipe can be read only once
+
+    def __len__(self) -> int:
+        return max(map(len, self._paths.values()), default=1)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Sample:
+        paths = {name: each[index if len(each) > 1 else 0] for name, each in self._paths.items()}
+        own = [path for name, path in paths.items() if len(self._paths[name]) == len(self)]
+        arrays = {name: self._read(name, path) for name, path in paths.items()}
+        return Sample(", ".join(map(str, own)), arrays, paths)
+
+    def only(self, command: str) -> Sample:
+        """For a command that has no use for a second sample."""
+        if len(self) > 1:
+            message = f"`--input` gives {len(self):,} samples, but `{command}` takes one"
+            raise error("bad-option", message, help="give one file for each input")
+        return self[0]
+
+    @property
+    def files(self) -> list[Path]:
+        """Those of all samples but pipes, and the mean images that have been read for them."""
+        given = (path for path in self._given if not _is_pipe(path))
+        means = (path for image in self._images.values() for path in image.files)
+        return list(dict.fromkeys([*given, *means]))
+
+    def picture(self, path: Path) -> Array | None:
+        """One of a sample's `paths` as `cv2.imread` gives it, unless it holds an array."""
+        data = self._data(path)
+        is_image = path.suffix.lower() != _T7IOS_SAMPLES and not array_files.holds_array(path, data)
+        return images.decode(path, data) if is_image else None
+
+    def _check_counts(self) -> None:
+        several = {name: len(paths) for name, paths in self._paths.items() if len(paths) > 1}
+        if len(set(several.values())) > 1:
+            counts = ", ".join(f"{count:,} for `{name}`" for name, count in several.items())
+            advice = "give each input as many files as the others, or one for all samples"
+            raise error("bad-option", f"the files do not pair up: {counts}", help=advice)
+
+    def _read(self, name: str, path: Path) -> Array:
+        value = self._inputs[name]
+        if path.suffix.lower() == _T7IOS_SAMPLES:
+            from netc.frontends.t7ios import read_samples
+
+            return read_samples(path, value.shape)
+        data = self._data(path)
+        if not array_files.holds_array(path, data):
+            return self._images[name].read(path, data)
+        array = array_files.decode_array(path, data)
+        # A legacy blob has four axes whatever it holds, and a saved image often lacks the batch.
+        while array.ndim > value.rank and len(array) == 1:
+            array = array[0]
+        return array[None] if array.ndim + 1 == value.rank else array
+
+    def _data(self, path: Path) -> memoryview:
+        if not _is_pipe(path):
+            return files.view(path)
+        if path not in self._piped:
+            is_stdin = path == files.STANDARD_STREAM
+            self._piped[path] = (
+                memoryview(sys.stdin.buffer.read()) if is_stdin else files.view(path)
+            )
+        return self._piped[path]
 
 
 def read_inputs(
     specs: Iterable[str], graph: Graph, options: Options, report: Report
 ) -> dict[str, Array]:
-    """The arrays for `--input NAME=FILE`. A model with one input needs no name."""
-    inputs, arrays = graph.inputs, {}
-    for spec in specs:
-        # Both a blob's name and a file's may hold a `=`.
-        name = max((name for name in inputs if spec.startswith(f"{name}=")), key=len, default=None)
-        if name is not None:
-            path = spec[len(name) + 1 :]
-        elif len(inputs) == 1 and ("=" not in spec or Path(spec).exists()):
-            name, path = next(iter(inputs)), spec
-        elif options.reading.outputs and "=" in spec:
-            continue  # for an input that `--outputs` dropped
-        else:
-            advice = suggest(spec.partition("=")[0], inputs) or f"its inputs are {listing(inputs)}"
-            raise error(
-                "unknown-blob", f"`--input {spec}` names no input of the model", help=advice
-            )
-        arrays[name] = _read_sample(Path(path), inputs[name], options, report)
-    return arrays
+    return Samples(specs, Model(graph, [], None), options, report).only("netc").arrays
 
 
 def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -58,101 +144,67 @@ def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
             message = f"the value for `{name}` is {given}, but the model takes {taken}"
             sizes = ",".join(map(str, array.shape))
             advice = f"to resize the model, pass `--input-shape {name}={sizes}`"
-            raise error("shape-mismatch", message, help=advice * (array.ndim == value.rank))
+            raise error("shape-mismatch", message, help=advice if array.ndim == value.rank else "")
         checked[name] = np.require(array, value.dtype.numpy, ("C", "A"))
     return checked
 
 
-def read_mean(edits: Edits, read: list[Path]) -> Array | None:
-    """The numbers of `--mean`. If they come from a file, it joins those that were `read`."""
-    if isinstance(edits.mean, str | os.PathLike):
-        read.append(Path(edits.mean))
-        return np.atleast_1d(read_array(read[-1])).astype(np.float32)
-    return np.array(edits.mean, np.float32) if edits.mean else None
+def _parse(spec: str, inputs: list[str], options: Options) -> tuple[str, Path]:
+    """`NAME=FILE`, or `FILE` for a model with one input. Either part may hold a `=` itself."""
+    name = _name_in(spec, inputs)
+    is_file = len(inputs) == 1 and ("=" not in spec or os.path.lexists(spec))
+    if name is None and not is_file and options.reading.outputs:
+        name = _name_in(spec, _uncut_inputs(options))
+    if name is not None:
+        path = spec[len(name) + 1 :]
+    elif is_file:
+        name, path = inputs[0], spec
+    else:
+        known = f"the inputs are {listing(inputs)}" if inputs else "there is none"
+        advice = suggest(spec.partition("=")[0], inputs) or known
+        raise error("unknown-blob", f"`--input {spec}` names no input of the model", help=advice)
+    if not path:  # as from an empty shell variable; `Path` would make it the current folder
+        raise error("bad-option", f"`--input {spec}` names no file")
+    return name, Path(path)
 
 
-def read_array(path: Path) -> Array:
-    """A `.npy`, or else a BlobProto."""
-    if path.suffix != ".npy" and not _head(path).startswith(_NPY_MAGIC):
-        from netc.formats.caffe.blobs import read_binaryproto
+def _name_in(spec: str, inputs: Iterable[str]) -> str | None:
+    return max((name for name in inputs if spec.startswith(f"{name}=")), key=len, default=None)
 
-        return read_binaryproto(path).array
+
+def _uncut_inputs(options: Options) -> list[str]:
+    """The inputs that the model has without `--outputs`, which may cut some off."""
+    from netc.driver.outline import Outline
+
+    model = Outline.read(options.replace(outputs=())).model
+    fed = (top.name for layer in model.layers if not layer.bottoms for top in layer.tops)
+    return [*model.graph.inputs, *fed]
+
+
+def _files_at(path: Path, report: Report) -> list[Path]:
+    """The path itself, or the samples in and under a folder, by name. Hidden files are none."""
     try:
-        with path.open("rb") as file:
-            array: Array = np.lib.format.read_array(file)
-    except (OSError, ValueError, SyntaxError, TokenError) as fault:
-        reason = getattr(fault, "strerror", fault)
-        raise error("cannot-read", f"cannot read `{path}`: {reason}") from None
-    if array.dtype.kind not in "fiub":
-        raise error("wrong-file", f"`{path}` holds `{array.dtype}`, not real numbers")
-    return array
+        if path == files.STANDARD_STREAM or not stat.S_ISDIR(path.stat().st_mode):
+            return [path]
+        found = sorted(_walk(path))
+    except OSError as fault:
+        raise error("cannot-read", f"cannot read `{fault.filename}`: {fault.strerror}") from None
+    if others := [str(file) for file in found if file.suffix.lower() not in _SUFFIXES]:
+        count = counted(len(others), "file")
+        message = f"`{path}` has {count} without the suffix of an image or an array"
+        report.note("not-a-sample", f"{message}: {listing(others, 3)}")
+    if len(others) == len(found):
+        raise error("missing-input", f"the folder `{path}` holds no image or array")
+    return [file for file in found if file.suffix.lower() in _SUFFIXES]
 
 
-def _read_sample(path: Path, value: Value, options: Options, report: Report) -> Array:
-    if path.suffix == ".t7iosb":
-        from netc.frontends.t7ios import read_samples
-
-        return read_samples(path, value.shape)
-    if not _holds_array(path):
-        return _read_image(path, value.shape, options, report)
-    array = read_array(path)
-    # A legacy blob has four axes whatever it holds, and a saved image often lacks the batch.
-    while array.ndim > value.rank and len(array) == 1:
-        array = array[0]
-    return array[None] if array.ndim + 1 == value.rank else array
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link that leads back up
+        return
+    for entry in folder.iterdir():
+        if not entry.name.startswith("."):
+            yield from _walk(entry, (*above, real)) if entry.is_dir() else [entry]
 
 
-def _holds_array(path: Path) -> bool:
-    """The blobs that Caffe dumped are named after their tops, and have no suffix."""
-    if path.suffix in (".npy", ".binaryproto"):
-        return True
-    return (head := _head(path)).startswith(_NPY_MAGIC) or bool(_BLOB_START.match(head))
-
-
-def _head(path: Path) -> bytes:
-    return bytes(files.view(path)[: len(_NPY_MAGIC)])
-
-
-def _read_image(path: Path, shape: Shape, options: Options, report: Report) -> Array:
-    """Pixels from 0 to 255 as OpenCV gave them to Caffe, in the layout that the model takes."""
-    is_nhwc = options.edits.input_layout == "nhwc"
-    if len(shape) != 4 or shape[3 if is_nhwc else 1] not in (1, 3):
-        message = f"`{path}` would be read as an image, but the input is {describe(shape)}"
-        raise error("shape-mismatch", message, help="give a `.npy` or a `.binaryproto`")
-    batch, channels, height, width = (shape[0], shape[3], *shape[1:3]) if is_nhwc else shape
-    extras.require("reading an image", "PIL")
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I;16"):  # Pillow would clip these where OpenCV scales them
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGB" if channels == 3 else "L")
-    except (OSError, ValueError, Image.DecompressionBombError) as fault:
-        raise error("cannot-read", f"cannot read the image `{path}`: {fault}") from None
-    across, down = (
-        n if isinstance(n, int) else own for n, own in zip((width, height), image.size, strict=True)
-    )
-    if (across, down) != image.size:
-        report.note(
-            "resized", f"`{path}` was resized from {image.height}x{image.width} to {down}x{across}"
-        )
-        image = image.resize((across, down), Image.Resampling.BILINEAR)
-    pixels = np.asarray(image, np.float32).reshape(1, down, across, -1)
-    pixels = pixels if options.edits.input_order == "rgb" else pixels[..., ::-1]
-    pixels = pixels.repeat(batch if isinstance(batch, int) else 1, axis=0)
-    return pixels if is_nhwc else pixels.transpose(0, 3, 1, 2)
-
-
-def npz(arrays: Mapping[str, Array]) -> list[memoryview]:
-    """The contents of an `.npz`. `np.savez` stamps the time, and cannot take the key `file`."""
-    import io
-    import zipfile
-
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
-                np.lib.format.write_array(entry, array, allow_pickle=False)
-    return [buffer.getbuffer()]
+def _is_pipe(path: Path) -> bool:
+    return path == files.STANDARD_STREAM or not path.is_file()

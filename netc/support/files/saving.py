@@ -1,0 +1,176 @@
+"""Replacing files whole or not at all, and only those that may be replaced."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+from netc.support.diagnostics import error, listing
+from netc.support.files import drafts, reading, signals, stamps
+from netc.support.files.paths import STANDARD_STREAM, check_distinct
+from netc.support.files.reading import Read
+
+Chunk: TypeAlias = bytes | memoryview
+Files: TypeAlias = Mapping[Path, Iterable[Chunk]]
+
+
+class _Draft(NamedTuple):
+    path: Path  # as the caller named it
+    place: Path  # where that leads
+    file: Path
+    sha256: str
+
+
+def save(
+    files: Files,
+    *,
+    sources: Iterable[Path] = (),
+    typed: Collection[Path] = (),
+    force: bool = True,
+    recorded: Mapping[Path, str] = {},
+    reads: Iterable[Read] | None = None,
+) -> None:
+    """Writes all of `files`, or leaves every one as it was. The path `-` is standard output.
+
+    A file that exists is replaced only if it is `typed`, or is as netc wrote it, or with `force`.
+    `recorded` has the hashes that a manifest gives for earlier outputs, by their resolved paths.
+    None of `sources` is ever replaced, and none of `reads`, by default theirs, may have changed.
+    """
+    sources = list(sources)
+    reads = reading.reads(sources) if reads is None else list(reads)
+    reading.check_unchanged(reads)
+    if STANDARD_STREAM in files:
+        with _unchanged(reads):
+            _print(files)
+        return
+    check_distinct(files)
+    for path in files:
+        with _writing(path):
+            _check_place(path, sources)
+    with signals.unwinding_on_kill(), ExitStack() as locks, ExitStack() as undo:
+        with _unchanged(reads):
+            written = _draft_all(files, undo, locks)
+        if not force:
+            _check_none_spared([draft for draft in written if draft.path not in typed], recorded)
+        with signals.uninterrupted(), ExitStack() as cleanup:
+            for draft in written:
+                with _writing(draft.path):
+                    _swap(draft, undo, cleanup, last=draft is written[-1])
+            undo.pop_all()
+    reading.forget_reads(files)
+
+
+def json_bytes(document: object) -> list[bytes]:
+    return [json.dumps(document, indent=2).encode(), b"\n"]
+
+
+def _print(files: Files) -> None:
+    if len(files) > 1:
+        raise error("bad-option", "there are several files to write, so `-o` cannot be `-`")
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines(files[STANDARD_STREAM])
+    sys.stdout.flush()
+
+
+@contextmanager
+def _unchanged(reads: Iterable[Read]) -> Iterator[None]:
+    """A source that is cut short makes writing fail, and is the cause to report."""
+    try:
+        yield
+    finally:
+        reading.check_unchanged(reads)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as fault:
+        raise error("cannot-write", f"cannot write `{path}`: {fault.strerror}") from None
+
+
+def _check_place(path: Path, sources: Iterable[Path]) -> None:
+    with suppress(FileNotFoundError):
+        path.stat()  # a loop of links is an error here, and would be none for `exists`
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        message = f"`{path}` is an input, and netc does not overwrite those"
+        raise error("overwrites-input", message, help="name another output with `-o`")
+    if path.is_dir():
+        advice = f"to write into it, end its name with a slash: `{path}/`"
+        raise error("cannot-write", f"cannot write `{path}`: it is a folder", help=advice)
+
+
+def _check_none_spared(written: Iterable[_Draft], recorded: Mapping[Path, str]) -> None:
+    if spared := [str(draft.path) for draft in written if _is_spared(draft, recorded)]:
+        it = "it" if len(spared) == 1 else "them"
+        message = f"{listing(spared)} would be lost: netc did not write {it}, or not as found"
+        advice = f"name another output with `-o`, or replace {it} with `--force`"
+        raise error("overwrites-file", message, help=advice)
+
+
+def _is_spared(draft: _Draft, recorded: Mapping[Path, str]) -> bool:
+    with _writing(draft.path):
+        if not draft.place.exists():
+            return False
+        found = reading.sha256(draft.place)
+    is_known = found in (draft.sha256, recorded.get(draft.place))
+    return not (is_known or stamps.vouch_for(draft.place, found))
+
+
+def _draft_all(files: Files, undo: ExitStack, locks: ExitStack) -> list[_Draft]:
+    # `/dev/null` or a pipe must stay what it is, and has no draft.
+    places = {path: path.resolve() for path in files if path.is_file() or not path.exists()}
+    for path in places:
+        with _writing(path):
+            _make_folder(path.parent, undo)
+    for folder in {place.parent for place in places.values()}:
+        drafts.enter(
+            folder, [each.name for each in places.values() if each.parent == folder], locks
+        )
+    written = []
+    for path, chunks in files.items():
+        file = drafts.sibling(places[path], "new") if path in places else path
+        if path in places:
+            undo.callback(drafts.discard, file)
+        with _writing(path), file.open("wb") as stream:
+            sha256 = _write(stream, chunks)
+        if path in places:
+            written.append(_Draft(path, places[path], file, sha256))
+    return written
+
+
+def _write(stream: BinaryIO, chunks: Iterable[Chunk]) -> str:
+    """Gives the hash of what it wrote."""
+    import hashlib
+
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        stream.write(chunk)
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _make_folder(folder: Path, undo: ExitStack) -> None:
+    if not folder.exists():
+        _make_folder(folder.parent, undo)
+        folder.mkdir(exist_ok=True)
+        undo.callback(drafts.discard, folder)
+
+
+def _swap(draft: _Draft, undo: ExitStack, cleanup: ExitStack, *, last: bool) -> None:
+    """Puts a draft in place. The old file is kept aside for as long as a later swap can fail."""
+    place = draft.place
+    stamps.put(draft.file, place, draft.sha256)
+    if place.exists():
+        draft.file.chmod(place.stat().st_mode)
+        if not last:
+            old = place.replace(drafts.sibling(place, "old"))
+            undo.callback(old.replace, place)
+            cleanup.push(lambda failure, *_: None if failure else old.unlink())
+    elif not last:
+        undo.callback(drafts.discard, place)
+    draft.file.replace(place)

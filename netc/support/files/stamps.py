@@ -1,0 +1,49 @@
+"""How netc knows that it wrote a file, and that nobody has changed it since.
+
+A stamp is the hash of what was written. It lies in an extended attribute, which is no part of the
+contents, moves with the file and ends with it. Where a file system has none, it lies in the
+user's cache under the hash of the path. Losing a stamp only makes netc spare the file.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_ATTRIBUTE = "user.netc.written"
+_VERSION = 1
+
+
+def put(draft: Path, place: Path, sha256: str) -> None:
+    """Stamps a file that is about to be renamed to `place`."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(draft, _ATTRIBUTE, _stamp(sha256))
+            return
+    with suppress(OSError, RuntimeError):  # the latter where there is no home
+        record = _record(place)
+        record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        record.write_bytes(_stamp(sha256))
+
+
+def vouch_for(place: Path, sha256: str) -> bool:
+    """Whether netc wrote the file at `place` with this hash."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(place, _ATTRIBUTE) == _stamp(sha256)
+    with suppress(OSError, RuntimeError):
+        return _record(place).read_bytes() == _stamp(sha256)
+    return False
+
+
+def _stamp(sha256: str) -> bytes:
+    return f"{_VERSION} sha256 {sha256}".encode()
+
+
+def _record(place: Path) -> Path:
+    import hashlib
+
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(cache, "netc", "written", hashlib.sha256(os.fsencode(place)).hexdigest())
