@@ -70,9 +70,8 @@ def loosen(fixed: Model, report: Report, options: Reading, edit: Edit | None = N
 
 
 def _axes(name: str, x: Value) -> Iterator[Axis]:
-    channels_last = bool(x.users) and all(
-        user.op == ops.Transpose((0, 3, 1, 2)) for user in x.users
-    )
+    turned = [user.output for user in x.users if user.op == ops.Transpose((0, 3, 1, 2))]
+    channels_last = any(isinstance(user.op, ops.Conv) for y in turned for user in y.users)
     for position, letter in letters(x.rank, channels_last=channels_last).items():
         if isinstance(size := x.shape[position], int):
             yield Axis(name, position, letter, size)

@@ -11,10 +11,18 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from netc.passes.edits import Edits
-from netc.support.diagnostics import error
+from netc.support import limits
+from netc.support.diagnostics import error, listing, suggest
 from netc.support.settings import Settings, StrPath, as_tuple, comma_separated, option
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
+
+_PROPOSAL_RANGES: dict[str, tuple[type[float], int, int]] = {
+    "pre_nms_topn": (int, 1, limits.BLOB_ELEMENTS),
+    "post_nms_topn": (int, 1, limits.BLOB_ELEMENTS),
+    "nms_thresh": (float, 0, 1),
+    "min_size": (float, 0, limits.BLOB_ELEMENTS),
+}
 
 
 def _parse_shape(text: str) -> tuple[str, list[int | str]]:
@@ -45,6 +53,29 @@ def _checked_shape(name: str, dims: Sequence[Any]) -> tuple[int | str, ...]:
             message = f"the shape of `{name}` is made of positive numbers and words, not {dim!r}"
             raise error("bad-option", message, help="a size that varies is a word, such as `N`")
     return tuple(dim if isinstance(dim, str) else int(dim) for dim in dims)
+
+
+def _parse_settings(text: str) -> list[tuple[str, float]]:
+    try:
+        pairs = (setting.split("=") for setting in comma_separated(text))
+        return [(name, float(value)) for name, value in pairs]
+    except ValueError:
+        raise ArgumentTypeError(f"write it as post_nms_topn=300, not {text!r}") from None
+
+
+def _checked_proposal(settings: Mapping[str, float]) -> dict[str, float]:
+    checked: dict[str, float] = {}
+    for name, value in dict(settings).items():
+        if name not in _PROPOSAL_RANGES:
+            message = f"`--proposal` takes {listing(_PROPOSAL_RANGES)}, not `{name}`"
+            raise error("bad-option", message, help=suggest(name, _PROPOSAL_RANGES))
+        kind, least, most = _PROPOSAL_RANGES[name]
+        if not least <= value <= most or kind(value) != value:
+            what = "a whole number" if kind is int else "a number"
+            message = f"`--proposal {name}` is {what} from {least} to {most:,}, not {value:g}"
+            raise error("bad-option", message)
+        checked[name] = kind(value)
+    return checked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +179,15 @@ class Reading(Settings):
         "--bn-blob",
         choices=("variance", "inverse-deviation"),
         help="what the fourth blob of a fork's `BN` holds",
+    )
+    proposal: Mapping[str, float] = option(
+        {},
+        "--proposal",
+        metavar="NAME=VALUE",
+        action="extend",
+        type=_parse_settings,
+        normalise=_checked_proposal,
+        help="a setting that a Python ProposalLayer kept outside the model",
     )
 
     # A front end makes no edit, but it need not object to what an edit is about to replace.

@@ -26,6 +26,7 @@ class Weights(NamedTuple):
     path: Path
     layers: Mapping[str, Mapping[int, Message | SavedBlob]]
     is_unreadable: bool = False
+    inverse_bn: frozenset[str] = frozenset()  # layers of a fork whose BN stores inverse deviations
 
 
 def find_weights(model: Path) -> Path | None:
@@ -61,7 +62,8 @@ def read_weights(path: Path) -> Weights:
         advice = "is it a solver state, a mean image or another format?"
         message = f"the weights file `{path}` has no layers"
         raise error("wrong-file", message, net.whole, help=advice)
-    return Weights(path, layers)
+    inverse_bn = frozenset(layer.name for layer in net.layer if layer.has("inverse_bn_param"))
+    return Weights(path, layers, inverse_bn=inverse_bn)
 
 
 def _read_hdf5(path: Path) -> dict[str, dict[int, SavedBlob]]:

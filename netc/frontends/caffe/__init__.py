@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from netc.formats.caffe.weights import Weights, find_weights, read_weights
+from netc.frontends.caffe.forks import settle_fork
 from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net, read_net
 from netc.frontends.caffe.registry import Registry, kind_of
@@ -29,6 +31,8 @@ def read(options: Reading, report: Report) -> Model:
         weights = _read_weights(options.weights or find_weights(options.model), report)
     if net.is_binary:
         settle_rounding(net, lambda trial: lower(net, weights, registry, options, trial), report)
+    whole = replace(options, outputs=())
+    net = settle_fork(net, lambda net, trial: lower(net, weights, registry, whole, trial), report)
     model = lower(net, weights, registry, options, report)
     paths = [options.model, model.weights, *registry.files, *model.files]
     model.files = [*dict.fromkeys(filter(None, paths))]

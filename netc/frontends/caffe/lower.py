@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from netc.formats.caffe.weights import Weights
@@ -11,6 +11,7 @@ from netc.frontends.caffe import checks
 from netc.frontends.caffe.deploy import strip_training
 from netc.frontends.caffe.layer import Context, Layer
 from netc.frontends.caffe.net import Net, report_faults
+from netc.frontends.caffe.outputs import resolve_outputs
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.caffe.registry import Lowering, Registry
 from netc.frontends.caffe.wiring import Step, Wiring
@@ -25,31 +26,52 @@ from netc.support.names import Namer
 _STAND_IN = Tensor(DType.FLOAT32, (1, 32, 64, 64))
 
 
+@dataclass(kw_only=True)
+class CaffeModel(Model):
+    """With what it was lowered from."""
+
+    net: Net
+    saved: Weights | None
+    registry: Registry
+
+
 def lower(
     net: Net, weights: Weights | None, registry: Registry, options: Reading, report: Report
-) -> Model:
+) -> CaffeModel:
     layers, predictions = strip_training(net.layers) if options.deploy else (net.layers, [])
-    wanted = list(dict.fromkeys(options.outputs or predictions))
+    wanted = options.outputs or predictions
     wiring = Wiring(layers, wanted, is_whole=net.is_whole)
-    report.add(*checks.check_options(wiring, options))
-    steps, needed = wiring.needed_for(wanted) if wanted else (wiring.steps, None)
+    report.add(*checks.check_options(wiring, replace(options, outputs=())))
+    outputs = resolve_outputs(wanted, wiring, report)
+    steps, needed = wiring.needed_for(b for _, b in outputs) if wanted else (wiring.steps, None)
 
     graph = Graph(net.name)
     graph.force_backward = net.force_backward
     parameters = Parameters(layers, weights, options, report)
-    context = Context(graph, parameters, options, report, needed)
+    context = Context(graph, parameters, options, report, needed, net=net)
     lowerer = _Lowerer(context, registry, net.is_binary)
     source_layers = [lowerer.lower(step) for step in steps]
     unknown = [step.layer for step in steps if not lowerer.find(step)]
-    report.add(*checks.check_types(unknown, registry))
+    report.add(*checks.check_types(unknown, registry, steps))
     parameters.report_missing()
 
-    outputs, inputs = wanted or wiring.unread or _silenced(wiring, report), graph.inputs
-    names = Namer([*inputs, *outputs])
-    for name in outputs:
-        if (value := lowerer.values.get(wiring.latest.get(name, Blob(name)))) is not None:
-            graph.add_output(names(f"{name}_out") if name in inputs else name, value)
-    return Model(graph, source_layers, weights.path if weights else None, context.files)
+    if not wanted:
+        outputs = resolve_outputs(wiring.unread or _silenced(wiring, report), wiring, report)
+    _add_outputs(graph, outputs, lowerer.values)
+    path = weights.path if weights else None
+    return CaffeModel(
+        graph, source_layers, path, context.files, net=net, saved=weights, registry=registry
+    )
+
+
+def _add_outputs(graph: Graph, outputs: list[tuple[str, Blob]], values: dict[Blob, Value]) -> None:
+    """`conv` and `layer:conv` may both be asked for, and an input may be an output too."""
+    taken = {*graph.inputs}
+    fresh = Namer([*taken, *(name for name, _ in outputs)])
+    for name, blob in outputs:
+        if blob in values:
+            graph.add_output(fresh(f"{name}_out") if name in taken else name, values[blob])
+        taken.add(name)
 
 
 def _silenced(wiring: Wiring, report: Report) -> list[str]:
@@ -125,11 +147,13 @@ class _Lowerer:
             raise _located(fault, layer, bottoms) from None
         self.context.parameters.check_count(step.layer, layer.blob_count)
 
-        tops = step.tops or (Blob("(automatic)", len(self.graph.loss_weights)),) * lowering.is_loss
+        tops = step.tops
+        if lowering.is_loss and not tops:
+            tops = (Blob("(automatic)", len(self.graph.loss_weights)),)
         if len(results) != len(tops):
             predicate = f"gives {counted(len(results), 'top')}, but names {len(tops)}"
             raise layer.error(predicate, code="wrong-arity")
-        weights = step.layer.loss_weight or [1.0] * lowering.is_loss
+        weights = step.layer.loss_weight or ([1.0] if lowering.is_loss else [])
         self.graph.loss_weights.update((top, w) for top, w in zip(tops, weights, strict=False) if w)
         for top, value in zip(tops, results, strict=True):
             if value is not None:
@@ -160,7 +184,8 @@ class _Lowerer:
 def _located(fault: ShapeError, layer: Layer, bottoms: Sequence[Value]) -> NetcError:
     spans = layer.message.spans.get("bottom", [])
     shapes = [Label(span, describe(x.shape)) for span, x in zip(spans[:4], bottoms, strict=False)]
-    advice = "give numbers for those sizes in `--input-shape`, or stop earlier with `--outputs`"
-    advice *= isinstance(fault, PinnedSizeError)
+    advice = ""
+    if isinstance(fault, PinnedSizeError):
+        advice = "give numbers for those sizes in `--input-shape`, or stop earlier with `--outputs`"
     message = f"in {layer.origin}, {fault}"
     return error(fault.code, message, layer.origin.span, related=shapes, help=advice)

@@ -44,9 +44,9 @@ class Wiring:
         unread = (name for name, blob in self.latest.items() if blob not in self._readers)
         return sorted(unread, key=str.encode)
 
-    def needed_for(self, outputs: Iterable[str]) -> tuple[list[Step], set[Blob]]:
+    def needed_for(self, outputs: Iterable[Blob]) -> tuple[list[Step], set[Blob]]:
         """The steps that these blobs depend on, and the blobs that pass between them."""
-        blobs, steps = {self.latest[name] for name in outputs if name in self.latest}, []
+        blobs, steps = set(outputs), []
         for step in reversed(self.steps):
             if not blobs.isdisjoint((*step.tops, *step.aliases)):
                 steps.append(step)

@@ -6,11 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from netc.driver import dynamic
-from netc.formats.caffe.weights import read_weights
 from netc.formats.proto import Message
-from netc.frontends.caffe.lower import lower
-from netc.frontends.caffe.net import Net
-from netc.frontends.caffe.registry import Registry, kind_of
+from netc.frontends.caffe.lower import CaffeModel, lower
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading, Shapes
 from netc.ir import Blob, Graph, Shape
@@ -49,15 +46,12 @@ def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Reading) -
 
     So an InnerProduct pins the size of its own input, and not that of the image.
     """
-    registry = Registry(options.plugins)
+    assert isinstance(model, CaffeModel)
     messages = [_rewired(layer, i) for i, layer in enumerate(layers)]
-    if any(kind_of(message) not in registry for message in messages):
-        registry.add_installed()
-    weights = read_weights(model.weights) if model.weights else None
     inputs = [message.bottom[0] for message in messages]
     outputs = [message.top[0] for message in messages]
     source = _message(messages[0], name="", type="Input", top=inputs)
-    net = Net(model.graph.name, [source, *messages], False, is_binary=False, is_whole=True)
+    net = model.net._replace(layers=[source, *messages], force_backward=False, is_binary=False)
 
     blobs: dict[Blob | None, Shape] = {
         value.blob: value.shape for node in model.graph.nodes for value in node.outputs
@@ -66,7 +60,7 @@ def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Reading) -
     shapes = {name: next(choice) for name, choice in zip(inputs, choices, strict=True)}
     while True:
         apart = replace(options, input_shapes=shapes, outputs=outputs, deploy=False)
-        graph = lower(net, weights, registry, apart, Report()).graph
+        graph = lower(net, model.saved, model.registry, apart, Report()).graph
         lowered = graph.outputs
         if not (failed := [i for i, name in enumerate(outputs) if name not in lowered]):
             return graph
