@@ -11,7 +11,7 @@ from netc.frontends.caffe2 import boundary
 from netc.frontends.caffe2.lower import Lowerer, report_unknown
 from netc.frontends.caffe2.operator import LOWERINGS, origin_of
 from netc.frontends.caffe2.roles import assign_roles
-from netc.frontends.caffe2.wiring import Step, Wiring, real_inputs
+from netc.frontends.caffe2.wiring import Step, Wiring, is_exported_stub, real_inputs, weight_names
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
 from netc.ir import Blob, DType, Graph, Origin, Tensor, Value, ops
@@ -39,6 +39,7 @@ def read(options: Reading, report: Report) -> Model:
     steps, needed = wiring.needed_for(outputs)
     report_unknown(steps, report)
     _report_missing([blob.name for blob in wiring.unwritten if blob in needed], path, report)
+    _check_stubs(steps, weight_names(predict), path)
 
     lowerer = Lowerer(Graph(predict.name), options, report)
     for step in steps:
@@ -70,6 +71,15 @@ def _report_missing(names: list[str], path: Path | None, report: Report) -> None
     elif names:
         message = f"there is no init net to fill {listing(names, 3)}"
         report.add(error("missing-weights", message, help="name it with `-w`"))
+
+
+def _check_stubs(steps: list[Step], weights: set[str], path: Path | None) -> None:
+    """A weight that was left out of the exporter's list is lost, as batch statistics often are."""
+    stubs = (top.name for op, _, tops in steps if is_exported_stub(op) for top in tops)
+    if lost := [name for name in stubs if name in weights]:
+        message = f"the init net `{path}` has only the exporter's placeholder for {listing(lost)}"
+        advice = "export the net again, with the computed parameters among its `params`"
+        raise error("missing-weights", message, help=advice)
 
 
 def _add_inputs(blobs: list[Blob], wiring: Wiring, init: Message | None, lowerer: Lowerer) -> None:

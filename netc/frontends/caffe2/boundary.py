@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from netc.formats.caffe2.netdef import is_fill
 from netc.formats.proto import Message
-from netc.frontends.caffe2.wiring import Wiring, declared_shape
+from netc.frontends.caffe2.wiring import Wiring, declared_shape, is_exported_stub
 from netc.frontends.model import requested_shape
 from netc.frontends.reading import Reading
 from netc.ir import Blob, Shape, Value
@@ -13,7 +13,10 @@ from netc.support.diagnostics import Report, error, listing, suggest
 
 
 def output_names(predict: Message, wiring: Wiring, options: Reading, report: Report) -> list[str]:
-    names = dict.fromkeys(options.outputs or predict.external_output or wiring.unread)
+    # `mobile_exporter` lists the side outputs, and leaves out a result that was written in place.
+    side = wiring.side_outputs
+    listed = [name for name in predict.external_output if wiring.latest.get(name) not in side]
+    names = dict.fromkeys(options.outputs or listed or wiring.unread)
     for name in names:
         if name not in wiring.latest:
             what = "`--outputs`" if options.outputs else "`external_output`"
@@ -33,7 +36,7 @@ def check_input_names(wiring: Wiring, options: Reading, report: Report) -> None:
     for name in options.input_shapes:
         if name not in inputs:
             message = f"`--input-shape` names `{name}`, which is no input of the net"
-            advice = f"the inputs are {listing(inputs)}" * bool(inputs)
+            advice = f"the inputs are {listing(inputs)}" if inputs else ""
             report.add(error("unknown-blob", message, help=advice))
 
 
@@ -52,8 +55,10 @@ def input_shape(
         arguments = {argument.name: argument for argument in op.arg}
         is_nchw = "order" not in arguments or arguments["order"].s == b"NCHW"
         groups = max(arguments["group"].i, 1) if "group" in arguments else 1
-        if weight is not None and weight.rank == 4 and is_nchw and len(wiring.inputs) == 1:
-            return symbol("N"), weight.shape[1] * groups, symbol("H"), symbol("W")
+        if weight is not None and weight.rank == 4 and len(wiring.inputs) == 1:
+            if is_nchw:
+                return symbol("N"), weight.shape[1] * groups, symbol("H"), symbol("W")
+            return symbol("N"), symbol("H"), symbol("W"), weight.shape[3] * groups
     span = readers[0].op.span("input", readers[0].bottoms.index(blob)) if readers else None
     advice = f"pass `--input-shape {blob.name}=1,3,224,224`, with its own sizes"
     message = f"the net does not say the shape of its input `{blob.name}`"
@@ -65,5 +70,7 @@ def _placeholder(fill: Message) -> list[int | str] | None:
         dims = [int(word) if word.isdecimal() and len(word) < 11 else word for word in words]
         is_sound = all(dim if isinstance(dim, int) else dim.isidentifier() for dim in dims)
         return dims if is_sound else None
+    if is_exported_stub(fill):
+        return None
     sizes = [n for argument in fill.arg if argument.name == "shape" for n in argument.ints]
     return [*sizes] if len(sizes) > 1 and min(sizes) > 0 else None  # [1] stands for any shape

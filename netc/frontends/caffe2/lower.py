@@ -90,7 +90,7 @@ def report_unknown(steps: Sequence[Step], report: Report) -> None:
     marks = [Label(span, suggest(kind, LOWERINGS)) for kind, span in [*firsts.items()][:20] if span]
     failure = error(
         "unknown-layer",
-        f"netc does not know the operator{'s' * (len(firsts) > 1)} {listing(firsts, 100)}",
+        f"netc does not know the operator{'s' if len(firsts) > 1 else ''} {listing(firsts, 100)}",
         marks[0].span,
         label=marks[0].text,
         related=[mark for mark in marks[1:] if mark.span.position],
@@ -117,6 +117,6 @@ def _located(fault: ShapeError, op: Operator, bottoms: Sequence[Value]) -> NetcE
     spans = op.message.spans.get("input", [])
     shapes = [Label(span, describe(x.shape)) for span, x in zip(spans[:4], bottoms, strict=False)]
     is_pinned = isinstance(fault, PinnedSizeError)
-    advice = "give numbers for those sizes in `--input-shape`" * is_pinned
+    advice = "give numbers for those sizes in `--input-shape`" if is_pinned else ""
     message = f"in {op.origin}, {fault}"
     return error(fault.code, message, op.origin.span, related=shapes, help=advice)

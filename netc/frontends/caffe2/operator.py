@@ -14,7 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LARGEST = 2**31 - 1
 _KINDS = ("f", "i", "s", "floats", "ints", "strings", "n", "nets", "t", "tensors", "qtensors")
-# These choose an algorithm, or matter only to a gradient.
+# These choose an algorithm, or matter only to a gradient. Caffe2's model helpers put `order` on
+# every operator, and each lowering on which it has an effect asks for it.
 _WITHOUT_EFFECT = frozenset(
     (
         "algo",
@@ -29,8 +30,10 @@ _WITHOUT_EFFECT = frozenset(
         "force_algo_fwd",
         "force_algo_wgrad",
         "no_gradient_to_input",
+        "order",
         "shared_buffer",
         "use_cudnn",
+        "use_gpu_engine",
         "ws_nbytes_limit",
     )
 )
@@ -132,8 +135,6 @@ class Operator:
         for name in self._arguments:
             if name in self._asked or name in _WITHOUT_EFFECT:
                 continue
-            if name == "order" and not self.is_channels_last:
-                continue  # Caffe2's model helpers put it on every operator
             advice = suggest(name, sorted(self._asked)) or (
                 f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
             )

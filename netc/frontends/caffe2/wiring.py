@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from netc.formats.caffe2.netdef import INPUT_SHAPE, is_fill
@@ -10,6 +11,10 @@ from netc.formats.proto import Message
 from netc.ir import Blob
 
 _WEIGHTED = ("Conv", "FC", "SpatialBN", "InstanceNorm", "AffineChannel", "PRelu")
+_WITH_SIDE_OUTPUTS = (
+    *("Concat", "DepthConcat", "Dropout", "InstanceNorm"),
+    *("LRN", "Reshape", "SpatialBN"),
+)
 
 
 class Step(NamedTuple):
@@ -32,15 +37,17 @@ class Wiring:
         self.predict = [self._connect(op) for op in predict]
 
     @property
+    def side_outputs(self) -> set[Blob]:
+        """The masks, sizes and scales that an operator writes after its result."""
+        steps = (step for step in self.predict if step.op.type.startswith(_WITH_SIDE_OUTPUTS))
+        return {top for step in steps for top in step.tops[1:]}
+
+    @property
     def unread(self) -> list[str]:
-        """The outputs of a net that lists none. Later outputs are masks and sizes, but Split's."""
-        read = {blob for step in self.predict for blob in step.bottoms}
-        return [
-            top.name
-            for op, _, tops in self.predict
-            for top in (tops if op.type.endswith("Split") else tops[:1])
-            if top not in read and self.latest[top.name] == top
-        ]
+        """The outputs of a net that lists none."""
+        spent = {blob for step in self.predict for blob in step.bottoms} | self.side_outputs
+        tops = (top for step in self.predict for top in step.tops)
+        return [top.name for top in tops if top not in spent and self.latest[top.name] == top]
 
     def needed_for(self, names: Iterable[str]) -> tuple[list[Step], set[Blob]]:
         """The steps that these blobs depend on, and the blobs that pass between them."""
@@ -74,16 +81,34 @@ def real_inputs(predict: Message, init: Message | None, named: Iterable[str] = (
     """The external blobs that the caller feeds, as opposed to the weights."""
     external = external_blobs(predict)
     fills = {name: op for op in (init.op if init else ()) for name in op.output}
-    weights = {name for op in predict.op if op.type.startswith(_WEIGHTED) for name in op.input[1:]}
-    chosen = {*named, *(name for name, op in fills.items() if declared_shape(op) is not None)}
+    weights = weight_names(predict)
+    others = [name for name in external if name not in weights]
+    declared = {name for name, op in fills.items() if declared_shape(op) is not None}
+    chosen = {*named, *declared}
     if init:
-        chosen.update(name for name in external if name not in fills and name not in weights)
+        chosen.update(name for name in others if name not in fills)
+    if not declared:
+        chosen.update(name for name in others if name in fills and is_exported_stub(fills[name]))
+        # The Predictor binds inputs by position, so they head the list.
+        heading = takewhile(lambda name: name not in weights, predict.external_input)
+        chosen.update(takewhile(lambda name: name in fills and _is_unset(fills[name]), heading))
     # By custom the init net also fills the first input, with a placeholder.
-    first = next((name for name in external if name not in weights), None)
+    first = next(iter(others), None)
     if first is not None and (not chosen or (first in fills and _is_blank(fills[first]))):
         leading = {op.input[0] for op in predict.op if op.input}
         chosen.update({first} & leading)
     return [name for name in external if name in chosen]
+
+
+def weight_names(predict: Message) -> set[str]:
+    """The blobs that can only be weights."""
+    return {name for op in predict.op if op.type.startswith(_WEIGHTED) for name in op.input[1:]}
+
+
+def is_exported_stub(fill: Message) -> bool:
+    """`mobile_exporter` gives every blob that it was not told is a weight one zero, as [1, 1]."""
+    given = {argument.name: [*argument.ints, *argument.floats[:2]] for argument in fill.arg}
+    return fill.type == "GivenTensorFill" and given == {"shape": [1, 1], "values": [0]}
 
 
 def declared_shape(fill: Message) -> list[str] | None:
@@ -92,6 +117,10 @@ def declared_shape(fill: Message) -> list[str] | None:
         if argument.name == INPUT_SHAPE:
             return [str(word, "ascii", "replace") for word in argument.strings]
     return None
+
+
+def _is_unset(fill: Message) -> bool:
+    return fill.type == "ConstantFill" and all(argument.name == "shape" for argument in fill.arg)
 
 
 def _is_blank(fill: Message) -> bool:

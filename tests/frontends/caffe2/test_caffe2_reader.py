@@ -64,7 +64,7 @@ def test_a_placeholder_in_the_init_net_is_not_a_weight(tmp_path):
         (op("ConvTranspose", "x up", "y", kernel=3, adj=1), "bad-parameter", "`adj`"),
         (op("ReduceMean", "x", "y", axes=[1, -3]), "bad-parameter", "twice"),
         (op("Dropout", "x", "y", is_test=0), "random-layer", "random"),
-        (op("Concat", "x x", "t y"), "unsupported", "side output `y`"),
+        (op("Concat", "x x", "t n") + op("Abs", "n", "y"), "unsupported", "side output `n`"),
         (op("Relu", "x", "z"), "unknown-blob", "`y`"),
     ],
 )
