@@ -70,7 +70,6 @@ _OTHER_SUFFIXES = {
     ".onnx": "an ONNX model, which netc writes but does not read",
     ".solverstate": "a solver's state; the weights are in the caffemodel that was saved with it",
     ".binaryproto": "a single blob, such as a mean image; pass that with `--mean`",
-    ".t7": "a Torch7 checkpoint; netc reads only what torch2ios exported, `.t7ios`",
 }
 
 
@@ -79,6 +78,8 @@ def identify(path: Path, weights_path: Path | None) -> str:
     model = bytes(open_model_file(path)[:_HEAD])
     if path.suffix == ".t7ios":
         return "t7ios"
+    if is_torch7(model):
+        return "t7"
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
         is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)
@@ -94,6 +95,11 @@ def identify(path: Path, weights_path: Path | None) -> str:
         advice = "give the prototxt as the model, and this with `-w`"
         raise error("wrong-file", message, help=advice)
     return "caffe"
+
+
+def is_torch7(data: bytes | memoryview) -> bool:
+    """There is no magic number, but the root is a table or an instance, and its id is 1."""
+    return bool(re.match(rb"[\x03\x04]\0\0\0\x01\0\0\0|[34]\r?\n1\r?\n", data))
 
 
 def is_text(data: bytes | memoryview) -> bool:

@@ -8,6 +8,7 @@ from functools import wraps
 import numpy as np
 
 from netc.frontends.caffe2.operator import Operator, lowers
+from netc.frontends.windows import adjusted_deconvolution, pad_with_own_cells
 from netc.ir import Dim, DType, Ints, Shape, ShapeError, Value, ops
 from netc.ir.ops.windows import Pads
 from netc.ir.types import describe, expect_rank, pinned, pinned_shape
@@ -59,14 +60,10 @@ def deconvolution(op: Operator, x: Value, weight: Value, bias: Value | None = No
     extra = _per_axis(op, "adj", 2, 0)
     if any(adj >= step for adj, step in zip(extra, stride, strict=True)):
         raise op.error("needs `adj` below the stride, or Caffe2's result is undefined", "adj")
-    # `adj` gives back what the pad at the end trims, and then adds cells that hold only the bias.
-    axes = zip(_given_pads(op, 2), extra, strict=True)
-    trims = [(before, after - adj) for (before, after), adj in axes]
-    deconv = ops.Deconv(stride, tuple((a, max(b, 0)) for a, b in trims), (1, 1), groups)
-    if all(after >= 0 for _, after in trims):
-        return deconv(x, weight, *biases)
-    y = ops.Pad(tuple((0, max(-after, 0)) for _, after in trims))(deconv(x, weight))
-    return y if bias is None else ops.Bias(1)(y, bias)
+    pads = _given_pads(op, 2)
+    return adjusted_deconvolution(
+        x, weight, *biases, stride=stride, pads=pads, extra=extra, groups=groups
+    )
 
 
 @lowers(*(f"{kind}Pool{rank}" for kind in ("Max", "Average") for rank in ("", "1D", "2D", "3D")))
@@ -115,21 +112,7 @@ def pad_image(op: Operator, x: Value) -> Value:
     pads = _given_pads(op, 2)
     if mode == "constant":
         return ops.Pad(pads, value)(x)
-    for axis, pad in enumerate(pads, 2):
-        if any(pad):
-            x = ops.Take(axis)(x, _border_sources(x, axis, pad, mode).cast(DType.INT64))
-    return x
-
-
-def _border_sources(x: Value, axis: int, pad: tuple[int, int], mode: str) -> Value:
-    """For each position of the padded axis, the position of `x` that it repeats."""
-    extent = x.shape[axis]
-    position, last = x.graph.arange(extent + sum(pad)) - pad[0], x.graph.constant(extent - 1)
-    if mode == "edge":
-        return ops.Min()(ops.Max()(position, 0), last)
-    if isinstance(extent, int) and max(pad) >= extent:
-        raise ShapeError(f"an extent of {extent} is too small to reflect {max(pad)} cells")
-    return last - ops.Abs()(last - ops.Abs()(position))
+    return pad_with_own_cells(x, pads, reflects=mode == "reflect")
 
 
 @lowers("ResizeNearest")
