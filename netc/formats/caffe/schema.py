@@ -12,3 +12,6 @@ SCHEMA = new_schema()
 
 # The fields of a FillerParameter, in the order of `Filler`.
 FILLER_FIELDS = ("type", "value", "min", "max", "mean", "std", "sparse", "variance_norm")
+
+# How the name of the net ends in a caffemodel that netc made of fillers.
+UNTRAINED_SUFFIX = " (untrained)"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from netc.formats.caffe.schema import SCHEMA
+from netc.formats.caffe.schema import SCHEMA, UNTRAINED_SUFFIX
 from netc.formats.proto import Message, text, wire
 from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.dims import symbols
@@ -20,6 +20,7 @@ from netc.targets.target import Target
 from netc.targets.views import is_implied, is_known
 
 _MOST_BYTES = 2**31 - 1
+_UNTRAINED = "# untrained: fillers made up some or all of the weights in the caffemodel\n"
 
 
 class Caffe(Target[CaffeSettings]):
@@ -46,7 +47,11 @@ class Caffe(Target[CaffeSettings]):
             forks = " and ".join(dict.fromkeys(FORKS[type] for type in foreign))
             message = f"BVLC Caffe lacks {listing(foreign)}, so the net needs the fork of {forks}"
             self.report.note("needs-fork", message)
-        return {path: [text.write(net).encode()], weights: _caffemodel(net, layers)}
+        prototxt = text.write(net)
+        if graph.is_untrained:
+            prototxt = _UNTRAINED + prototxt
+            net["name"] = net.name + UNTRAINED_SUFFIX
+        return {path: [prototxt.encode()], weights: _caffemodel(net, layers)}
 
     def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
         if foreign := _fork_types(_layers(graph)):
