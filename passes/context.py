@@ -14,8 +14,21 @@ from netc.passes.schedule.machine import Machine
 from netc.support.diagnostics import NetcError, Report
 
 
+class Signature(Protocol):
+    """What a target's settings say of its inputs and outputs. `TargetSettings` describes each."""
+
+    @property
+    def io_precision(self) -> str: ...
+
+    @property
+    def leads_with_last_layer(self) -> bool: ...
+
+
 class Destination(Protocol):
     """What the passes ask of a target. `netc.targets.target.Target` describes each member."""
+
+    @property
+    def settings(self) -> Signature: ...
 
     @property
     def dtype(self) -> str: ...
@@ -56,5 +69,6 @@ class Context:
     build: Build = field(default_factory=Build)
     edits: Edits = field(default_factory=Edits)
     seed: int = 0
+    has_output_order: bool = True  # the user listed the outputs
     mean: Array | None = None  # `edits.mean`, read from its file if it names one
     declined: list[tuple[Origin, str]] = field(default_factory=list)  # in the current pass

@@ -24,7 +24,7 @@ STAGES = {
         *("band-lrn", "hoist-strides", "pool-first", "pool-to-mean"),
         *("merge-siblings", "pad-channels"),
     ),
-    "legalize": ("narrow-floats", "expand", "rename-in-place", "assign-engines"),
+    "legalize": ("order-outputs", "narrow-floats", "expand", "rename-in-place", "assign-engines"),
     "schedule": (
         *("group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
         *("fuse-prologues", "fuse-subsamples", "share-buffers"),
@@ -61,7 +61,9 @@ def plan(context: Context) -> tuple[str, ...]:
     else:
         chosen = tuple(name for name in build.passes if name not in STAGES["edits"])
     narrowing = () if target.dtype == "float32" else ("narrow-floats",)
-    return (*chosen, *narrowing, "expand", "dead-code", *target.finishing)
+    reorders = target.settings.leads_with_last_layer and not context.has_output_order
+    ordering = ("order-outputs",) if reorders else ()  # while each layer still has its own nodes
+    return (*ordering, *chosen, *narrowing, "expand", "dead-code", *target.finishing)
 
 
 def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[Step]:

@@ -22,6 +22,16 @@ class TargetSettings(Settings):
         """The float type whose rounding the results show."""
         return "float32"
 
+    @property
+    def io_precision(self) -> str:
+        """The float type of the inputs and outputs."""
+        return "float32"
+
+    @property
+    def leads_with_last_layer(self) -> bool:
+        """Whether the last layer's output comes first, unless the user gave an order."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class WithDType(TargetSettings):
@@ -31,10 +41,20 @@ class WithDType(TargetSettings):
         choices=("float32", "float16", "bfloat16"),
         help="the type to compute in (default: float32)",
     )
+    float32_io: bool = option(
+        False,
+        "--float32-io",
+        action="store_true",
+        help="keep the inputs and outputs in float32, whatever --dtype is",
+    )
 
     @property
     def precision(self) -> str:
         return self.dtype
+
+    @property
+    def io_precision(self) -> str:
+        return "float32" if self.float32_io else self.dtype
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,18 +18,21 @@ def run(graph: Graph, context: Context) -> bool:
     dtype = DType(context.target.dtype)
     if any(value.dtype == dtype for node in graph.nodes for value in node.outputs):
         return False
-    exact = _exact_values(graph)
+    exact, io_dtype = _exact_values(graph), DType(context.target.settings.io_precision)
     narrower = _Narrower(graph)
     nodes, graph.nodes = graph.nodes, []
     for node in nodes:
         with graph.at(*node.origins):
             if isinstance(node.op, ops.Input):
-                type = node.op.type if node.output in exact else Tensor(dtype, node.op.type.shape)
+                is_kept = node.output in exact or not node.output.dtype.is_float
+                type = node.op.type if is_kept else Tensor(io_dtype, node.op.type.shape)
                 narrower.define(node, replace(node.op, type=type), DType.FLOAT32)
+            elif isinstance(node.op, ops.Output):
+                is_exact = node.inputs[0] in exact
+                narrower.define(node, node.op, DType.FLOAT32 if is_exact else io_dtype)
             elif not isinstance(node.op, ops.Stored):
-                narrow = exact.isdisjoint(node.outputs or node.inputs) and (
-                    isinstance(node.op, ops.Output)
-                    or node.op.has(Trait.NARROWS)
+                narrow = exact.isdisjoint(node.outputs) and (
+                    node.op.has(Trait.NARROWS)
                     or (_follows(node.op, context) and narrower.reaches(node, dtype))
                 )
                 narrower.define(node, node.op, dtype if narrow else DType.FLOAT32)

@@ -17,5 +17,9 @@ class OnnxSettings(WithDType):
         17, "--opset", metavar="N", type=int, help="onnx: 13 or later (default: 17)"
     )
 
+    @property
+    def leads_with_last_layer(self) -> bool:
+        return True
+
 
 SETTINGS = OnnxSettings
