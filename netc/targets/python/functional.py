@@ -1,77 +1,23 @@
 """Each primitive op, and each composite that PyTorch has, as one expression without modules.
 
-Sizes are left out of an expression wherever PyTorch can find them, so that it serves any input.
+A spelling gives the op's result, or a tuple where it has several. It reads each operand once and
+changes none. Sizes are left out wherever PyTorch can find them, so that it serves any input.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Sequence
 
-from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
+from netc.ir import Dim, DType, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
 from netc.ir.ops.windows import split_pads
 from netc.ir.types import FLT_MAX
 from netc.targets.python import windows
-from netc.targets.python.source import Code, atom, call, infix, literal, method, prefix, sequence
+from netc.targets.python.scope import Scope, is_number, item
+from netc.targets.python.source import Code, atom, infix, literal, method, prefix, sequence
+from netc.targets.spellings import Spellings
 
-
-class Scope(NamedTuple):
-    """How the code around an expression names things. Each is asked only for what is used."""
-
-    tensor: Callable[[Value], str]  # a name, a call, or `Code` that says how tightly it binds
-    symbol: Callable[[str], str] = str
-    device: Callable[[], str] = lambda: "device"
-
-    def dim(self, dim: Dim) -> Code:
-        if isinstance(dim, int):
-            return Code(str(dim))
-        return Code(dim.format(self.symbol)) if dim.name else Code(dim.format(self.symbol), 4)
-
-    def operands(self, node: Node[Op]) -> list[str]:
-        return [self.tensor(value) for value in node.inputs]
-
-    def first(self, node: Node[Op]) -> str:
-        return self.tensor(node.inputs[0])
-
-    def number(self, value: Value) -> str:
-        """A scalar constant as a Python number, and anything else as its tensor."""
-        return literal(_item(value)) if _is_number(value) else self.tensor(value)
-
-
-Spelling: TypeAlias = Callable[[Any, Scope], str]
-S = TypeVar("S", bound=Spelling)
-_SPELLINGS: dict[type[Op], tuple[Spelling, Callable[[Any], bool]]] = {}
-
-
-def spells(node: Node[Op]) -> bool:
-    return type(node.op) in _SPELLINGS and _SPELLINGS[type(node.op)][1](node)
-
-
-def spell(node: Node[Op], scope: Scope) -> str:
-    """An expression for the node's result, or for a tuple where it has several.
-
-    It reads each operand once, changes none, and may call what `helpers.needed_by` supplies.
-    """
-    return _SPELLINGS[type(node.op)][0](node, scope)
-
-
-def _spelling(
-    *kinds: type[Op], when: Callable[[Any], bool] = lambda node: True
-) -> Callable[[S], S]:
-    def register(function: S) -> S:
-        _SPELLINGS.update(dict.fromkeys(kinds, (function, when)))
-        return function
-
-    return register
-
-
-def _is_number(value: Value) -> bool:
-    return value.is_constant and not value.rank and value.dtype != DType.BOOL
-
-
-def _item(value: Value) -> float:
-    return float(value.array) if value.dtype.is_float else int(value.array)
+spells = Spellings()
 
 
 def _unless(value: object, default: object) -> object:
@@ -90,6 +36,8 @@ _FUNCTIONS: dict[type[Op], str] = {
     ops.Sigmoid: "torch.sigmoid",
     ops.Softplus: "F.softplus",
     ops.Mish: "F.mish",
+    ops.PReLU: "F.prelu",
+    ops.Linear: "F.linear",
     ops.EuclideanLoss: "euclidean_loss",
     ops.Scatter: "scatter_in_order",
 }
@@ -106,102 +54,91 @@ _OPERATORS: dict[type[Op], str] = {
 }
 
 
-@_spelling(*_FUNCTIONS)
-def _function(node: Node[Op], scope: Scope) -> str:
-    return call(_FUNCTIONS[type(node.op)], *scope.operands(node))
+@spells(_FUNCTIONS)
+def _function(scope: Scope, op: Op, *operands: Value) -> str:
+    return scope.call(_FUNCTIONS[type(op)], *operands)
 
 
-def _pair(a: Value, b: Value, scope: Scope) -> tuple[str, str]:
-    """At most one of two operands may be a Python number, or the result would be no tensor."""
-    return scope.tensor(a) if _is_number(b) else scope.number(a), scope.number(b)
-
-
-@_spelling(*_OPERATORS)
-def _operator(node: Node[Op], scope: Scope) -> str:
-    a, b = node.inputs
-    left, right = _pair(a, b, scope)
-    if isinstance(node.op, ops.Greater) and _is_number(a) and not _is_number(b):
+@spells(_OPERATORS)
+def _operator(scope: Scope, op: Op, a: Value, b: Value) -> str:
+    left, right = scope.pair(a, b)
+    if isinstance(op, ops.Greater) and is_number(a) and not is_number(b):
         return infix(right, "<", left)
-    return infix(left, _OPERATORS[type(node.op)], right)
+    return infix(left, _OPERATORS[type(op)], right)
 
 
-@_spelling(ops.Neg, ops.Not)
-def _unary(node: Node[Op], scope: Scope) -> str:
-    return prefix("-" if isinstance(node.op, ops.Neg) else "~", scope.first(node))
+@spells((ops.Neg, ops.Not))
+def _unary(scope: Scope, op: Op, x: Value) -> str:
+    return prefix("-" if isinstance(op, ops.Neg) else "~", scope.tensor(x))
 
 
-@_spelling(ops.Pow)
-def _power(node: Node[ops.Pow], scope: Scope) -> str:
-    return call("torch.pow", *_pair(node.inputs[0], node.inputs[1], scope))
+@spells(ops.Pow)
+def _power(scope: Scope, op: Op, x: Value, exponent: Value) -> str:
+    return scope.call("torch.pow", *scope.pair(x, exponent))
 
 
-@_spelling(ops.Max, ops.Min)
-def _extremum(node: Node[Op], scope: Scope) -> str:
-    (a, b), is_max = sorted(node.inputs, key=_is_number), isinstance(node.op, ops.Max)
-    if _is_number(b):
-        return method(scope.tensor(a), "clamp", **{"min" if is_max else "max": _item(b)})
-    return call("torch.maximum" if is_max else "torch.minimum", *scope.operands(node))
+@spells((ops.Max, ops.Min))
+def _extremum(scope: Scope, op: Op, *operands: Value) -> str:
+    (a, b), is_max = sorted(operands, key=is_number), isinstance(op, ops.Max)
+    if is_number(b):
+        return method(scope.tensor(a), "clamp", **{"min" if is_max else "max": item(b)})
+    return scope.call("torch.maximum" if is_max else "torch.minimum", *operands)
 
 
-@_spelling(ops.Where)
-def _where(node: Node[ops.Where], scope: Scope) -> str:
-    return call("torch.where", scope.first(node), *_pair(node.inputs[1], node.inputs[2], scope))
+@spells(ops.Where)
+def _where(scope: Scope, op: Op, condition: Value, a: Value, b: Value) -> str:
+    return scope.call("torch.where", scope.tensor(condition), *scope.pair(a, b))
 
 
-@_spelling(ops.Cast)
-def _cast(node: Node[ops.Cast], scope: Scope) -> str:
+@spells(ops.Cast)
+def _cast(scope: Scope, op: ops.Cast, x: Value) -> str:
     names = {DType.FLOAT32: "float", DType.FLOAT16: "half", DType.INT64: "long"}
-    return method(scope.first(node), names.get(node.op.dtype, node.op.dtype))
+    return method(scope.tensor(x), names.get(op.dtype, op.dtype))
 
 
-@_spelling(ops.Identity, ops.Dropout)
-def _identity(node: Node[ops.Identity], scope: Scope) -> str:
-    return scope.first(node)
+@spells((ops.Identity, ops.Dropout))
+def _identity(scope: Scope, op: Op, x: Value) -> str:
+    return scope.tensor(x)
 
 
-@_spelling(ops.StopGradient)
-def _detach(node: Node[ops.StopGradient], scope: Scope) -> str:
-    return method(scope.first(node), "detach")
+@spells(ops.StopGradient)
+def _detach(scope: Scope, op: Op, x: Value) -> str:
+    return method(scope.tensor(x), "detach")
 
 
-@_spelling(ops.ReLU)
-def _relu(node: Node[ops.ReLU], scope: Scope) -> str:
-    if node.op.slope:
-        return call("F.leaky_relu", scope.first(node), literal(node.op.slope))
-    return call("F.relu", scope.first(node))
+@spells(ops.ReLU)
+def _relu(scope: Scope, op: ops.ReLU, x: Value) -> str:
+    if op.slope:
+        return scope.call("F.leaky_relu", x, literal(op.slope))
+    return scope.call("F.relu", x)
 
 
-@_spelling(ops.PReLU)
-def _prelu(node: Node[ops.PReLU], scope: Scope) -> str:
-    return call("F.prelu", *scope.operands(node))
+@spells(ops.ELU)
+def _elu(scope: Scope, op: ops.ELU, x: Value) -> str:
+    return scope.call("F.elu", x, alpha=_unless(op.alpha, 1))
 
 
-@_spelling(ops.ELU)
-def _elu(node: Node[ops.ELU], scope: Scope) -> str:
-    return call("F.elu", scope.first(node), alpha=_unless(node.op.alpha, 1))
+@spells(ops.Swish, fits=lambda op, x: op.beta == 1)
+def _swish(scope: Scope, op: Op, x: Value) -> str:
+    return scope.call("F.silu", x)
 
 
-@_spelling(ops.Swish, when=lambda node: node.op.beta == 1)
-def _swish(node: Node[ops.Swish], scope: Scope) -> str:
-    return call("F.silu", scope.first(node))
-
-
-@_spelling(ops.Clip)
-def _clip(node: Node[ops.Clip], scope: Scope) -> str:
-    return method(scope.first(node), "clamp", literal(node.op.low), literal(node.op.high))
+@spells(ops.Clip)
+def _clip(scope: Scope, op: ops.Clip, x: Value) -> str:
+    return method(scope.tensor(x), "clamp", literal(op.low), literal(op.high))
 
 
 # Shapes and indices.
 
 
-@_spelling(ops.Size)
-def _size(node: Node[ops.Size], scope: Scope) -> str:
-    return call("torch.full", "()", scope.dim(node.op.dim), device=Code(scope.device()))
+@spells(ops.Size)
+def _size(scope: Scope, op: ops.Size) -> str:
+    return scope.call("torch.full", "()", scope.dim(op.dim), device=Code(scope.device()))
 
 
-@_spelling(ops.Arange)
-def _arange(node: Node[ops.Arange], scope: Scope) -> str:
-    return call("torch.arange", scope.dim(node.op.stop), device=Code(scope.device()))
+@spells(ops.Arange)
+def _arange(scope: Scope, op: ops.Arange) -> str:
+    return scope.call("torch.arange", scope.dim(op.stop), device=Code(scope.device()))
 
 
 def merged_axes(whole: Shape, flat: Shape) -> tuple[int, int] | None:
@@ -214,212 +151,192 @@ def merged_axes(whole: Shape, flat: Shape) -> tuple[int, int] | None:
     return None
 
 
-@_spelling(ops.Reshape)
-def _reshape(node: Node[ops.Reshape], scope: Scope) -> str:
-    x, before, after = scope.first(node), node.inputs[0].shape, node.op.shape
+@spells(ops.Reshape)
+def _reshape(scope: Scope, op: ops.Reshape, value: Value) -> str:
+    x, before, after = scope.tensor(value), value.shape, op.shape
     if axes := merged_axes(before, after):
         return method(x, "flatten", *map(str, axes[: 1 if axes[1] == len(before) - 1 else 2]))
     if (axes := merged_axes(after, before)) and axes[0]:
-        return method(x, "unflatten", str(axes[0]), _dims(after[axes[0] : axes[1] + 1], scope))
+        return method(x, "unflatten", str(axes[0]), scope.dims(after[axes[0] : axes[1] + 1]))
     if len(after) > 1 and before[:1] == after[:1] and not symbols(after[1:]):
         after = (-1, *after[1:])
     return method(x, "reshape", *(map(scope.dim, after) if after else ["()"]))
 
 
-def _dims(dims: Sequence[Dim], scope: Scope) -> Code:
-    return sequence(map(scope.dim, dims))
+@spells(ops.Transpose)
+def _permute(scope: Scope, op: ops.Transpose, x: Value) -> str:
+    return method(scope.tensor(x), "permute", *map(str, op.order))
 
 
-@_spelling(ops.Transpose)
-def _permute(node: Node[ops.Transpose], scope: Scope) -> str:
-    return method(scope.first(node), "permute", *map(str, node.op.order))
+@spells(ops.Expand)
+def _expand(scope: Scope, op: ops.Expand, x: Value) -> str:
+    shape = scope.dims(op.shape)
+    if is_number(x):
+        number = scope.number(x)
+        return scope.call("torch.full", shape, number, dtype=x.dtype, device=Code(scope.device()))
+    return method(scope.tensor(x), "expand", shape[1:-1] if len(op.shape) > 1 else shape)
 
 
-@_spelling(ops.Expand)
-def _expand(node: Node[ops.Expand], scope: Scope) -> str:
-    shape, (x,) = _dims(node.op.shape, scope), node.inputs
-    if _is_number(x):
-        return call(
-            "torch.full", shape, scope.number(x), dtype=x.dtype, device=Code(scope.device())
-        )
-    return method(scope.tensor(x), "expand", shape[1:-1] if node.output.rank > 1 else shape)
-
-
-@_spelling(ops.Concat)
-def _concatenate(node: Node[ops.Concat], scope: Scope) -> str:
-    return call("torch.cat", sequence(scope.operands(node)), dim=node.op.axis)
+@spells(ops.Concat)
+def _concatenate(scope: Scope, op: ops.Concat, *parts: Value) -> str:
+    return scope.call("torch.cat", sequence(map(scope.tensor, parts)), dim=op.axis)
 
 
 def _index(x: str, rank: int, axis: int, index: str) -> str:
-    leading = ["..."] if axis == rank - 1 > 1 else [":"] * axis
+    leading = ["..."] if axis == rank - 1 > 1 else [":" for _ in range(axis)]
     return f"{atom(x)}[{', '.join((*leading, index))}]"
 
 
-@_spelling(ops.Slice)
-def _slice(node: Node[ops.Slice], scope: Scope) -> str:
-    op, (x,) = node.op, node.inputs
+@spells(ops.Slice)
+def _slice(scope: Scope, op: ops.Slice, x: Value) -> str:
     bounds = ((op.start, 0), (op.stop, x.shape[op.axis]), (op.step, 1))
     index = ":".join("" if bound == default else scope.dim(bound) for bound, default in bounds)
     return _index(scope.tensor(x), x.rank, op.axis, index.removesuffix(":"))
 
 
-def _padded(x: str, pads: Sequence[tuple[Dim, Dim]], scope: Scope, value: object = None) -> str:
+def _padded(scope: Scope, x: str, pads: Sequence[tuple[Dim, Dim]], value: object = None) -> str:
     """`F.pad` takes the last axis first, and crops where a number is negative."""
     if not any(map(any, pads)):
         return x
-    return call("F.pad", x, _dims([n for pair in reversed(pads) for n in pair], scope), value=value)
+    widths = scope.dims(n for pair in reversed(pads) for n in pair)
+    return scope.call("F.pad", x, widths, value=value)
 
 
-@_spelling(ops.Pad)
-def _pad(node: Node[ops.Pad], scope: Scope) -> str:
-    lowest = Code(f"torch.finfo({literal(node.output.dtype)}).min")
-    value = lowest if node.op.value == -FLT_MAX else _unless(node.op.value, 0)
-    return _padded(scope.first(node), node.op.pads, scope, value)
+@spells(ops.Pad)
+def _pad(scope: Scope, op: ops.Pad, x: Value) -> str:
+    lowest = Code(f"torch.finfo({literal(x.dtype)}).min")
+    value = lowest if op.value == -FLT_MAX else _unless(op.value, 0)
+    return _padded(scope, scope.tensor(x), op.pads, value)
 
 
-@_spelling(ops.Take)
-def _take(node: Node[ops.Take], scope: Scope) -> str:
-    x, indices = scope.operands(node)
-    return _index(x, node.inputs[0].rank, node.op.axis, indices)
+@spells(ops.Take)
+def _take(scope: Scope, op: ops.Take, x: Value, indices: Value) -> str:
+    return _index(scope.tensor(x), x.rank, op.axis, scope.tensor(indices))
 
 
-@_spelling(ops.Gather)
-def _gather(node: Node[ops.Gather], scope: Scope) -> str:
-    x, indices = scope.operands(node)
-    return method(x, "gather", "-1", indices)
+@spells(ops.Gather)
+def _gather(scope: Scope, op: Op, x: Value, indices: Value) -> str:
+    return method(scope.tensor(x), "gather", "-1", scope.tensor(indices))
 
 
-@_spelling(ops.TopK)
-def _top_k(node: Node[ops.TopK], scope: Scope) -> str:
-    return call("top_k", scope.first(node), scope.dim(node.op.k))
+@spells(ops.TopK)
+def _top_k(scope: Scope, op: ops.TopK, x: Value) -> str:
+    return scope.call("top_k", scope.tensor(x), scope.dim(op.k))
 
 
-@_spelling(ops.NonZero)
-def _non_zero(node: Node[ops.NonZero], scope: Scope) -> str:
-    return f"{method(scope.first(node), 'nonzero')}[:, 0]"
+@spells(ops.NonZero)
+def _non_zero(scope: Scope, op: Op, mask: Value) -> str:
+    return f"{method(scope.tensor(mask), 'nonzero')}[:, 0]"
 
 
-@_spelling(ops.NonMaxSuppression)
-def _suppress(node: Node[ops.NonMaxSuppression], scope: Scope) -> str:
-    op = node.op
-    return call(
-        "non_max_suppression", *scope.operands(node), threshold=op.threshold, limit=op.limit
-    )
+@spells(ops.NonMaxSuppression)
+def _suppress(scope: Scope, op: ops.NonMaxSuppression, *operands: Value) -> str:
+    return scope.call("non_max_suppression", *operands, threshold=op.threshold, limit=op.limit)
 
 
-@_spelling(ops.Tile)
-def _tile(node: Node[ops.Tile], scope: Scope) -> str:
-    repeats = (node.op.tiles if axis == node.op.axis else 1 for axis in range(node.output.rank))
-    return method(scope.first(node), "repeat", *map(str, repeats))
+@spells(ops.Tile)
+def _tile(scope: Scope, op: ops.Tile, x: Value) -> str:
+    repeats = (op.tiles if axis == op.axis else 1 for axis in range(x.rank))
+    return method(scope.tensor(x), "repeat", *map(str, repeats))
 
 
-@_spelling(ops.ChannelShuffle)
-def _shuffle(node: Node[ops.ChannelShuffle], scope: Scope) -> str:
-    runs = method(scope.first(node), "unflatten", "1", literal((node.op.groups, -1)))
+@spells(ops.ChannelShuffle)
+def _shuffle(scope: Scope, op: ops.ChannelShuffle, x: Value) -> str:
+    runs = method(scope.tensor(x), "unflatten", "1", literal((op.groups, -1)))
     return f"{runs}.transpose(1, 2).flatten(1, 2)"
 
 
-@_spelling(ops.UpsampleNearest)
-def _upsample(node: Node[ops.UpsampleNearest], scope: Scope) -> str:
+@spells(ops.UpsampleNearest)
+def _upsample(scope: Scope, op: ops.UpsampleNearest, x: Value) -> str:
     # The default mode multiplies by a rounded 1 / scale, and so misplaces pixels at some scales.
-    mode = None if all(n.bit_count() == 1 for n in node.op.scales) else "nearest-exact"
-    scales = windows.each(node.op.scales)
-    return call("F.interpolate", scope.first(node), scale_factor=scales, mode=mode)
+    mode = None if all(n.bit_count() == 1 for n in op.scales) else "nearest-exact"
+    return scope.call("F.interpolate", x, scale_factor=windows.each(op.scales), mode=mode)
 
 
-@_spelling(ops.ResizeBilinear)
-def _resize(node: Node[ops.ResizeBilinear], scope: Scope) -> str:
-    size = _dims(node.op.size, scope)
-    return call("F.interpolate", scope.first(node), size, mode="bilinear", align_corners=True)
+@spells(ops.ResizeBilinear)
+def _resize(scope: Scope, op: ops.ResizeBilinear, x: Value) -> str:
+    size = scope.dims(op.size)
+    return scope.call("F.interpolate", x, size, mode="bilinear", align_corners=True)
 
 
 # Windows, reductions and losses.
 
 
-@_spelling(ops.Conv, ops.Deconv)
-def _convolution(node: Node[ops.Convolution], scope: Scope) -> str:
-    op, (x, weight, *bias) = node.op, scope.operands(node)
+@spells((ops.Conv, ops.Deconv))
+def _convolution(scope: Scope, op: ops.Convolution, *operands: Value) -> str:
+    x, weight, *bias = map(scope.tensor, operands)
     axes, transposed = len(op.stride), isinstance(op, ops.Deconv)
     is_native = 1 <= axes <= 3
     rest = split_pads(op.pads)[1] if is_native else op.pads
-    x = x if transposed else _padded(x, rest, scope)
+    x = x if transposed else _padded(scope, x, rest)
     if is_native:
-        function = f"F.conv{'_transpose' * transposed}{axes}d"
-        y = call(function, x, weight, *bias, **windows.convolution_settings(op))
+        function = f"F.conv_transpose{axes}d" if transposed else f"F.conv{axes}d"
+        y = scope.call(function, x, weight, *bias, **windows.convolution_settings(op))
     else:
         settings = {"stride": op.stride, "dilation": op.dilation, "groups": op.groups}
-        y = call("conv_nd", x, weight, **settings, transposed=transposed or None)
+        y = scope.call("conv_nd", x, weight, **settings, transposed=transposed or None)
         if bias:
-            y = infix(y, "+", method(bias[0], "reshape", "-1", *["1"] * axes))
-    return _padded(y, [(-a, -b) for a, b in rest], scope) if transposed else y
+            y = infix(y, "+", method(bias[0], "reshape", "-1", *("1" for _ in range(axes))))
+    return _padded(scope, y, [(-a, -b) for a, b in rest]) if transposed else y
 
 
-@_spelling(ops.Linear)
-def _linear(node: Node[ops.Linear], scope: Scope) -> str:
-    return call("F.linear", *scope.operands(node))
-
-
-@_spelling(ops.MaxPool, ops.AvgPool, when=windows.pools_alike)
-def _pool(node: Node[ops.Pool], scope: Scope, **more: object) -> str:
-    op = node.op
+@spells((ops.MaxPool, ops.AvgPool), fits=windows.pools_alike)
+def _pool(scope: Scope, op: ops.Pool, x: Value, **more: object) -> str:
     function = f"F.{'avg' if isinstance(op, ops.AvgPool) else 'max'}_pool{len(op.kernel)}d"
     kernel = literal(windows.each(op.kernel))
-    return call(function, scope.first(node), kernel, **windows.pool_settings(op), **more)
+    return scope.call(function, x, kernel, **windows.pool_settings(op), **more)
 
 
-@_spelling(ops.MaxPoolMask, when=windows.pools_alike)
-def _pool_mask(node: Node[ops.MaxPoolMask], scope: Scope) -> str:
-    return f"{_pool(node, scope, return_indices=True)}[1].float()"
+@spells(ops.MaxPoolMask, fits=windows.pools_alike)
+def _pool_mask(scope: Scope, op: ops.MaxPoolMask, x: Value) -> str:
+    return f"{_pool(scope, op, x, return_indices=True)}[1].float()"
 
 
-@_spelling(ops.GlobalMaxPool, ops.GlobalAvgPool, when=lambda node: node.inputs[0].rank == 4)
-def _global_pool(node: Node[Op], scope: Scope) -> str:
-    kind = "max" if isinstance(node.op, ops.GlobalMaxPool) else "avg"
-    return call(f"F.adaptive_{kind}_pool2d", scope.first(node), "1")
+@spells((ops.GlobalMaxPool, ops.GlobalAvgPool), fits=lambda op, x: x.rank == 4)
+def _global_pool(scope: Scope, op: Op, x: Value) -> str:
+    kind = "max" if isinstance(op, ops.GlobalMaxPool) else "avg"
+    return scope.call(f"F.adaptive_{kind}_pool2d", x, "1")
 
 
-@_spelling(ops.RoiMaxPool)
-def _roi_pool(node: Node[ops.RoiMaxPool], scope: Scope) -> str:
-    return call("roi_max_pool", *scope.operands(node), bins=node.op.bins, scale=node.op.scale)
+@spells(ops.RoiMaxPool)
+def _roi_pool(scope: Scope, op: ops.RoiMaxPool, x: Value, rois: Value) -> str:
+    return scope.call("roi_max_pool", x, rois, bins=op.bins, scale=op.scale)
 
 
-@_spelling(ops.ReduceSum, ops.ReduceMean, ops.ReduceMax)
-def _reduce(node: Node[ops.Reduce], scope: Scope) -> str:
-    op = node.op
+@spells((ops.ReduceSum, ops.ReduceMean, ops.ReduceMax))
+def _reduce(scope: Scope, op: ops.Reduce, x: Value) -> str:
     name = {ops.ReduceSum: "sum", ops.ReduceMean: "mean", ops.ReduceMax: "amax"}[type(op)]
-    axes = [literal(windows.each(op.axes))] if node.output.rank else []
-    return method(scope.first(node), name, *axes, keepdim=op.keep or None)
+    axes = [literal(windows.each(op.axes))] if op.infer(x.type).shape else []
+    return method(scope.tensor(x), name, *axes, keepdim=op.keep or None)
 
 
-@_spelling(ops.Softmax, ops.LogSoftmax)
-def _softmax(node: Node[ops.Softmax | ops.LogSoftmax], scope: Scope) -> str:
-    function = "F.softmax" if isinstance(node.op, ops.Softmax) else "F.log_softmax"
-    return call(function, scope.first(node), dim=node.op.axis)
+@spells((ops.Softmax, ops.LogSoftmax))
+def _softmax(scope: Scope, op: ops.Softmax | ops.LogSoftmax, x: Value) -> str:
+    function = "F.softmax" if isinstance(op, ops.Softmax) else "F.log_softmax"
+    return scope.call(function, x, dim=op.axis)
 
 
 def lrn_settings(op: ops.LRN) -> dict[str, object]:
     return {"alpha": op.alpha, "beta": op.beta, "k": _unless(op.k, 1)}
 
 
-@_spelling(ops.LRN)
-def _lrn(node: Node[ops.LRN], scope: Scope) -> str:
-    size = str(node.op.size)
-    return call("F.local_response_norm", scope.first(node), size, **lrn_settings(node.op))
+@spells(ops.LRN)
+def _lrn(scope: Scope, op: ops.LRN, x: Value) -> str:
+    return scope.call("F.local_response_norm", x, str(op.size), **lrn_settings(op))
 
 
-@_spelling(ops.SoftmaxLoss)
-def _softmax_loss(node: Node[ops.SoftmaxLoss], scope: Scope) -> str:
-    return call(
+@spells(ops.SoftmaxLoss)
+def _softmax_loss(scope: Scope, op: ops.SoftmaxLoss, *operands: Value) -> str:
+    return scope.call(
         "softmax_loss",
-        *scope.operands(node),
-        axis=_unless(node.op.axis, 1),
-        ignore_label=node.op.ignore_label,
-        normalization=_unless(node.op.normalization, "VALID"),
+        *operands,
+        axis=_unless(op.axis, 1),
+        ignore_label=op.ignore_label,
+        normalization=_unless(op.normalization, "VALID"),
     )
 
 
-@_spelling(ops.Accuracy, when=lambda node: not node.op.per_class)
-def _accuracy(node: Node[ops.Accuracy], scope: Scope) -> str:
-    op = node.op
+@spells(ops.Accuracy, fits=lambda op, *operands: not op.per_class)
+def _accuracy(scope: Scope, op: ops.Accuracy, *operands: Value) -> str:
     settings = {"k": _unless(op.k, 1), "axis": _unless(op.axis, 1), "ignore_label": op.ignore_label}
-    return call("accuracy", *scope.operands(node), **settings)
+    return scope.call("accuracy", *operands, **settings)

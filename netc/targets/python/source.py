@@ -11,13 +11,13 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count, pairwise
 from types import ModuleType
 
 import numpy as np
 
-from netc.ir import DType
+from netc.ir import Dim, DType
 from netc.ir.types import FLT_MAX
 from netc.support.names import Namer
 
@@ -81,6 +81,13 @@ def prefix(operator: str, operand: str) -> Code:
     return Code(operator + atom(operand), _UNARY)
 
 
+def dimension(dim: Dim, symbol: Callable[[str], str]) -> Code:
+    """The source of a size. `symbol` gives the variable of each of its symbols."""
+    if isinstance(dim, int):
+        return Code(str(dim))
+    return Code(dim.format(symbol), _ATOM if dim.name else _BINDING["+"])
+
+
 def call(function: str, *arguments: str, **settings: object) -> str:
     """`arguments` are source. `settings` are values, or `Code`, and are left out where None."""
     named = (f"{name}={literal(value)}" for name, value in settings.items() if value is not None)
@@ -94,7 +101,7 @@ def method(receiver: str, name: str, *arguments: str, **settings: object) -> str
 def sequence(items: Iterable[str]) -> Code:
     """The source of a tuple."""
     parts = list(items)
-    return Code(f"({', '.join(parts)}{',' * (len(parts) == 1)})")
+    return Code(f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})")
 
 
 def literal(value: object) -> str:
@@ -116,7 +123,7 @@ def literal(value: object) -> str:
 
 def _float(value: float) -> str:
     if not math.isfinite(value):
-        return f"{'-' * (value < 0)}torch.{abs(value)}"
+        return "-torch.inf" if value < 0 else f"torch.{value}"
     # A float32 needs no more than its own digits, but the largest must not be rounded up.
     if abs(value) < FLT_MAX and float(np.float32(value)) == value:
         value = float(str(np.float32(value)))
@@ -149,7 +156,8 @@ def _widest_brackets(line: str) -> list[int] | None:
         depth += opens
         if depth == 1 and not token[0].startswith('"'):
             pairs[-1].append(token.start())
-            pairs += [[]] * closes
+            if closes:
+                pairs.append([])
         depth -= closes
     filled = (cuts for cuts in pairs[:-1] if cuts[-1] - cuts[0] > 1)
     return max(filled, key=lambda cuts: cuts[-1] - cuts[0], default=None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netc.ir import Ints, Node, ops
+from netc.ir import Ints, Value, ops
 from netc.ir.ops.windows import is_even, split_pads
 
 
@@ -28,15 +28,15 @@ def can_overshoot(op: ops.Pool) -> bool:
     return skips and op.ceil and not op.is_padded
 
 
-def pools_alike(node: Node[ops.Pool]) -> bool:
+def pools_alike(op: ops.Pool, x: Value) -> bool:
     """PyTorch allows half a kernel of padding, and never gives a last window that is empty."""
-    op, extents, steps = node.op, node.inputs[0].shape[2:], node.output.shape[2:]
     if not 1 <= len(op.kernel) <= 3 or not is_even(op.pads):
         return False
     if any(2 * pad > size for (pad, _), size in zip(op.pads, op.kernel, strict=True)):
         return False
     if not can_overshoot(op):
         return True
+    extents, steps = x.shape[2:], op.infer(x.type).shape[2:]
     return all(
         stride <= size or (isinstance(room := extent - (n - 1) * stride, int) and room > 0)
         for extent, n, size, stride in zip(extents, steps, op.kernel, op.stride, strict=True)

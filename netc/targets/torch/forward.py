@@ -9,6 +9,7 @@ from typing import NamedTuple
 from netc.ir import Graph, Node, Op, Origin, Value, ops
 from netc.ir.types import describe
 from netc.targets.python import functional, helpers
+from netc.targets.python.scope import Scope
 from netc.targets.python.source import INDENT, Code, Identifiers, call, indented, wrapped
 from netc.targets.torch import pins
 from netc.targets.torch.members import Members
@@ -33,7 +34,7 @@ def methods(graph: Graph, members: Members) -> list[list[str]]:
     writer = _Writer(graph, members)
     statements = [statement for node in graph.nodes for statement in writer.statements(node)]
     results, read = writer.results()
-    body, others = pins.checks(graph, writer.parameters), []
+    body, others = pins.checks(graph, writer.parameters, members.uses), []
     for origin, run, live in _runs(statements, read):
         if origin and len(run) > _MOST_INLINE:
             name = members.names(f"run_{origin.layer}")
@@ -104,7 +105,7 @@ class _Writer:
         self.parameters: list[str] = []
         self._names = Identifiers((*helpers.reserved(), "self", "device"))
         self._temporaries = (self._names(f"t{n}") for n in count(1))
-        self._scope = functional.Scope(self._tensor, self._symbol, self._device)
+        self._scope = Scope(members.uses, self._tensor, self._symbol, self._device)
         self._reads: list[str] = []
         self._variables: dict[Value, str] = {}
         self._holders: dict[str, Value] = {}  # by blob, the latest value that has a variable
@@ -164,7 +165,7 @@ class _Writer:
 
     def _expression(self, node: Node[Op]) -> str:
         if node not in self.members.calls:
-            return functional.spell(node, self._scope)
+            return functional.spells.write(self._scope, node)
         name, module = self.members.calls[node]
         arguments = [self._tensor(value) for value in module.arguments]
         static = None if module.static is None else Code(self._tensor(module.static))

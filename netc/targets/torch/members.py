@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from netc.ir import DType, Graph, Node, Op, Value, ops
+from netc.targets.python.helpers import Uses
 from netc.targets.python.source import MODULE_ATTRIBUTES, Identifiers, call, literal
 from netc.targets.torch import modules
 from netc.targets.torch.modules import Module, Slot
@@ -19,6 +20,7 @@ class Members:
     def __init__(self, graph: Graph, *, stateless: bool = False) -> None:
         """With `stateless`, activations and pooling are modules too, so that hooks reach them."""
         self.names = Identifiers(MODULE_ATTRIBUTES)
+        self.uses = Uses()
         self.calls: dict[Node[Op], tuple[str, Module]] = {}
         self.slots: dict[str, Slot] = {}
         self.tied: dict[str, str] = {}
@@ -26,9 +28,10 @@ class Members:
         self._frozen: list[str] = []
         self._homes: dict[Hashable, str] = {}
         self._is_folded = not graph.find(ops.Parameter)
+        tables = [modules.stateful, modules.stateless] if stateless else [modules.stateful]
         for node in graph.operations:
-            module = modules.module_for(node)
-            if module := module or (modules.stateless_module_for(node) if stateless else None):
+            if table := next((table for table in tables if table.covers(node)), None):
+                module = table.write(self.uses, node)
                 self.calls[node] = self._add_module(node, module), module
 
     @property

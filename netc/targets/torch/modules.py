@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from netc.ir import Array, DType, Node, Op, Value, ops
+from netc.ir import Array, DType, Op, Value, ops
 from netc.ir.ops.windows import is_even
 from netc.targets.python import windows
 from netc.targets.python.functional import lrn_settings
-from netc.targets.python.source import call, literal
+from netc.targets.python.helpers import Uses
+from netc.targets.python.source import literal
+from netc.targets.spellings import Spellings
+
+stateful = Spellings()  # for the ops that hold weights or behave differently in training
+stateless = Spellings()  # for those that `forward` would rather call a function for
 
 
 class Slot(NamedTuple):
@@ -36,167 +41,6 @@ class Module(NamedTuple):
     results: int = 1  # the node may have fewer
 
 
-def module_for(node: Node[Op]) -> Module | None:
-    """For the nodes that hold weights or behave differently in training."""
-    if isinstance(node.op, ops.Dropout):
-        return Module(call("nn.Dropout", literal(node.op.ratio)), node.inputs)
-    if isinstance(node.op, ops.LSTM | ops.RNN):
-        return _recurrent(node)
-    build = _BUILDERS.get(type(node.op))
-    return build(node) if build and all(x.is_stored for x in node.inputs[1:]) else None
-
-
-def stateless_module_for(node: Node[Op]) -> Module | None:
-    """For the nodes that `forward` would rather call a function for."""
-    constructor = _stateless_constructor(node)
-    return Module(constructor, node.inputs) if constructor else None
-
-
-def _stateless_constructor(node: Node[Any]) -> str | None:
-    match op := node.op:
-        case ops.ReLU(slope):
-            return call("nn.LeakyReLU", literal(slope)) if slope else "nn.ReLU()"
-        case ops.ELU(alpha):
-            return call("nn.ELU", literal(alpha))
-        case ops.Sigmoid() | ops.Tanh() | ops.Softplus() | ops.Mish():
-            return f"nn.{op.kind}()"
-        case ops.Softmax(axis) | ops.LogSoftmax(axis):
-            return call(f"nn.{op.kind}", dim=axis)
-        case ops.LRN(size):
-            return call("nn.LocalResponseNorm", str(size), **lrn_settings(op))
-        case ops.MaxPool() | ops.AvgPool():
-            kernel = literal(windows.each(op.kernel))
-            return call(f"nn.{op.kind}{len(op.kernel)}d", kernel, **windows.pool_settings(op))
-        case ops.GlobalMaxPool() | ops.GlobalAvgPool():
-            return f"nn.Adaptive{op.kind.removeprefix('Global')}2d(1)"
-    return None
-
-
-def _constructor(node: Node[Op], name: str, *sizes: object, **settings: object) -> str:
-    dtype = node.outputs[0].dtype
-    narrow = None if dtype == DType.FLOAT32 else dtype
-    return call(name, *map(literal, sizes), **settings, dtype=narrow)
-
-
-def _weighted(node: Node[Op], name: str, *sizes: object, **settings: object) -> Module:
-    """For the operands x, weight and perhaps bias."""
-    x, *weights = node.inputs
-    bias = None if len(weights) == 2 else False
-    slots = (Slot(path, (value,)) for path, value in zip(("weight", "bias"), weights, strict=False))
-    return Module(_constructor(node, name, *sizes, **settings, bias=bias), (x,), tuple(slots))
-
-
-def _zeros(path: str, like: Value) -> Slot:
-    return Slot(path, (), lambda: np.zeros(like.array.shape, like.array.dtype))
-
-
-def _can_rearrange(node: Node[Op], weights: Sequence[Value]) -> bool:
-    """A shared weight stays tied only if all who read it change its layout in the same way."""
-    return all(
-        type(user.op) is type(node.op) and user.inputs[-len(weights) :] == tuple(weights)
-        for weight in weights
-        for user in weight.users
-    )
-
-
-def _convolution(node: Node[ops.Convolution]) -> Module | None:
-    op, (rows, per_group, *kernel) = node.op, node.inputs[1].array.shape
-    if not 1 <= len(kernel) <= 3 or not is_even(op.pads):
-        return None
-    name, channels = "nn.Conv", (per_group * op.groups, rows)
-    if isinstance(op, ops.Deconv):
-        name, channels = "nn.ConvTranspose", channels[::-1]
-    size, settings = windows.each(tuple(kernel)), windows.convolution_settings(op)
-    return _weighted(node, f"{name}{len(kernel)}d", *channels, size, **settings)
-
-
-def _linear(node: Node[ops.Linear]) -> Module:
-    return _weighted(node, "nn.Linear", *node.inputs[1].shape[::-1])
-
-
-def _embed(node: Node[ops.Embed]) -> Module:
-    return _weighted(node, "Embed", *node.inputs[1].shape)
-
-
-def _axis(node: Node[ops.Scale | ops.Bias]) -> int | None:
-    return None if node.op.axis == 1 or not node.inputs[1].rank else node.op.axis
-
-
-def _scale(node: Node[ops.Scale]) -> Module | None:
-    shape = node.inputs[1].shape
-    if node.inputs[-1].shape != shape:
-        return None
-    return _weighted(node, "Scale", *shape, axis=_axis(node) if shape else 0)
-
-
-def _bias(node: Node[ops.Bias]) -> Module:
-    x, bias = node.inputs
-    constructor = _constructor(node, "Bias", *bias.shape, axis=_axis(node) if bias.rank else 0)
-    return Module(constructor, (x,), (Slot("bias", (bias,)),))
-
-
-def _prelu(node: Node[ops.PReLU]) -> Module | None:
-    x, slope = node.inputs
-    if not slope.rank and not _can_rearrange(node, [slope]):
-        return None
-    slot = Slot("weight", (slope,), None if slope.rank else np.atleast_1d)
-    return Module(_constructor(node, "nn.PReLU", *slope.shape), (x,), (slot,))
-
-
-def _batch_norm(node: Node[ops.BatchNorm]) -> Module | None:
-    x, mean, variance, *affine = node.inputs
-    if not 2 <= x.rank <= 5 or node.op.eps <= 0 or any(v.rank != 1 for v in node.inputs[1:]):
-        return None
-    slots = [Slot(path, (v,)) for path, v in zip(("weight", "bias"), affine, strict=False)]
-    slots += [_zeros("bias", mean)] * (len(affine) == 1)
-    slots += [
-        Slot("running_mean", (mean,), is_buffer=True),
-        Slot("running_var", (variance,), is_buffer=True),
-        Slot("num_batches_tracked", (), lambda: np.zeros((), np.int64), is_buffer=True),
-    ]
-    constructor = _constructor(
-        node,
-        f"nn.BatchNorm{max(x.rank - 2, 1)}d",
-        *mean.shape,
-        eps=None if np.float32(node.op.eps) == np.float32(1e-5) else node.op.eps,
-        momentum=round(1 - node.op.momentum, 6),
-        affine=None if affine else False,
-    )
-    return Module(constructor, (x,), tuple(slots))
-
-
-def _recurrent(node: Node[Any]) -> Module | None:
-    given = node.op.unpack(node.inputs)
-    arguments = (given.x, given.cont, *given.states)
-    weights = node.inputs[len(arguments) + node.op.static :]
-    if not all(weight.is_stored for weight in weights):
-        return None
-    drives = (given.input_weight, *[given.static_weight] * node.op.static)
-    sizes, hidden = [weight.shape[1] for weight in drives], given.hidden_weight.shape[1]
-    if isinstance(node.op, ops.RNN):
-        paths = ["input.weight", "input.bias", *["static.weight"] * node.op.static]
-        paths += ["hidden.weight", "output.weight", "output.bias"]
-        slots = tuple(Slot(path, (value,)) for path, value in zip(paths, weights, strict=True))
-        constructor = _constructor(node, "RNN", sizes[0], hidden, *sizes[1:])
-        return Module(constructor, arguments, slots, given.static, results=2)
-    if not _can_rearrange(node, weights) or len(set(map(is_frozen, drives))) > 1:
-        return None
-    slots = (
-        Slot("cell.weight_ih", drives, _gates),
-        Slot("cell.weight_hh", (given.hidden_weight,), _gates),
-        Slot("cell.bias_ih", (given.bias,), _gates),
-        _zeros("cell.bias_hh", given.bias),
-    )
-    constructor = _constructor(node, "LSTM", sum(sizes), hidden)
-    return Module(constructor, arguments, slots, given.static, results=3)
-
-
-def _gates(*weights: Array) -> Array:
-    """Side by side, and from Caffe's order of gates to PyTorch's."""
-    i, f, o, g = np.split(np.concatenate(weights, -1), 4)
-    return np.concatenate((i, f, g, o))
-
-
 def is_statistic(value: Value) -> bool:
     op = value.node.op
     return isinstance(op, ops.Parameter) and op.role in (ops.Role.MEAN, ops.Role.VARIANCE)
@@ -206,13 +50,225 @@ def is_frozen(value: Value) -> bool:
     return isinstance(value.node.op, ops.Parameter) and value.node.op.lr_mult == 0
 
 
-_BUILDERS: dict[type[Op], Callable[[Any], Module | None]] = {
-    ops.Conv: _convolution,
-    ops.Deconv: _convolution,
-    ops.Linear: _linear,
-    ops.Embed: _embed,
-    ops.Scale: _scale,
-    ops.Bias: _bias,
-    ops.PReLU: _prelu,
-    ops.BatchNorm: _batch_norm,
-}
+@stateless(ops.ReLU)
+def _relu(uses: Uses, op: ops.ReLU, x: Value) -> Module:
+    if op.slope:
+        return Module(uses.call("nn.LeakyReLU", literal(op.slope)), (x,))
+    return Module(uses.call("nn.ReLU"), (x,))
+
+
+@stateless(ops.ELU)
+def _elu(uses: Uses, op: ops.ELU, x: Value) -> Module:
+    return Module(uses.call("nn.ELU", literal(op.alpha)), (x,))
+
+
+@stateless((ops.Sigmoid, ops.Tanh, ops.Softplus, ops.Mish))
+def _activation(uses: Uses, op: Op, x: Value) -> Module:
+    return Module(uses.call(f"nn.{op.kind}"), (x,))
+
+
+@stateless((ops.Softmax, ops.LogSoftmax))
+def _softmax(uses: Uses, op: ops.Softmax | ops.LogSoftmax, x: Value) -> Module:
+    return Module(uses.call(f"nn.{op.kind}", dim=op.axis), (x,))
+
+
+@stateless(ops.LRN)
+def _lrn(uses: Uses, op: ops.LRN, x: Value) -> Module:
+    return Module(uses.call("nn.LocalResponseNorm", str(op.size), **lrn_settings(op)), (x,))
+
+
+@stateless((ops.MaxPool, ops.AvgPool))
+def _pool(uses: Uses, op: ops.Pool, x: Value) -> Module:
+    name, kernel = f"nn.{op.kind}{len(op.kernel)}d", literal(windows.each(op.kernel))
+    return Module(uses.call(name, kernel, **windows.pool_settings(op)), (x,))
+
+
+@stateless((ops.GlobalMaxPool, ops.GlobalAvgPool))
+def _global_pool(uses: Uses, op: Op, x: Value) -> Module:
+    return Module(uses.call(f"nn.Adaptive{op.kind.removeprefix('Global')}2d", "1"), (x,))
+
+
+@stateful(ops.Dropout)
+def _dropout(uses: Uses, op: ops.Dropout, x: Value) -> Module:
+    return Module(uses.call("nn.Dropout", literal(op.ratio)), (x,))
+
+
+def _constructor(uses: Uses, name: str, x: Value, *sizes: object, **settings: object) -> str:
+    """For a module whose tensors have the type of `x`."""
+    narrow = None if x.dtype == DType.FLOAT32 else x.dtype
+    return uses.call(name, *map(literal, sizes), **settings, dtype=narrow)
+
+
+def _weighted(
+    uses: Uses, name: str, operands: Sequence[Value], *sizes: object, **settings: object
+) -> Module:
+    """For the operands x, weight and perhaps bias."""
+    x, *weights = operands
+    bias = None if len(weights) == 2 else False
+    constructor = _constructor(uses, name, weights[0], *sizes, **settings, bias=bias)
+    return Module(constructor, (x,), _weight_and_bias(weights))
+
+
+def _weight_and_bias(values: Sequence[Value]) -> tuple[Slot, ...]:
+    return tuple(Slot(path, (v,)) for path, v in zip(("weight", "bias"), values, strict=False))
+
+
+def _zeros(path: str, like: Value) -> Slot:
+    return Slot(path, (), lambda: np.zeros(like.array.shape, like.array.dtype))
+
+
+def _are_stored(op: Op, x: Value, *weights: Value) -> bool:
+    return all(weight.is_stored for weight in weights)
+
+
+def _can_rearrange(op: Op, weights: Sequence[Value]) -> bool:
+    """A shared weight stays tied only if all who read it change its layout in the same way."""
+    return all(
+        type(user.op) is type(op) and user.inputs[-len(weights) :] == tuple(weights)
+        for weight in weights
+        for user in weight.users
+    )
+
+
+def _fits_convolution(op: ops.Convolution, *operands: Value) -> bool:
+    return _are_stored(op, *operands) and 1 <= len(op.stride) <= 3 and is_even(op.pads)
+
+
+@stateful((ops.Conv, ops.Deconv), fits=_fits_convolution)
+def _convolution(uses: Uses, op: ops.Convolution, *operands: Value) -> Module:
+    rows, per_group, *kernel = operands[1].array.shape
+    name, channels = "nn.Conv", (per_group * op.groups, rows)
+    if isinstance(op, ops.Deconv):
+        name, channels = "nn.ConvTranspose", channels[::-1]
+    size, settings = windows.each(tuple(kernel)), windows.convolution_settings(op)
+    return _weighted(uses, f"{name}{len(kernel)}d", operands, *channels, size, **settings)
+
+
+@stateful(ops.Linear, fits=_are_stored)
+def _linear(uses: Uses, op: Op, *operands: Value) -> Module:
+    return _weighted(uses, "nn.Linear", operands, *operands[1].shape[::-1])
+
+
+@stateful(ops.Embed, fits=_are_stored)
+def _embed(uses: Uses, op: Op, *operands: Value) -> Module:
+    return _weighted(uses, "Embed", operands, *operands[1].shape)
+
+
+def _axis(op: ops.Scale | ops.Bias, weight: Value) -> int | None:
+    if not weight.rank:
+        return 0
+    return None if op.axis == 1 else op.axis
+
+
+def _fits_scale(op: Op, *operands: Value) -> bool:
+    return _are_stored(op, *operands) and operands[-1].shape == operands[1].shape
+
+
+@stateful(ops.Scale, fits=_fits_scale)
+def _scale(uses: Uses, op: ops.Scale, *operands: Value) -> Module:
+    return _weighted(uses, "Scale", operands, *operands[1].shape, axis=_axis(op, operands[1]))
+
+
+@stateful(ops.Bias, fits=_are_stored)
+def _bias(uses: Uses, op: ops.Bias, x: Value, bias: Value) -> Module:
+    constructor = _constructor(uses, "Bias", bias, *bias.shape, axis=_axis(op, bias))
+    return Module(constructor, (x,), (Slot("bias", (bias,)),))
+
+
+def _fits_prelu(op: Op, x: Value, slope: Value) -> bool:
+    return slope.is_stored and (slope.rank > 0 or _can_rearrange(op, [slope]))
+
+
+@stateful(ops.PReLU, fits=_fits_prelu)
+def _prelu(uses: Uses, op: Op, x: Value, slope: Value) -> Module:
+    slot = Slot("weight", (slope,), None if slope.rank else np.atleast_1d)
+    return Module(_constructor(uses, "nn.PReLU", slope, *slope.shape), (x,), (slot,))
+
+
+def _fits_batch_norm(op: ops.BatchNorm, x: Value, *vectors: Value) -> bool:
+    return 2 <= x.rank <= 5 and op.eps > 0 and all(v.is_stored and v.rank == 1 for v in vectors)
+
+
+@stateful(ops.BatchNorm, fits=_fits_batch_norm)
+def _batch_norm(
+    uses: Uses, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
+) -> Module:
+    slots = list(_weight_and_bias(affine))
+    if len(affine) == 1:
+        slots.append(_zeros("bias", mean))
+    slots += [
+        Slot("running_mean", (mean,), is_buffer=True),
+        Slot("running_var", (variance,), is_buffer=True),
+        Slot("num_batches_tracked", (), lambda: np.zeros((), np.int64), is_buffer=True),
+    ]
+    constructor = _constructor(
+        uses,
+        f"nn.BatchNorm{max(x.rank - 2, 1)}d",
+        x,
+        *mean.shape,
+        eps=None if np.float32(op.eps) == np.float32(1e-5) else op.eps,
+        momentum=round(1 - op.momentum, 6),
+        affine=None if affine else False,
+    )
+    return Module(constructor, (x,), tuple(slots))
+
+
+class _Recurrent(NamedTuple):
+    """The operands of a recurrent op, sorted as its module takes them."""
+
+    arguments: tuple[Value, ...]
+    static: Value | None
+    weights: tuple[Value, ...]
+    drives: tuple[Value, ...]  # the weights of the input and of the static input
+    hidden: Value
+    bias: Value
+
+    @classmethod
+    def of(cls, op: ops.Recurrent, operands: tuple[Value, ...]) -> _Recurrent:
+        given = op.unpack(operands)
+        arguments = (given.x, given.cont, *given.states)
+        weights = operands[len(arguments) + op.static :]
+        drives = tuple(v for v in (given.input_weight, given.static_weight) if v is not None)
+        return cls(arguments, given.static, weights, drives, given.hidden_weight, given.bias)
+
+
+def _fits_rnn(op: ops.Recurrent, *operands: Value) -> bool:
+    return all(weight.is_stored for weight in _Recurrent.of(op, operands).weights)
+
+
+@stateful(ops.RNN, fits=_fits_rnn)
+def _rnn(uses: Uses, op: ops.RNN, *operands: Value) -> Module:
+    given = _Recurrent.of(op, operands)
+    paths = ["input.weight", "input.bias", "hidden.weight", "output.weight", "output.bias"]
+    if op.static:
+        paths.insert(2, "static.weight")
+    slots = tuple(Slot(path, (value,)) for path, value in zip(paths, given.weights, strict=True))
+    inputs, *static = (weight.shape[1] for weight in given.drives)
+    constructor = _constructor(uses, "RNN", given.bias, inputs, given.hidden.shape[1], *static)
+    return Module(constructor, given.arguments, slots, given.static, results=2)
+
+
+def _fits_lstm(op: ops.LSTM, *operands: Value) -> bool:
+    given = _Recurrent.of(op, operands)
+    learn_alike = len(set(map(is_frozen, given.drives))) == 1
+    return _fits_rnn(op, *operands) and _can_rearrange(op, given.weights) and learn_alike
+
+
+@stateful(ops.LSTM, fits=_fits_lstm)
+def _lstm(uses: Uses, op: ops.LSTM, *operands: Value) -> Module:
+    given = _Recurrent.of(op, operands)
+    slots = (
+        Slot("cell.weight_ih", given.drives, _gates),
+        Slot("cell.weight_hh", (given.hidden,), _gates),
+        Slot("cell.bias_ih", (given.bias,), _gates),
+        _zeros("cell.bias_hh", given.bias),
+    )
+    inputs = sum(weight.shape[1] for weight in given.drives)
+    constructor = _constructor(uses, "LSTM", given.bias, inputs, given.hidden.shape[1])
+    return Module(constructor, given.arguments, slots, given.static, results=3)
+
+
+def _gates(*weights: Array) -> Array:
+    """Side by side, and from Caffe's order of gates to PyTorch's."""
+    i, f, o, g = np.split(np.concatenate(weights, -1), 4)
+    return np.concatenate((i, f, g, o))

@@ -12,10 +12,11 @@ from netc.ir import Graph, Node, Op, ops
 from netc.ir.ops.windows import is_even
 from netc.targets.python import windows
 from netc.targets.python.functional import merged_axes
-from netc.targets.python.source import call, literal
+from netc.targets.python.helpers import Uses
+from netc.targets.python.source import literal
 
 
-def checks(graph: Graph, names: Sequence[str]) -> list[str]:
+def checks(graph: Graph, names: Sequence[str], uses: Uses) -> list[str]:
     """A statement for each input that needs one. `names` are their variables."""
     pins_batch = any(map(_pins_batch, graph.nodes))
     if not pins_batch and not any(map(_pins_image, graph.nodes)):
@@ -27,7 +28,7 @@ def checks(graph: Graph, names: Sequence[str]) -> list[str]:
             for axis, dim in enumerate(value.shape)
         ]
         if any(dim for axis, dim in enumerate(shape) if axis != 1):  # channels are never free
-            statements.append(call("expect_shape", name, *map(literal, shape)))
+            statements.append(uses.call("expect_shape", name, *map(literal, shape)))
     return statements
 
 

@@ -52,9 +52,11 @@ def define(graph: Graph, *, stateless: bool = False) -> Definition:
 
 
 def file_text(graph: Graph, definition: Definition) -> str:
-    code = [*helpers.needed_by(definition.text), definition.text]
+    uses = definition.members.uses
+    code = [*uses.helpers(), definition.text]
     imports = ["import torch"]
-    imports += ["import torch.nn.functional as F"] * any(re.search(r"\bF\.", c) for c in code)
+    if "F" in uses:
+        imports.append("import torch.nn.functional as F")
     imports += ["from safetensors.torch import load_model", "from torch import nn"]
     constants = [
         *wrapped(f"INPUTS = {literal(tuple(graph.inputs))}"),

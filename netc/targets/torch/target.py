@@ -18,7 +18,7 @@ from netc.targets.torch import TorchSettings, modules, program
 
 class Torch(Target[TorchSettings]):
     def spells(self, node: Node[Op]) -> bool:
-        return functional.spells(node) or modules.module_for(node) is not None
+        return functional.spells.covers(node) or modules.stateful.covers(node)
 
     def emit(self, graph: Graph, path: Path) -> Files:
         definition = program.define(graph)

@@ -9,6 +9,7 @@ from netc.ir.dims import Expr
 from netc.passes.schedule.fused import Fused
 from netc.passes.schedule.fusion import Step
 from netc.targets.python import functional
+from netc.targets.python.scope import Scope
 from netc.targets.python.source import call, indented, literal, method, sequence, wrapped
 from netc.targets.triton.tensors import Tensors
 
@@ -43,7 +44,7 @@ class Function:
 
     def _write(self, nodes: Sequence[Node[Op]]) -> None:
         for node in nodes:
-            if not functional.spells(node):
+            if not functional.spells.covers(node):
                 self._write_parts(node)
                 continue
             expression = self._spell(node)
@@ -61,10 +62,11 @@ class Function:
             self._names[outer] = self._tensor(inner)
 
     def _spell(self, node: Node[Op]) -> str:
+        scope = Scope(self._tensors.uses, self._tensor, self._symbol)
         if isinstance(node.op, ops.LRN) and node.output.dtype != DType.FLOAT32:  # squares overflow
-            widened = functional.Scope(lambda x: method(self._tensor(x), "float"))
-            return method(functional.spell(node, widened), "to", literal(node.output.dtype))
-        return functional.spell(node, functional.Scope(self._tensor, self._symbol))
+            widened = scope._replace(tensor=lambda x: method(self._tensor(x), "float"))
+            return method(functional.spells.write(widened, node), "to", literal(node.output.dtype))
+        return functional.spells.write(scope, node)
 
     def _read_sizes(self, node: Node[Op]) -> None:
         for y in node.outputs:

@@ -12,6 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from netc.ir import DType
+from netc.ir.dims import ceil_div
 from netc.passes.schedule.fused import Fused
 from netc.passes.schedule.fusion import Step
 
@@ -90,7 +91,7 @@ def tiles(work: Product) -> Iterator[Tile]:
         if _tile_registers(work, m, n, k) > warps * 32 * 160:
             continue
         for split in _splits(work, m, n, k):
-            steps = ceil(work.depth, k * split)
+            steps = ceil_div(work.depth, k * split)
             depths = {min(stages, steps + 1) for stages in (3, 4, 6)} if steps > 1 else {1}
             for stages in sorted(depths):
                 # Only Hopper keeps a buffer for every stage, and it has the room.
@@ -102,14 +103,14 @@ def _splits(work: Product, m: int, n: int, k: int) -> Iterator[int]:
     """A sum is split only to fill the card, and never so that a part is left empty."""
     yield 1
     for split in (2, 3, 4, 6, 8, 12, 16):
-        is_full = (split - 1) * ceil(work.depth, k * split) * k < work.depth
+        is_full = (split - 1) * ceil_div(work.depth, k * split) * k < work.depth
         has_room = _programs(work, m, n) * split <= 4 * PROCESSORS
         if is_full and has_room and m * n * split <= 64 * 64 * 8:
             yield split
 
 
 def _programs(work: Product, m: int, n: int) -> int:
-    return ceil(work.rows, m) * ceil(work.filters, n) * work.groups
+    return ceil_div(work.rows, m) * ceil_div(work.filters, n) * work.groups
 
 
 def _tile_registers(work: Product, m: int, n: int, k: int) -> int:
@@ -129,7 +130,7 @@ def _shared_bytes(work: Product, m: int, n: int, k: int, buffers: int) -> int:
 def cycles(work: Product, tile: Tile) -> float:
     """Programs that share a multiprocessor hide each other's waiting, but not each other's work."""
     m, n, k, split, warps, stages = tile
-    steps = ceil(work.depth, k * split)
+    steps = ceil_div(work.depth, k * split)
     arithmetic, loading = _step_cycles(work, tile)
     results = min(m, work.rows) * n
     storing = results * (work.itemsize * (1 + work.residuals) + 8 * (split > 1)) / _L2_BYTES
@@ -142,10 +143,10 @@ def cycles(work: Product, tile: Tile) -> float:
 
     registers = 32 * warps * 32 + _tile_registers(work, m, n, k)
     room = min(_SHARED_BYTES // _shared_bytes(work, m, n, k, stages), _REGISTERS // registers)
-    queue = ceil(_programs(work, m, n) * split, PROCESSORS)
+    queue = ceil_div(_programs(work, m, n) * split, PROCESSORS)
     together = max(min(room, queue), 1)
     # The first wave starts in step and waits as one. The later ones have drifted apart.
-    return queue * busy + (alone - busy) * (1 + (ceil(queue, together) - 1) / together)
+    return queue * busy + (alone - busy) * (1 + (ceil_div(queue, together) - 1) / together)
 
 
 def _step_cycles(work: Product, tile: Tile) -> tuple[float, float]:
@@ -174,7 +175,3 @@ def library_cycles(work: Product) -> float:
     around = ((2 + work.residuals) * results + 2 * work.prologue * inputs) * work.itemsize
     launches = _LIBRARY_START + _LAUNCH * (1 + work.prologue)
     return max(results * work.depth / rate, traffic, unfolded) + around / _MEMORY_BYTES + launches
-
-
-def ceil(a: int, b: int) -> int:
-    return -(-a // b)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Container
 
 _FUNCTIONS = {
     "maximum": """
@@ -39,13 +39,7 @@ _FUNCTIONS = {
     """,
 }
 
-NAMES = tuple(_FUNCTIONS)
 
-
-def needed_by(text: str) -> list[str]:
-    called = set(re.findall(r"(?<![\w.])(\w+)\(", text))
-    return [
-        f"@triton.jit\ndef {name}{rest.strip()}"
-        for name, rest in _FUNCTIONS.items()
-        if name in called
-    ]
+def definitions(called: Container[str]) -> list[str]:
+    found = ((name, rest) for name, rest in _FUNCTIONS.items() if name in called)
+    return [f"@triton.jit\ndef {name}{rest.strip()}" for name, rest in found]

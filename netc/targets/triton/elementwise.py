@@ -7,30 +7,30 @@ A template defines `row` [BLOCK_M, 1] and `column` [1, BLOCK_N], with their mask
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from netc.ir import DType, Node, Op, Value, ops
 from netc.ir.dims import product
 from netc.passes.schedule.fused import Fused, pixels
 from netc.passes.schedule.kernels import extended, is_literal
 from netc.targets.python.source import literal
+from netc.targets.spellings import Spellings
 from netc.targets.triton.kernel import Kernel, statements
+
+spells = Spellings()
 
 _FORMS: dict[type[Op], str] = {
     ops.Add: "{} + {}",
     ops.Sub: "{} - {}",
     ops.Mul: "{} * {}",
     ops.Div: "{} / {}",
-    ops.Max: "maximum({}, {})",
-    ops.Min: "minimum({}, {})",
     ops.Neg: "-{}",
     ops.Abs: "tl.abs({})",
     ops.Exp: "tl.exp({})",
     ops.Log: "tl.log({})",
     ops.Sqrt: "tl.sqrt({})",
     ops.Floor: "tl.floor({})",
-    ops.Tanh: "tanh({})",
     ops.Sigmoid: "1 / (1 + tl.exp(-{}))",
     ops.And: "{} & {}",
     ops.Or: "{} | {}",
@@ -39,6 +39,7 @@ _FORMS: dict[type[Op], str] = {
     ops.Equal: "{} == {}",
     ops.Where: "tl.where({}, {}, {})",
 }
+_DEVICE_FUNCTIONS: dict[type[Op], str] = {ops.Max: "maximum", ops.Min: "minimum", ops.Tanh: "tanh"}
 
 
 def number(value: float) -> str:
@@ -103,7 +104,7 @@ def compute(
                 assign(x, "operand", _load_subsample(kernel, x.node))
             elif x not in known:
                 assign(x, "operand", load(kernel, x, node.output, column))
-        expression = _spell(node, [known[x] for x in node.inputs])
+        expression = spells.write(_Tiles(kernel, known), node)
         if expression.isidentifier():
             known[node.output] = expression
         else:
@@ -114,26 +115,29 @@ def compute(
 def load(kernel: Kernel, x: Value, like: Value, column: str = "column") -> str:
     """The tile of `x`, which broadcasts to the shape of `like`."""
     batch, channels, *extents = shape = extended(x, like.rank)
+    has_rows = batch != 1 or product(extents) != 1
     if x.is_stored:
         by_pixel = kernel.tensors.weight(x, "operand", shape, (0, *range(2, len(shape)), 1))
-        name = kernel.pointer("constant", by_pixel)
-        kernel.offer(**{f"{name.upper()}_STRIDE": channels})
+        name, stride, is_planar = kernel.pointer("constant", by_pixel), channels, False
     else:
-        name = kernel.matrix("tensor", x)
-    kernel.offer(PIXELS=pixels(like))
-    stride, terms, masks = f"{name.upper()}_STRIDE", [name], []
-    is_planar = not x.is_stored and kernel.tensors.places[x].is_planar and product(extents) != 1
+        name, place = kernel.pointer("tensor", kernel.tensors.source(x)), kernel.tensors.places[x]
+        stride, is_planar = place.stride, place.is_planar and product(extents) != 1
 
-    if batch != 1 or product(extents) != 1:
+    terms, masks = [name], []
+    if has_rows:
+        kernel.declare(**{(pitch := f"{name.upper()}_STRIDE"): stride})
         row = "row // PIXELS" if tuple(extents) != like.shape[2:] else "row"
         row = "row % PIXELS" if batch != like.shape[0] else row
-        in_planes = f"{row} // PIXELS * PIXELS * {stride} + {row} % PIXELS"
-        terms.append(f"({in_planes})" if is_planar else f"{row} * {stride}")
+        if is_planar or row != "row":
+            kernel.declare(PIXELS=pixels(like))
+        in_planes = f"{row} // PIXELS * PIXELS * {pitch} + {row} % PIXELS"
+        terms.append(f"({in_planes})" if is_planar else f"{row} * {pitch}")
         masks.append("has_row")
     if channels != 1:
         terms.append(f"{column} * PIXELS" if is_planar else column)
         masks.append(f"has_{column}")
-    tile = f"tl.load({' + '.join(terms)}{f', {_all(masks)}, 0' * bool(masks)})"
+    address = " + ".join(terms)
+    tile = f"tl.load({address}, {' & '.join(masks)}, 0)" if masks else f"tl.load({address})"
     return f"{tile}.to(tl.float32)" if x.dtype.is_float else f"{tile} != 0"
 
 
@@ -141,7 +145,7 @@ def _load_subsample(kernel: Kernel, subsample: Node[Any]) -> str:
     (x,), y = subsample.inputs, subsample.output
     name = kernel.matrix("tensor", x)
     h, w, out_h, out_w = names = [f"{name.upper()}_{end}" for end in ("H", "W", "OUT_H", "OUT_W")]
-    kernel.offer(**dict(zip(names, (*x.shape[2:], *y.shape[2:]), strict=True)))
+    kernel.declare(**dict(zip(names, (*x.shape[2:], *y.shape[2:]), strict=True)))
     down, across = subsample.op.stride
     line = f"row // ({out_h} * {out_w}) * {h} + row // {out_w} % {out_h} * {down}"
     pixel = f"({line}) * {w} + row % {out_w} * {across}"
@@ -149,30 +153,48 @@ def _load_subsample(kernel: Kernel, subsample: Node[Any]) -> str:
     return f"tl.load({address}, has_row & has_column, 0.0).to(tl.float32)"
 
 
-def _all(masks: list[str]) -> str:
-    return " & ".join(masks)
+class _Tiles(NamedTuple):
+    """What a spelling writes in: the kernel, and the variable or number of each operand."""
+
+    kernel: Kernel
+    names: Mapping[Value, str]
 
 
-def _spell(node: Node[Op], operands: list[str]) -> str:
-    x = operands[0]
-    match op := node.op:
-        case ops.ReLU(slope):
-            return (
-                f"tl.where({x} > 0, {x}, {number(slope)} * {x})" if slope else f"maximum({x}, 0.0)"
-            )
-        case ops.Pow():
-            return _power(x, float(node.inputs[1].array.item()))
-        case ops.Cast(DType.BOOL):
-            return f"{x} != 0"
-        case ops.Cast() if not node.inputs[0].dtype.is_float:
-            return f"{x}.to(tl.float32)"
-        case ops.Cast() | ops.Identity():  # a tile is rounded once, when it is stored
-            return x
-    return _FORMS[type(op)].format(*operands)
+@spells(_FORMS)
+def _form(tiles: _Tiles, op: Op, *operands: Value) -> str:
+    return _FORMS[type(op)].format(*(tiles.names[x] for x in operands))
 
 
-def _power(x: str, exponent: float) -> str:
+@spells(_DEVICE_FUNCTIONS)
+def _device_function(tiles: _Tiles, op: Op, *operands: Value) -> str:
+    return tiles.kernel.call(_DEVICE_FUNCTIONS[type(op)], *(tiles.names[x] for x in operands))
+
+
+@spells(ops.ReLU)
+def _relu(tiles: _Tiles, op: ops.ReLU, operand: Value) -> str:
+    x = tiles.names[operand]
+    if op.slope:
+        return f"tl.where({x} > 0, {x}, {number(op.slope)} * {x})"
+    return tiles.kernel.call("maximum", x, "0.0")
+
+
+@spells(ops.Pow)
+def _power(tiles: _Tiles, op: Op, base: Value, power: Value) -> str:
+    x, exponent = tiles.names[base], float(power.array.item())
     if not exponent.is_integer():
         return f"tl.exp2({number(exponent)} * tl.log2({x}))"
     magnitude = f"tl.exp2({number(exponent)} * tl.log2(tl.abs({x})))"
     return f"tl.where({x} < 0, -1.0, 1.0) * {magnitude}" if exponent % 2 else magnitude
+
+
+@spells(ops.Cast)
+def _cast(tiles: _Tiles, op: ops.Cast, operand: Value) -> str:
+    x = tiles.names[operand]
+    if op.dtype == DType.BOOL:
+        return f"{x} != 0"
+    return x if operand.dtype.is_float else f"{x}.to(tl.float32)"  # rounded once, when it is stored
+
+
+@spells((ops.Identity, ops.Dropout, ops.StopGradient))
+def _identity(tiles: _Tiles, op: Op, x: Value) -> str:
+    return tiles.names[x]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from netc.ir.dims import ceil_div
 from netc.ir.schedule import Engine
 from netc.passes.schedule.fused import Fused, pixels
 from netc.passes.schedule.machine import GPU, Kind
 from netc.passes.schedule.sizes import typical
 from netc.targets.triton import costs
-from netc.targets.triton.costs import PROCESSORS, Product, Tile, ceil
+from netc.targets.triton.costs import PROCESSORS, Product, Tile
 
 LIBRARIES = {"cudnn": (Kind.CONV, Kind.DEPTHWISE), "cublas": (Kind.LINEAR,)}
 
@@ -64,7 +65,7 @@ def _row_tiles(fused: Fused, rows: int) -> list[tuple[tuple[str, int], ...]]:
         return [_config(min(max(1024 // n, 1), _power_of_two(rows)), n, min(max(n // 1024, 4), 32))]
     # With fewer columns than threads, Triton loads a row of weights in the layout of the tile.
     widths = (64, 32, 16, 8)
-    snug = (n for n in widths if ceil(fused.columns, n) * n <= fused.columns * 1.125)
+    snug = (n for n in widths if ceil_div(fused.columns, n) * n <= fused.columns * 1.125)
     n = next(snug, min(_power_of_two(fused.columns), 32))
     is_lrn = fused.kind in (Kind.LRN, Kind.LRN_POOL)
     n = max(n, GPU.lrn_reach) if is_lrn else n

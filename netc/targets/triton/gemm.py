@@ -93,11 +93,8 @@ def scratch_bytes(fused: Fused, config: Mapping[str, int]) -> Dim:
 
 def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
     window, config = fused.window, kernel.config
-    channels, filters = width(fused.x) // window.groups, fused.columns // window.groups
-    group_tiles, split = ceil_div(filters, config["block_n"]), config["split"]
-    kernel.offer(ROWS=fused.rows, CHANNELS=channels, FILTERS=filters, DEPTH=fused.depth)
-    kernel.offer(TILES_ACROSS=group_tiles * window.groups, GROUP_TILES=group_tiles)
-    kernel.offer(STEPS=ceil_div(fused.depth, config["block_k"] * split))
+    channels, split = width(fused.x) // window.groups, config["split"]
+    _declare_sizes(kernel, fused, channels)
     kernel.grid = (tiles(fused, config), split)
 
     read = elementwise.read(kernel, fused, pads=any(map(any, window.pads)))
@@ -123,6 +120,22 @@ def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
         reduce=fill(_REDUCE) if split > 1 else "",
         epilogue=elementwise.epilogue(kernel, fused),
     )
+
+
+def _declare_sizes(kernel: Kernel, fused: Fused, channels: int) -> None:
+    config, groups = kernel.config, fused.window.groups
+    group_tiles = ceil_div(fused.columns // groups, config["block_n"])
+    kernel.declare(BLOCK_K=config["block_k"])
+    if config["split"] > 1:
+        kernel.declare(SPLIT=config["split"])
+    kernel.declare(ROWS=fused.rows)
+    if groups > 1 or not fused.window.is_one_pixel:
+        kernel.declare(CHANNELS=channels)
+    kernel.declare(FILTERS=fused.columns // groups, DEPTH=fused.depth)
+    kernel.declare(TILES_ACROSS=group_tiles * groups)
+    if groups > 1:
+        kernel.declare(GROUP_TILES=group_tiles)
+    kernel.declare(STEPS=ceil_div(fused.depth, config["block_k"] * config["split"]))
 
 
 def _channels(fused: Fused, *, is_aligned: bool) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from netc.ir import Dim, Value
 from netc.support.names import Namer
-from netc.targets.python.source import INDENT, wrapped
+from netc.targets.python.source import INDENT, call, wrapped
 
 if TYPE_CHECKING:
     from netc.targets.triton.tensors import Tensors
@@ -45,14 +45,20 @@ class Kernel:
         self.config = config
         self.name = Namer()
         self.pointers: dict[str, str] = {}
-        self.sizes: dict[str, Dim] = {key.upper(): n for key, n in config.items()}
+        self.sizes: dict[str, Dim] = {"BLOCK_M": config["block_m"], "BLOCK_N": config["block_n"]}
         self.loop_bounds: set[str] = set()  # sizes that are constants even where symbolic
+        self.called: set[str] = set()
         self.grid: tuple[Dim, ...] = ()
         self.body = ""
 
-    def offer(self, **sizes: Dim) -> None:
-        """Sizes that the text may use. Those that it does use become parameters."""
+    def declare(self, **sizes: Dim) -> None:
+        """Makes parameters of sizes that the text uses."""
         self.sizes.update(sizes)
+
+    def call(self, function: str, *arguments: str) -> str:
+        """A call of a function of device.py."""
+        self.called.add(function)
+        return call(function, *arguments)
 
     def pointer(self, wanted: str, source: str) -> str:
         name = self.name(wanted)
@@ -65,16 +71,11 @@ class Kernel:
         self.sizes[f"{name.upper()}_STRIDE"] = self.tensors.places[value].stride
         return name
 
-    @property
-    def used_sizes(self) -> dict[str, Dim]:
-        words = set(re.findall(r"\w+", self.body))
-        return {name: size for name, size in self.sizes.items() if name in words}
-
     def definition(self) -> str:
         """All that follows `def name`."""
         sizes = [
             f"{name}: tl.constexpr" if isinstance(size, int) or name in self.loop_bounds else name
-            for name, size in self.used_sizes.items()
+            for name, size in self.sizes.items()
         ]
         parameters = packed([*self.pointers, *sizes, "OVERLAP: tl.constexpr"], INDENT)
         lines = indent(self.body, INDENT).splitlines()

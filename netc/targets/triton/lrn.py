@@ -23,7 +23,7 @@ _TILES = {
 def alone(kernel: Kernel, fused: Fused) -> None:
     kernel.matrix("x", fused.x)
     loads = statements(f"{name} = {_load(name, 'row', 'has_row', '0.0')}" for name in _TILES)
-    parts = rows.tile(kernel, fused), loads, _normalise(fused, "acc")
+    parts = rows.tile(kernel, fused), loads, _normalise(kernel, fused, "acc")
     kernel.body = "".join(parts) + elementwise.epilogue(kernel, fused)
 
 
@@ -38,38 +38,41 @@ def _pool_first(kernel: Kernel, fused: Fused) -> None:
         kernel,
         fused,
         start=statements(f"{name} = {windows.lowest(fused, is_raw=True)}" for name in _TILES),
-        visit=statements(f"{name} = maximum({name}, {load})" for name, load in loads.items()),
+        visit=statements(
+            f"{name} = {kernel.call('maximum', name, loads[name])}" for name in _TILES
+        ),
         finish=statements(f"{name} = tl.where({_exists(name)}, {name}, 0.0)" for name in _TILES)
-        + _normalise(fused, "acc"),
+        + _normalise(kernel, fused, "acc"),
     )
 
 
 def _pool_last(kernel: Kernel, fused: Fused) -> None:
     loads = statements(f"{name} = {_load(name, 'pixel', 'inside', '0.0')}" for name in _TILES)
-    keep = "acc = tl.where(inside, maximum(acc, a), acc)\n"
+    keep = f"acc = tl.where(inside, {kernel.call('maximum', 'acc', 'a')}, acc)\n"
     start = f"acc = {windows.lowest(fused, is_raw=False)}\n"
-    windows.slide(kernel, fused, start=start, visit=loads + _normalise(fused, "a") + keep)
+    windows.slide(kernel, fused, start=start, visit=loads + _normalise(kernel, fused, "a") + keep)
 
 
 def _exists(name: str) -> str:
     column = _TILES[name]
-    return f"({column} >= 0) & " * (name == "below") + f"({column} < COLUMNS)"
+    is_before_end = f"({column} < COLUMNS)"
+    return f"({column} >= 0) & {is_before_end}" if name == "below" else is_before_end
 
 
 def _load(name: str, row: str, has_row: str, fill: str) -> str:
     return f"tl.load(x + {row} * X_STRIDE + {_TILES[name]}, {has_row} & {_exists(name)}, {fill})"
 
 
-def _normalise(fused: Fused, result: str) -> str:
+def _normalise(kernel: Kernel, fused: Fused, result: str) -> str:
     op = next(node.op for node in fused.core if isinstance(node.op, ops.LRN))
     lines, lanes = [], []
     for name in _TILES:
         lanes += (own := [f"{name[0]}{lane}" for lane in range(GPU.lrn_reach)])
         squares = f"{name}.to(tl.float32) * {name}.to(tl.float32)"
-        lines.append(f"{', '.join(own)} = unweave({squares}, BLOCK_M, BLOCK_N)")
+        lines.append(f"{', '.join(own)} = {kernel.call('unweave', squares, 'BLOCK_M', 'BLOCK_N')}")
     firsts = range(GPU.lrn_reach - op.size // 2, 2 * GPU.lrn_reach - op.size // 2)
     sums = ", ".join(" + ".join(lanes[first : first + op.size]) for first in firsts)
-    lines.append(f"energy = weave({sums}, BLOCK_M, BLOCK_N)")
+    lines.append(f"energy = {kernel.call('weave', sums, 'BLOCK_M', 'BLOCK_N')}")
     lines.append(f"base = {number(float(op.k))} + {number(op.alpha / op.size)} * energy")
     if op.beta == 0.75:  # nearly always, and two roots are much cheaper than a power
         lines += ["root = tl.rsqrt(base)", "gain = root * tl.sqrt(root)"]

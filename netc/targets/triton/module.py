@@ -92,9 +92,9 @@ def generate(graph: Graph, settings: TritonSettings, weights_file: str = "") -> 
     )
     parts = [
         _signature(graph),
-        *device.needed_by("\n".join(kernels)),
+        *device.definitions(writer.called),
         *kernels,
-        *helpers.needed_by("\n".join(writer.functions)),
+        *writer.tensors.uses.helpers(),
         *writer.functions,
         schedule,
         entry,
@@ -124,6 +124,7 @@ class _Writer:
         self.arena = Arena(graph, self.steps, self.tasks, Layout(self.steps, GPU), self._scratch())
         self.tensors = Tensors(graph, self.arena, identifiers)
         self.kernels: dict[str, str] = {}  # the name for each definition, which layers share
+        self.called: set[str] = set()  # the functions of device.py
         self.functions: list[str] = []
 
     def schedule(self) -> str:
@@ -161,11 +162,9 @@ class _Writer:
         layers = tuple(
             dict.fromkeys(origin.layer for node in step.nodes for origin in node.origins)
         )
-        where = [
-            literal(layers),
-            f"stream={task.stream}",
-            *[f"after={task.after}"] * bool(task.after),
-        ]
+        where = [literal(layers), f"stream={task.stream}"]
+        if task.after:
+            where.append(f"after={task.after}")
         if engine.name == "torch":
             function = self._define(cold.Function(step, self.tensors).returning(step.outputs))
             method, what = "call", [function, sequence(map(self.tensors.source, step.outputs))]
@@ -184,10 +183,11 @@ class _Writer:
             _TEMPLATES[fused.kind](kernel, fused)
         else:
             gemm.write(kernel, fused, tf32=self.settings.tf32)
+        self.called |= kernel.called
         if (definition := kernel.definition()) not in self.kernels:
             self.kernels[definition] = self.tensors.identifiers(_name(fused, engine))
         what = [self.kernels[definition], sequence(map(dim, kernel.grid))]
-        settings = [f"{name}={dim(size)}" for name, size in kernel.used_sizes.items()]
+        settings = [f"{name}={dim(size)}" for name, size in kernel.sizes.items()]
         settings += [
             f"{name}={config[key]}" for key, name in _LAUNCH_OPTIONS.items() if key in config
         ]

@@ -48,7 +48,7 @@ _GLOBAL_POOL = """
 def tile(kernel: Kernel, fused: Fused) -> str:
     """Gives each program a tile of the result."""
     across = ceil_div(fused.columns, kernel.config["block_n"])
-    kernel.offer(ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across)
+    kernel.declare(ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across)
     kernel.grid = (ceil_div(fused.rows, kernel.config["block_m"]) * across,)
     return fill(_TILE) + WAIT
 
@@ -68,7 +68,7 @@ def after_library(kernel: Kernel, fused: Fused, product: str) -> None:
 def pack(kernel: Kernel, fused: Fused) -> None:
     lines = tile(kernel, fused).splitlines()
     (x,) = fused.lead.inputs
-    kernel.offer(COLUMNS=width(x), PADDED=fused.columns)
+    kernel.declare(COLUMNS=width(x), PADDED=fused.columns)
     if fused.prologue:
         lines.append(f"a = {elementwise.compute(kernel, fused.prologue, {}, lines)}")
     else:
@@ -89,12 +89,15 @@ def softmax(kernel: Kernel, fused: Fused) -> None:
 def global_pool(kernel: Kernel, fused: Fused) -> None:
     """One program for each image and range of channels. BLOCK_M counts pixels of the input."""
     across = ceil_div(fused.columns, kernel.config["block_n"])
-    kernel.offer(ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across, PLANE=pixels(fused.x))
+    kernel.declare(
+        ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across, PLANE=pixels(fused.x)
+    )
     kernel.loop_bounds.add("PLANE")
     kernel.grid = (fused.rows * across,)
     is_max = isinstance(fused.lead.op, ops.GlobalMaxPool | ops.MaxPool)
     result = "tl.max(seen, 0)[None, :]" if is_max else "tl.sum(seen, 0)[None, :] / PLANE"
-    combined = "maximum(seen, a.to(tl.float32))" if is_max else "seen + a.to(tl.float32)"
+    widened = "a.to(tl.float32)"
+    combined = kernel.call("maximum", "seen", widened) if is_max else f"seen + {widened}"
     neutral = 'float("-inf")' if is_max else "0.0"
     kernel.body = fill(
         _GLOBAL_POOL,

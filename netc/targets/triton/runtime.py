@@ -20,8 +20,8 @@ class NoDeviceError(RuntimeError):
     """The kernels cannot run on the device that was asked for."""
 
 
-class Step:
-    """Work for `stream` that starts once the steps with the numbers `after` have ended."""
+class Work:
+    """A step of a plan. It starts on `stream` once the steps numbered in `after` have ended."""
 
     name = "PyTorch"
 
@@ -32,7 +32,7 @@ class Step:
         raise NotImplementedError
 
 
-class Launch(Step):
+class Launch(Work):
     """A Triton kernel. An argument that is a function is a call of cuDNN or cuBLAS before it."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Launch(Step):
         )
 
 
-class Call(Step):
+class Call(Work):
     """Layers in PyTorch. Their results are copied into the arena."""
 
     def __init__(
@@ -82,10 +82,10 @@ class Plan:
 
     def __init__(self, device: torch.device, overlap: bool, tf32: bool) -> None:
         self.device, self.overlap, self.tf32 = device, overlap, tf32
-        self.steps: list[Step] = []
+        self.steps: list[Work] = []
         self.slots: Sequence[torch.Tensor] = ()
         self.graph: Any = None
-        self._last: dict[int, Step] = {}
+        self._last: dict[int, Work] = {}
 
     def allocate(self, *sizes: int) -> None:
         aligned = [max(-(-size // 256), 1) * 256 for size in sizes]
@@ -143,7 +143,7 @@ class Plan:
     ) -> None:
         self._add(Call(function, results, layers, stream, after))
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: Work) -> None:
         self.steps.append(step)
         self._last[step.stream] = step
 
@@ -173,7 +173,7 @@ class Plan:
                 if isinstance(step, Launch) and not step.calls_library:
                     step.compile()
 
-    def time(self, step: Step, repeats: int = 10, rounds: int = 7) -> float:
+    def time(self, step: Work, repeats: int = 10, rounds: int = 7) -> float:
         """The seconds that a step takes by itself. The steps before it should have run."""
         if self.device.type != "cuda":
             return seconds(step, self.device, 1)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,14 @@ from netc.ir.schedule import Engine
 from netc.passes import Build
 from netc.passes.edits import Edits
 from netc.passes.schedule.kernels import fuses_in_parts, kind_of
-from netc.passes.schedule.machine import Kind
+from netc.passes.schedule.machine import GPU, Kind, Machine
 from netc.support import extras
 from netc.support.diagnostics import Report, error
 from netc.support.files import Files
 from netc.targets.python import functional, source
 from netc.targets.target import Target
 from netc.targets.timing import Timing
-from netc.targets.triton import TritonSettings, module, tuning
+from netc.targets.triton import TritonSettings, elementwise, module, tuning
 from netc.targets.triton.choice import Choices
 from netc.targets.triton.tuning import Table
 
@@ -44,6 +46,12 @@ class Triton(Target[TritonSettings]):
     def widens(self) -> tuple[type[Op], ...]:
         return (ops.LRN,)
 
+    @cached_property
+    def machine(self) -> Machine:
+        """Its kernels take only the pointwise ops that they can spell."""
+        spelled = frozenset(kind for kind in GPU.pointwise if kind in elementwise.spells)
+        return replace(GPU, pointwise=spelled)
+
     @property
     def sources(self) -> list[Path]:
         file = self.settings.tuning_file
@@ -61,7 +69,7 @@ class Triton(Target[TritonSettings]):
     def spells(self, node: Node[Op]) -> bool:
         if fuses_in_parts(node, self.machine):
             return False
-        return kind_of(node, self.machine) != Kind.COLD or functional.spells(node)
+        return kind_of(node, self.machine) != Kind.COLD or functional.spells.covers(node)
 
     def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
         if node.group is None:

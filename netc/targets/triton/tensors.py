@@ -7,7 +7,8 @@ from netc.ir.dims import symbols
 from netc.ir.types import pinned_shape
 from netc.passes.schedule.arena import Arena
 from netc.support.names import Namer
-from netc.targets.python.source import Code, Identifiers, call, literal, sequence
+from netc.targets.python.helpers import Uses
+from netc.targets.python.source import Code, Identifiers, call, dimension, literal, sequence
 
 
 class Tensors:
@@ -15,6 +16,7 @@ class Tensors:
         self.places = arena.places
         self.weights: dict[str, Array] = {}
         self.identifiers = identifiers
+        self.uses = Uses()
         self.symbols: dict[str, str] = {}
         for x in graph.inputs.values():
             for dim in x.shape:
@@ -32,7 +34,7 @@ class Tensors:
         return self.symbols[name]
 
     def dim(self, dim: Dim) -> Code:
-        return Code(str(dim) if isinstance(dim, int) else dim.format(self.symbol))
+        return dimension(dim, self.symbol)
 
     def source(self, value: Value) -> str:
         """A tensor of the value's own shape. The first use of a view declares its variable."""
@@ -44,7 +46,7 @@ class Tensors:
         return self._variables[value]
 
     def declarations(self) -> list[str]:
-        """Those that are due since the last call."""
+        """The declarations of the views first used since the last call."""
         due, self._declarations = self._declarations, []
         return due
 

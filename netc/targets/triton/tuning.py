@@ -29,7 +29,8 @@ def signature(fused: Fused, *, tf32: bool) -> str:
     """What a kernel computes, without names, so that like layers share their tuning."""
     parts = [f"{fused.kind}:", str(fused.x.type)] if fused.core else [f"{fused.kind}:"]
     parts += map(_describe, (*fused.prologue, *fused.core, *fused.epilogue))
-    return " ".join([*parts, "->", str(fused.y.type), *["tf32"] * tf32])
+    text = " ".join([*parts, "->", str(fused.y.type)])
+    return f"{text} tf32" if tf32 else text
 
 
 def _describe(node: Node[Op]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 from netc.ir import DType, ops
 from netc.ir.types import FLT_MAX
@@ -52,8 +53,11 @@ _WITHOUT_PADS = """
 """
 
 
-def corners(kernel: Kernel, fused: Fused) -> str:
-    """Finds where the window of each row starts. `CELL` goes on from there."""
+def corners(kernel: Kernel, fused: Fused, *, has_height: bool = False) -> str:
+    """Finds where the window of each row starts. `CELL` goes on from there.
+
+    Neither needs the window's height, which `has_height` declares too.
+    """
     window = fused.window
     pairs = {
         "": fused.x.shape[2:],
@@ -62,19 +66,31 @@ def corners(kernel: Kernel, fused: Fused) -> str:
         "STRIDE_": window.stride,
         "DILATION_": window.dilation,
         "PAD_": [before for before, _ in window.pads],
-        "END_": [after for _, after in window.pads],
     }
     for prefix, (height, across) in pairs.items():
-        kernel.offer(**{f"{prefix}H": height, f"{prefix}W": across})
+        if has_height or prefix != "KERNEL_":
+            kernel.declare(**{f"{prefix}H": height})
+        kernel.declare(**{f"{prefix}W": across})
     return fill(_CORNERS)
 
 
-def slide(kernel: Kernel, fused: Fused, *, start: str, visit: str, finish: str = "") -> None:
+def slide(
+    kernel: Kernel,
+    fused: Fused,
+    *,
+    start: str,
+    visit: str,
+    finish: str = "",
+    sizes: Mapping[str, int] = {},
+) -> None:
+    """`sizes` are those that the three hooks use besides the window's own."""
+    tile, find_corners = rows.tile(kernel, fused), corners(kernel, fused, has_height=True)
+    kernel.declare(**sizes)
     loop = "tl.static_range" if math.prod(fused.window.kernel) <= _MOST_UNROLLED else "range"
     kernel.body = fill(
         _WINDOW,
-        tile=rows.tile(kernel, fused),
-        corners=corners(kernel, fused),
+        tile=tile,
+        corners=find_corners,
         start=start,
         loop=f"for cell in {loop}(KERNEL_H * KERNEL_W):\n",
         cell=fill(CELL),
@@ -88,8 +104,10 @@ def depthwise(kernel: Kernel, fused: Fused) -> None:
     read = elementwise.read(kernel, fused)
     weight = kernel.tensors.weight(fused.lead.inputs[1], "weight", order=(2, 3, 1, 0))
     kernel.pointer("weight", weight)
-    kernel.offer(MULTIPLIER=(multiplier := fused.columns // width(fused.x)))
-    channel = _OWN_CHANNEL.replace("= column", "= column // MULTIPLIER", multiplier > 1)
+    channel = _OWN_CHANNEL
+    if (multiplier := fused.columns // width(fused.x)) > 1:
+        kernel.declare(MULTIPLIER=multiplier)
+        channel = "channel = column // MULTIPLIER\nhas_channel = has_column\n"
     product = """
         b = tl.load(weight + cell * COLUMNS + column, has_column, 0.0)
         acc += a.to(tl.float32) * b.to(tl.float32)
@@ -108,14 +126,15 @@ def pool(kernel: Kernel, fused: Fused) -> None:
         visit = elementwise.read(kernel, fused) + "acc += a.to(tl.float32)\n"
         divisor = fill(_WITH_PADS if op.count_pads else _WITHOUT_PADS)
         finish = f"{divisor}acc = acc / (height * width).to(tl.float32)\n"
-        slide(kernel, fused, start=_OWN_CHANNEL + _ZEROS, visit=visit, finish=finish)
+        ends = {"END_H": op.pads[0][1], "END_W": op.pads[1][1]} if op.count_pads else {}
+        slide(kernel, fused, start=_OWN_CHANNEL + _ZEROS, visit=visit, finish=finish, sizes=ends)
         return
-    is_raw = not fused.prologue
+    is_raw, keep = not fused.prologue, f"acc = {kernel.call('maximum', 'acc', 'a')}\n"
     slide(
         kernel,
         fused,
         start=f"{_OWN_CHANNEL}acc = {lowest(fused, is_raw=is_raw)}\n",
-        visit=elementwise.read(kernel, fused, 'float("-inf")') + "acc = maximum(acc, a)\n",
+        visit=elementwise.read(kernel, fused, 'float("-inf")') + keep,
         finish="acc = acc.to(tl.float32)\n",
     )
 

@@ -11,6 +11,8 @@ from torch import Tensor
 from netc.ir import Array, Expr, Graph, Node, Op, Value, interpreter, ops
 from netc.targets.python import functional, runtime
 from netc.targets.python.execution import to_array, to_tensor
+from netc.targets.python.helpers import Uses
+from netc.targets.python.scope import Scope
 
 
 class Pullback:
@@ -43,7 +45,7 @@ class Pullback:
             return [to_tensor(node.op.array)]
         if rule := _caffe_rule(node):
             return [rule(node, *operands)]
-        if not functional.spells(node):
+        if not functional.spells.covers(node):
             return self._expanded(node, operands)
         return self._spelled(node, operands)
 
@@ -51,8 +53,8 @@ class Pullback:
         # On inputs of its own, two uses of one value get a gradient each.
         alone = Graph()
         inputs = [alone.add_input(f"x{i}", value.type) for i, value in enumerate(node.inputs)]
-        scope = functional.Scope(lambda x: x.name, lambda n: str(self._sizes[n]), lambda: "None")
-        source = functional.spell(alone.add(node.op, *inputs), scope)
+        scope = Scope(Uses(), lambda x: x.name, lambda n: str(self._sizes[n]), lambda: "None")
+        source = functional.spells.write(scope, alone.add(node.op, *inputs))
         results = eval(source, vars(runtime), dict(zip(alone.inputs, operands, strict=True)))
         return results if isinstance(results, tuple) else [results]
 
