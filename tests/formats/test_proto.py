@@ -43,6 +43,7 @@ def binary(message):
         ("name", r"""'\x52' "e\114" 'U'""", "ReLU"),
         ("name", r"'\1' '1'", "\x011"),
         ("name", r"'\303\251é\n'", "éé\n"),
+        ("name", r"'\U0001F600\ud83d\ude00\u00e9'", "😀😀é"),  # as Caffe reads it
         ("dim", "1 dim: [2, 3] dim: []", [1, 2, 3]),
     ],
 )
@@ -56,7 +57,7 @@ def test_text_values(name, spelling, value):
     [
         *("count: 1.0", "count: -1", "count: 09", "count: 4294967296", "count: [1]", "count {}"),
         *("gain: 01", "gain: 0x1", "on: TRUE", "pool: 'AVE'", "pool: ave", "pool: 2", "inner: 1"),
-        *("name: ReLU", r"name: 'C:\data'"),
+        *("name: ReLU", r"name: 'C:\data'", r"name: '\U00110000'", r"name: '\U0001'"),
     ],
 )
 def test_values_that_protobuf_refuses(spelling):
@@ -114,7 +115,7 @@ def test_every_cut_is_called_truncated():
     assert code(data + bytes(100)) == "truncated"
 
 
-@pytest.mark.parametrize("data", [b"\x0f\x01", b"\x10" + b"\xff" * 11, b"\x42\x03abc"])
+@pytest.mark.parametrize("data", [b"\x0f\x01", b"\x10" + b"\xff" * 11, b"\x42\x03abc", b"\x53\x5c"])
 def test_damage(data):
     assert code(data) == "damaged"
 

@@ -23,7 +23,11 @@ _BOOLEANS = {
 }
 _INTEGER = re.compile(r"-?(?:(0[xX][0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 _FLOAT = re.compile(r"(-?(?:inf|infinity|nan))|(-?(?!0[0-9x])[0-9.][-+.0-9e]*)f?", re.IGNORECASE)
-_ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|(.))", re.DOTALL)
+_ESCAPE = re.compile(
+    rb"\\([0-7]{1,3})|\\[xX]([0-9a-fA-F]{1,2})"
+    rb"|((?:\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8})+)|\\(.)",
+    re.DOTALL,
+)
 _LETTERS = {b"%c" % k: b"%c" % v for k, v in zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True)}
 _LETTERS |= {b"\\": b"\\", b"?": b"?", b"'": b"'", b'"': b'"', b"\n": b""}
 
@@ -115,16 +119,17 @@ def _integer(text: str) -> int | None:
 
 def _unescape(text: str) -> bytes | None:
     def character(escape: re.Match[bytes]) -> bytes:
-        octal, hexadecimal, point, letter = escape.groups()
-        if point:
-            return chr(int(point, 16)).encode("utf-8", "surrogatepass")
+        octal, hexadecimal, points, letter = escape.groups()
+        if points:  # by way of UTF-16, a pair of surrogates becomes one character
+            units = points.decode("unicode_escape").encode("utf-16", "surrogatepass")
+            return units.decode("utf-16", "surrogatepass").encode("utf-8", "surrogatepass")
         if letter:
             return _LETTERS[letter]
         return bytes([int(octal, 8) % 256 if octal else int(hexadecimal, 16)])
 
     try:
         return _ESCAPE.sub(character, text.encode("utf-8", "surrogateescape"))
-    except KeyError:
+    except (KeyError, UnicodeDecodeError):
         return None
 
 

@@ -15,7 +15,7 @@ from netc.support.diagnostics import NetcError, error, listing
 from netc.support.files import Chunk
 from netc.support.source import Source, Span
 
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _BYTES, _GROUP, _END_OF_GROUP, _FIXED32 = range(6)
 _WIRE_TYPES = {
     "float": _FIXED32,
     "double": _FIXED64,
@@ -29,7 +29,9 @@ _AGAIN = "download or copy it again"
 
 def read(schema: MessageType, name: str, data: bytes | memoryview) -> Message:
     """The message in the file `name`. Raises where the bytes are not whole protobuf."""
-    return _Reader(memoryview(data), Span(Source(name))).message(schema, 0, len(data), 0)
+    message = Message(schema, file := Span(Source(name)))
+    _Reader(memoryview(data), file).merge(message, 0, len(data), 0)
+    return message
 
 
 def write(message: Message) -> list[Chunk]:
@@ -43,16 +45,15 @@ class _Reader:
         self.file = file
         self.faults: dict[tuple[MessageType, int], Fault] = {}
 
-    def message(self, schema: MessageType, at: int, end: int, depth: int) -> Message:
-        if depth > limits.NESTING:
-            text = f"messages are nested deeper than the limit of {limits.NESTING}"
-            raise error("limit", text, self.file)
-        message = Message(schema, self.file)
+    def merge(self, message: Message, at: int, end: int, depth: int) -> None:
+        """Adds the fields in these bytes to those that `message` has."""
+        self._check_depth(depth)
+        schema = message.schema
         runs: dict[str, list[Any]] = {}
         while at < end:
             first = at
             tag, start = self._varint(at, end)
-            start, at = self._payload(tag, start, end)
+            start, at = self._payload(tag, start, end, depth)
             fields = [f for f in schema.numbered.get(tag >> 3, ()) if _carries(tag & 7, f)]
             if not fields or (len(fields) > 1 and not fields[0].message):
                 if (schema, tag) not in self.faults:
@@ -66,21 +67,30 @@ class _Reader:
                 elif len(fields) > 1:
                     # Forks share this number, and the bytes need to suit only one of them.
                     with suppress(NetcError):
-                        self._set(message, field, tag & 7, start, at, depth)
+                        self._set(message, field, start, at, depth)
                 else:
-                    self._set(message, field, tag & 7, start, at, depth)
+                    self._set(message, field, start, at, depth)
         for name, parts in runs.items():
+            parts[:0] = [message[name]] if message.has(name) else []
             message.given[name] = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return message
 
-    def _set(
-        self, message: Message, field: Field, wire: int, at: int, end: int, depth: int
-    ) -> None:
-        values = self._values(field, wire, at, end, depth)
+    def _set(self, message: Message, field: Field, at: int, end: int, depth: int) -> None:
+        """Of a singular field that occurs twice, a scalar is replaced and a message merged."""
+        if field.message:
+            inner = Message(field.message, self.file) if field.repeated else message[field.name]
+            self.merge(inner, at, end, depth + 1)
+            values = [inner]
+        else:
+            values = [*self._scalars(field, at, end)]
         if field.repeated:
             message.given.setdefault(field.name, []).extend(values)
         else:
             (message.given[field.name],) = values
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > limits.NESTING:
+            text = f"messages are nested deeper than the limit of {limits.NESTING}"
+            raise error("limit", text, self.file)
 
     def _varint(self, at: int, end: int) -> tuple[int, int]:
         if at < end and (byte := self.data[at]) < 128:
@@ -95,9 +105,11 @@ class _Reader:
                 return value & (2**64 - 1), at
         raise self._damaged(at)
 
-    def _payload(self, tag: int, at: int, end: int) -> tuple[int, int]:
-        if tag < 8 or tag & 7 not in (_VARINT, _BYTES, *_WIDTHS):
+    def _payload(self, tag: int, at: int, end: int, depth: int) -> tuple[int, int]:
+        if not 8 <= tag < 2**32 or tag & 7 not in (_VARINT, _BYTES, _GROUP, *_WIDTHS):
             raise self._damaged(at - 1)
+        if tag & 7 == _GROUP:
+            return at, self._skip_group(tag, at, end, depth + 1)
         if tag & 7 == _VARINT:
             return at, self._varint(at, end)[1]
         length, at = self._varint(at, end) if tag & 7 == _BYTES else (_WIDTHS[tag & 7], at)
@@ -105,10 +117,17 @@ class _Reader:
             raise self._overrun(at + length, end)
         return at, at + length
 
-    def _values(self, field: Field, wire: int, at: int, end: int, depth: int) -> Iterator[Any]:
-        if field.message:
-            yield self.message(field.message, at, end, depth + 1)
-        elif field.type == "any":
+    def _skip_group(self, opening: int, at: int, end: int, depth: int) -> int:
+        """A group has no length: its fields run up to an end tag with the group's number."""
+        self._check_depth(depth)
+        while True:
+            tag, at = self._varint(at, end)
+            if tag == opening - _GROUP + _END_OF_GROUP:
+                return at
+            _, at = self._payload(tag, at, end, depth)
+
+    def _scalars(self, field: Field, at: int, end: int) -> Iterator[Any]:
+        if field.type == "any":
             yield None
         elif field.type == "string":
             yield str(self.data[at:end], "utf-8", "backslashreplace")
