@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,13 @@ def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
     return {name: found[value] for name, value in outputs.items()}
 
 
-def trace(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Value, Array]]:
-    """Every value as it is computed. Only those that a later node reads are kept."""
+def trace(
+    graph: Graph, inputs: Mapping[str, Array], alter: Callable[[Value, Array], Array] | None = None
+) -> Iterator[tuple[Value, Array]]:
+    """Every value as it is computed. Only those that a later node reads are kept.
+
+    With `alter`, the run goes on from what that makes of each result.
+    """
     if missing := [name for name in graph.inputs if name not in inputs]:
         raise error("missing-input", f"no value was given for {listing(missing)}")
     last_user = {value: node for node in graph.nodes for value in node.inputs}
@@ -41,6 +46,8 @@ def trace(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Value, Ar
             if last_user[value] is node:
                 live.pop(value, None)
         for value, array in zip(node.outputs, results, strict=True):
+            if alter:
+                array = alter(value, array)
             _bind(value, array, sizes)
             if value in last_user:
                 live[value] = array

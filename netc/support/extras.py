@@ -7,9 +7,11 @@ from importlib.util import find_spec
 from netc.support.diagnostics import error
 
 _EXTRAS = {
+    "cv2": "image",
     "h5py": "hdf5",
+    "jinja2": "report",
     "onnxruntime": "onnxruntime",
-    "PIL": "image",
+    "openvino": "openvino",
     "safetensors": "torch",
     "torch": "torch",
     "triton": "triton",

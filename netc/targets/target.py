@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from netc.ir import Array, Graph, Node, Op, Value
 from netc.ir.schedule import Engine
@@ -18,6 +18,7 @@ from netc.targets.settings import TargetSettings, WithDevice, WithDType, WithEng
 from netc.targets.timing import Timing
 
 S = TypeVar("S", bound=TargetSettings, covariant=True)
+Runner: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]  # both by name
 
 
 class Target(Generic[S]):
@@ -128,8 +129,8 @@ class Target(Generic[S]):
         """The runtime's own object for what was emitted and saved at `path`."""
         raise error("no-runtime", f"the target `{self.name}` has nothing to load here")
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs that the real runtime gives for what was emitted and saved at `path`."""
+    def runner(self, graph: Graph, path: Path) -> Runner:
+        """Loads what was emitted and saved at `path` into its real runtime, for many runs."""
         raise error("no-runtime", f"the target `{self.name}` has no runtime here")
 
     def time(

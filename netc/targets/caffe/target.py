@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from netc.formats.caffe.schema import SCHEMA, UNTRAINED_SUFFIX
 from netc.formats.proto import Message, text, wire
-from netc.ir import Array, Graph, Node, Op, ops
+from netc.ir import Graph, Node, Op, ops
 from netc.ir.dims import symbols
 from netc.support.diagnostics import NetcError, error, listing
 from netc.support.files import Chunk, Files
@@ -16,7 +15,7 @@ from netc.targets.caffe import CaffeSettings
 from netc.targets.caffe.builder import Builder, Layer, Top, spells
 from netc.targets.caffe.forks import FORKS
 from netc.targets.caffe.naming import name_all
-from netc.targets.target import Target
+from netc.targets.target import Runner, Target
 from netc.targets.views import is_implied, is_known
 
 _MOST_BYTES = 2**31 - 1
@@ -53,10 +52,10 @@ class Caffe(Target[CaffeSettings]):
             net["name"] = net.name + UNTRAINED_SUFFIX
         return {path: [prototxt.encode()], weights: _caffemodel(net, layers)}
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def runner(self, graph: Graph, path: Path) -> Runner:
         if foreign := _fork_types(_layers(graph)):
             raise error("no-runtime", f"BVLC Caffe cannot run {listing(foreign)}")
-        return external.run("Caffe", path, inputs, list(graph.outputs))
+        return lambda inputs: external.run("Caffe", path, inputs, list(graph.outputs))
 
 
 def _layers(graph: Graph) -> list[Layer]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from netc.formats.caffe2 import editing
 from netc.formats.caffe2.netdef import SCHEMA
 from netc.formats.caffe2.nets import Nets
-from netc.ir import Array, Graph, Node, Op, Value
+from netc.ir import Graph, Node, Op, Value
 from netc.passes import Build
 from netc.passes.edits import Edits
 from netc.passes.legalize.assign_engines import warn_of_unmatched
@@ -22,7 +21,7 @@ from netc.targets.caffe2.builder import Builder, spells, spells_for_training
 from netc.targets.caffe2.listing import short
 from netc.targets.caffe2.output import net_files
 from netc.targets.spellings import Spelling
-from netc.targets.target import Target
+from netc.targets.target import Runner, Target
 from netc.targets.views import is_implied
 
 # Caffe2 refuses to derive gradients where one would read a blob that has been overwritten.
@@ -86,12 +85,12 @@ class Caffe2(Target[Caffe2Settings]):
             fill["arg"] = [argument for argument in fill.arg if not argument.has("floats")]
         return short(init) + short(predict)
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def runner(self, graph: Graph, path: Path) -> Runner:
         if self._trains:
             raise error("no-runtime", "Caffe2 draws other random fills than netc")
         if self.settings.format != "binary" or (self._device and self._device.type):
             raise error("no-runtime", "netc runs Caffe2 only on the CPU and from binary nets")
-        return external.run("Caffe2", path, inputs, list(graph.outputs))
+        return lambda inputs: external.run("Caffe2", path, inputs, list(graph.outputs))
 
     def _spelling(self, node: Node[Op]) -> Spelling | None:
         return (spells_for_training.find(node) if self._trains else None) or spells.find(node)

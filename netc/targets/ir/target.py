@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from netc.ir import Array, Graph, interpreter
+from netc.ir import Graph, interpreter
 from netc.support.files import Files
 from netc.targets.ir import TextSettings
-from netc.targets.target import Target
+from netc.targets.target import Runner, Target
 
 
 class Text(Target[TextSettings]):
     def emit(self, graph: Graph, path: Path) -> Files:
         return {path: [str(graph).encode()]}
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        return interpreter.run(graph, inputs)
+    def runner(self, graph: Graph, path: Path) -> Runner:
+        return lambda inputs: interpreter.run(graph, inputs)
 
 
 TARGET = Text

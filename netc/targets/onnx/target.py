@@ -16,7 +16,7 @@ from netc.support.files import Files
 from netc.targets.onnx import OnnxSettings
 from netc.targets.onnx.model import model_files
 from netc.targets.onnx.spellings import spells
-from netc.targets.target import Target
+from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
 
 _BFLOAT16_OPSET = 22  # the first in which Conv and the pools take it
@@ -67,9 +67,16 @@ class Onnx(Target[OnnxSettings]):
         settings.log_severity_level = 4  # it raises what matters
         return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        feed = {name: inputs[name].astype(x.dtype.numpy) for name, x in graph.inputs.items()}
-        return dict(zip(graph.outputs, self.load(graph, path).run(None, feed), strict=True))
+    def runner(self, graph: Graph, path: Path) -> Runner:
+        session = self.load(graph, path)
+        types = {name: x.dtype.numpy for name, x in graph.inputs.items()}
+        names = list(graph.outputs)
+
+        def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+            feed = {name: inputs[name].astype(dtype) for name, dtype in types.items()}
+            return dict(zip(names, session.run(names, feed), strict=True))
+
+        return run
 
     def time(
         self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str

@@ -11,7 +11,7 @@ from netc.ir import Array, Graph, Node, Op
 from netc.support import extras
 from netc.support.files import Files
 from netc.targets.python import functional, source
-from netc.targets.target import Target
+from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
 from netc.targets.torch import TorchSettings, modules, program
 
@@ -30,11 +30,11 @@ class Torch(Target[TorchSettings]):
         extras.require("loading a PyTorch model", "torch", "safetensors")
         return source.execute(path.read_text(encoding="utf-8"), str(path)).load()
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def runner(self, graph: Graph, path: Path) -> Runner:
         module = self.load(graph, path)
         from netc.targets.python import execution
 
-        return execution.run(module, graph, inputs)
+        return lambda inputs: execution.run(module, graph, inputs)
 
     def time(
         self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str

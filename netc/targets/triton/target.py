@@ -20,7 +20,7 @@ from netc.support import extras
 from netc.support.diagnostics import Report, error
 from netc.support.files import Files
 from netc.targets.python import functional, source
-from netc.targets.target import Target
+from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
 from netc.targets.triton import TritonSettings, elementwise, module, tuning
 from netc.targets.triton.choice import Choices
@@ -117,14 +117,17 @@ class Triton(Target[TritonSettings]):
         except generated.NoDeviceError as fault:
             raise error("no-gpu", str(fault)) from None
 
-    def run(self, graph: Graph, path: Path, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def runner(self, graph: Graph, path: Path) -> Runner:
         network = self.load(graph, path)
         from netc.targets.python import execution
 
-        try:
-            return execution.run(network, graph, inputs)
-        except ValueError as fault:
-            raise error("shape-mismatch", str(fault)) from None
+        def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+            try:
+                return execution.run(network, graph, inputs)
+            except ValueError as fault:
+                raise error("shape-mismatch", str(fault)) from None
+
+        return run
 
     def time(
         self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str

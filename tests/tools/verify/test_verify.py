@@ -84,13 +84,13 @@ def test_names_a_fault_in_a_target(cli, net, monkeypatch, name, target, right, w
 
 
 def test_finds_a_fault_that_extra_outputs_would_hide(cli, net, monkeypatch):
-    run = Onnx.run
+    runner = Onnx.runner
 
-    def faulty(self, graph, path, inputs):
-        outputs = run(self, graph, path, inputs)
-        return {name: x + (len(outputs) == 1) for name, x in outputs.items()}
+    def faulty(self, graph, path):
+        run, offset = runner(self, graph, path), len(graph.outputs) == 1
+        return lambda inputs: {name: x + offset for name, x in run(inputs).items()}
 
-    monkeypatch.setattr(Onnx, "run", faulty)
+    monkeypatch.setattr(Onnx, "runner", faulty)
     status, _, err = cli("verify", net)
     assert status == 1 and "`scores` is the first that differs in the target" in err
 
@@ -138,12 +138,13 @@ def test_a_narrow_type_has_a_tolerance_of_its_own(cli, net):
 def test_a_tie_that_rounding_breaks_is_a_warning(cli, model, monkeypatch):
     path = model(data(1, 2), layer("x", "AbsVal", "data"), layer("best", "ArgMax", "x"))
     np.save("tie.npy", np.array([[1, 1 - 1e-7]], np.float32))
-    run = Onnx.run
+    runner = Onnx.runner
 
-    def rounds_otherwise(self, graph, path, inputs):
-        return run(self, graph, path, {"data": inputs["data"][:, ::-1]})
+    def rounds_otherwise(self, graph, path):
+        run = runner(self, graph, path)
+        return lambda inputs: run({"data": inputs["data"][:, ::-1]})
 
-    monkeypatch.setattr(Onnx, "run", rounds_otherwise)
+    monkeypatch.setattr(Onnx, "runner", rounds_otherwise)
     status, _, err = cli("verify", path, "-O0", "--input", "tie.npy")
     assert status == 0 and "rounding changed a choice" in err
     assert cli("verify", path, "-O0", "--input", "tie.npy", "--werror")[0] == 1
