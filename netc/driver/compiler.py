@@ -97,13 +97,8 @@ class Compiled:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Runs the model once in its runtime. To run it often, `load` it."""
         checked = check_inputs(self.graph, inputs)
-<<<<<<< HEAD
         with self.saved() as path:
-            return self.job.target.run(self.graph, path, checked)
-=======
-        with self._saved() as path:
             return self.job.target.runner(self.graph, path)(checked)
->>>>>>> c923522 (targets: load a build once for many runs)
 
     def time(self, inputs: Mapping[str, Array], rounds: int, device: str = "cpu") -> Timing:
         with self.saved() as path:
