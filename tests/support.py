@@ -75,7 +75,7 @@ def kinds(compiled):
 
 def assert_close(got, expected, tolerance=1e-4):
     """Each output agrees to `tolerance` times its largest magnitude."""
-    assert list(got) == list(expected)
+    assert got.keys() == expected.keys()
     for name, wanted in expected.items():
         assert got[name].shape == wanted.shape, name
         largest = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=1e-3))

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
 
 T = TypeVar("T")
 _ARITHMETIC = {"Add": operator.add, "Mul": operator.mul, "Div": operator.floordiv}
@@ -154,6 +154,10 @@ def product(dims: Iterable[Dim]) -> Dim:
     return result
 
 
+@overload
+def ceil_div(dividend: int, divisor: int) -> int: ...
+@overload
+def ceil_div(dividend: Dim, divisor: int) -> Dim: ...
 def ceil_div(dividend: Dim, divisor: int) -> Dim:
     return (dividend + divisor - 1) // divisor
 

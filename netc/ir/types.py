@@ -22,6 +22,7 @@ class DType(StrEnum):
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
     INT64 = "int64"
+    UINT8 = "uint8"
     BOOL = "bool"
 
     @classmethod
@@ -39,7 +40,7 @@ class DType(StrEnum):
 
     @property
     def is_float(self) -> bool:
-        return self not in (DType.INT64, DType.BOOL)
+        return self not in (DType.INT64, DType.UINT8, DType.BOOL)
 
 
 class Tensor(NamedTuple):
