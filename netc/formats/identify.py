@@ -78,8 +78,11 @@ def identify(path: Path, weights_path: Path | None) -> str:
     model = bytes(open_model_file(path)[:_HEAD])
     if path.suffix == ".t7ios":
         return "t7ios"
-    if is_torch7(model):
+    if is_torch7(model) or (path.suffix == ".t7" and not is_text(model)):
         return "t7"
+    if weights_path and weights_path.is_file() and is_torch7(files.view(weights_path)):
+        message = f"`{weights_path}` is a Torch7 file, which holds its own network"
+        raise error("wrong-file", message, help="give it alone, as the model")
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
         is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)

@@ -51,7 +51,7 @@ class Tensor:
     @property
     def is_within_storage(self) -> bool:
         """Torch7 never checks this, and files hold stale buffers for which it is false."""
-        if self.storage is None or min(self.offset, *self.strides) < 0 or min(self.shape) < 1:
+        if self.storage is None or min(self.offset, *self.strides) < 0:
             return False
         steps = zip(self.shape, self.strides, strict=True)
         return self.offset + sum((n - 1) * stride for n, stride in steps) < self.storage.values.size

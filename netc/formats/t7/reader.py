@@ -141,6 +141,8 @@ class _Reader:
         if not 0 <= (rank := stream.integer()) <= limits.RANK:
             raise stream.damaged(f"a tensor claims to have {rank} axes")
         tensor.shape = tuple(stream.array(stream.long, rank).tolist())
+        if min(tensor.shape, default=1) < 1:
+            raise stream.damaged(f"a tensor claims to have the sizes {list(tensor.shape)}")
         tensor.strides = tuple(stream.array(stream.long, rank).tolist())
         tensor.offset = stream.scalar(stream.long) - 1
         if not isinstance(storage := (yield), Storage | None):

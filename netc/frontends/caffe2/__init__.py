@@ -14,6 +14,7 @@ from netc.frontends.caffe2.roles import assign_roles
 from netc.frontends.caffe2.wiring import Step, Wiring, is_exported_stub, real_inputs, weight_names
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
+from netc.frontends.versions import needed_for
 from netc.ir import Blob, DType, Graph, Origin, Tensor, Value, ops
 from netc.support.diagnostics import Report, error, listing
 from netc.support.names import Namer
@@ -35,8 +36,9 @@ def read(options: Reading, report: Report) -> Model:
     inputs = real_inputs(predict, init, options.input_shapes)
     wiring = Wiring(init.op if init else (), predict.op, inputs)
     boundary.check_input_names(wiring, options, report)
-    outputs = boundary.output_names(predict, wiring, options, report)
-    steps, needed = wiring.needed_for(outputs)
+    names = boundary.output_names(predict, wiring, options, report)
+    outputs = [wiring.latest[name] for name in names]
+    steps, needed = needed_for(outputs, wiring.init + wiring.predict)
     report_unknown(steps, report)
     _report_missing([blob.name for blob in wiring.unwritten if blob in needed], path, report)
     _check_stubs(steps, weight_names(predict), path)
@@ -49,7 +51,7 @@ def read(options: Reading, report: Report) -> Model:
     for step in steps:
         if step.bottoms:
             lowerer.lower(step)
-    _add_outputs([wiring.latest[name] for name in outputs], lowerer)
+    _add_outputs(outputs, lowerer)
 
     graph = lowerer.graph
     if any(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from netc.formats.caffe2.netdef import INPUT_SHAPE, is_fill
 from netc.formats.proto import Message
+from netc.frontends.versions import LatestBlobs
 from netc.ir import Blob
 
 _WEIGHTED = ("Conv", "FC", "SpatialBN", "InstanceNorm", "AffineChannel", "PRelu")
@@ -27,13 +28,13 @@ class Wiring:
     """The inputs are fed between the two nets, so they replace what the init net put there."""
 
     def __init__(self, init: Sequence[Message], predict: Sequence[Message], inputs: Iterable[str]):
-        self.latest: dict[str, Blob] = {}
+        self.latest = LatestBlobs()
         self.unwritten: dict[Blob, None] = {}
         self.inputs = [Blob(name) for name in inputs]
         fed = {blob.name for blob in self.inputs}
         kept = [op for op in init if not (is_fill(op) and fed.issuperset(op.output))]
         self.init = [self._connect(op) for op in kept]
-        self.inputs = [self._advance(blob.name) for blob in self.inputs]
+        self.inputs = [self.latest.advance(blob.name) for blob in self.inputs]
         self.predict = [self._connect(op) for op in predict]
 
     @property
@@ -49,25 +50,12 @@ class Wiring:
         tops = (top for step in self.predict for top in step.tops)
         return [top.name for top in tops if top not in spent and self.latest[top.name] == top]
 
-    def needed_for(self, names: Iterable[str]) -> tuple[list[Step], set[Blob]]:
-        """The steps that these blobs depend on, and the blobs that pass between them."""
-        blobs, steps = {self.latest[name] for name in names}, []
-        for step in reversed(self.init + self.predict):
-            if not blobs.isdisjoint(step.tops):
-                steps.append(step)
-                blobs.update(step.bottoms)
-        return steps[::-1], blobs
-
     def _connect(self, op: Message) -> Step:
         for name in op.input:
             if name not in self.latest:
-                self.unwritten[self._advance(name)] = None
+                self.unwritten[self.latest.advance(name)] = None
         bottoms = tuple(self.latest[name] for name in op.input)
-        return Step(op, bottoms, tuple(map(self._advance, op.output)))
-
-    def _advance(self, name: str) -> Blob:
-        self.latest[name] = Blob(name, self.latest[name].version + 1 if name in self.latest else 0)
-        return self.latest[name]
+        return Step(op, bottoms, tuple(map(self.latest.advance, op.output)))
 
 
 def external_blobs(net: Message) -> list[str]:

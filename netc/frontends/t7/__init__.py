@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from netc.formats.t7.reader import read_object
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
 from netc.frontends.t7 import boundary
 from netc.frontends.t7.lower import Lowerer
 from netc.frontends.t7.module import Module, Network
-from netc.ir import Blob, DType, Graph, Tensor, ops
+from netc.frontends.versions import needed_for
+from netc.ir import DType, Graph, Tensor, ops
 from netc.ir.requirements import Requirement
 from netc.support.diagnostics import Report, error
 from netc.support.source import Source, Span
@@ -28,7 +27,7 @@ def read(options: Reading, report: Report) -> Model:
     x = lowerer.add_input(Tensor(DType.FLOAT32, boundary.input_shape(module, options)))
     outputs = boundary.choose_outputs(lowerer.run(module, x), lowerer, options)
 
-    layers = _needed(lowerer.layers, (view.current for view in outputs.values()))
+    layers, _ = needed_for((view.current for view in outputs.values()), lowerer.layers)
     _report_faults(layers, lowerer, report)
     for name, view in outputs.items():
         if lowerer.is_lowered(view):
@@ -40,14 +39,6 @@ def read(options: Reading, report: Report) -> Model:
         for each in lowerer.assumed.get(layer.tops[0], ())
     )
     return Model(graph, layers, path, [path])
-
-
-def _needed(layers: list[SourceLayer], outputs: Iterable[Blob]) -> list[SourceLayer]:
-    blobs = set(outputs)
-    for layer in reversed(layers):
-        if layer.tops[0] in blobs:
-            blobs.update(layer.bottoms)
-    return [layers[0], *(layer for layer in layers[1:] if layer.tops[0] in blobs)]
 
 
 def _report_faults(layers: list[SourceLayer], lowerer: Lowerer, report: Report) -> None:
