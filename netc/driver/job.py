@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
+from netc.driver.arrays import read_array, read_mean
+from netc.driver.dependence import constant_outputs
 from netc.driver.dynamic import loosen
 from netc.driver.options import Options
-from netc.driver.samples import read_mean
+from netc.formats.safetensors import is_safetensors
 from netc.frontends import read_model
 from netc.frontends.model import Model
+from netc.frontends.reading import Reading
 from netc.ir import Graph, ops
 from netc.ir.requirements import requirements_of
 from netc.passes import manager
@@ -34,25 +39,50 @@ class Job:
             options.settings, options.build, options.edits, report
         )
         self.context = Context(
-            self.target, report, options.build, options.edits, options.reading.seed
+            self.target,
+            report,
+            options.build,
+            options.edits,
+            options.reading.seed,
+            has_output_order=bool(options.reading.outputs),
         )
 
-    def prepare(self) -> Model:
-        """The model that the user means: lowered, with the edits that they asked for."""
+    @cached_property
+    def reading(self) -> Reading:
+        """The options as front ends take them, with the files of `--set-blob` read."""
+        given = self.options.reading
+        arrays = {
+            name: read_array(source) if isinstance(source, Path) else source
+            for name, source in given.set_blobs.items()
+        }
+        return replace(given, set_blobs=arrays)
+
+    def prepare(self, *, needs_values: bool = True) -> Model:
+        """The model that the user means: lowered, with the edits that they asked for.
+
+        Unless it `needs_values`, as a drawing does not, they may be fillers or zeros.
+        """
         reading, edits = self.options.reading, self.options.edits
-        model = self._read()
+        needs_values = needs_values and not self.target.draws
+        model = self._read(needs_values)
         self.report.stop_on_errors()
-        graph = model.graph
+        model.files += [source for source in reading.set_blobs.values() if isinstance(source, Path)]
         self.context.mean = read_mean(edits, model.files)
+        if reading.weights and is_safetensors(reading.weights) and not self.report.has_errors:
+            self._take_back(model, reading.weights)
+        graph = model.graph
+        if needs_values and model.weights and not reading.allow_missing_weights:
+            self.report.add(*constant_outputs(model, edits.reinit))
+        self.report.stop_on_errors()
         graph.name = graph.name if edits.name is None else edits.name
         graph.phase = reading.phase
         self._run(manager.edits(self.context), graph)
-        graph.is_untrained = any(node.op.trained is None for node in graph.find(ops.Parameter))
+        graph.is_untrained |= any(node.op.trained is None for node in graph.find(ops.Parameter))
         graph.requirements = requirements_of(graph)
         return model
 
-    def _read(self) -> Model:
-        reading, report = self.options.reading, Report()
+    def _read(self, needs_values: bool) -> Model:
+        reading, report = replace(self.reading, needs_values=needs_values), Report()
         try:
             model = read_model(reading, report)
             if reading.dynamic and not report.has_errors:
@@ -60,6 +90,16 @@ class Job:
         finally:
             self.report.extend(report)
         return model
+
+    def _take_back(self, model: Model, path: Path) -> None:
+        from netc.driver.tuned import take_back
+
+        source = model.graph.copy()
+        if self.options.edits.preprocesses:  # the module has that too, if it was asked for then
+            list(manager.steps(["preprocess"], source, replace(self.context, report=Report())))
+        jobs = (Job(Options.of(target="torch", opt=level), Report()) for level in (1, 0))
+        forms = [job.optimise(source) for job in jobs]
+        take_back(model, path, forms, self.report, is_cut=bool(self.reading.outputs))
 
     def _try_edits(self, graph: Graph) -> None:
         context = replace(self.context, report=Report(), mean=read_mean(self.options.edits, []))

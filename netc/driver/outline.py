@@ -31,7 +31,7 @@ class Outline:
         """Raises only where not even the layers can be read."""
         report = _Patient()
         try:
-            model = Job(options, report).prepare()
+            model = Job(options, report).prepare(needs_values=False)
         except NetcError as failure:
             raise NetcError(*report, *failure.diagnostics) from None
         return cls(model, list(report))

@@ -1,14 +1,20 @@
-"""Writes the safetensors format: the length of a JSON header, the header, then the raw tensors."""
+"""The safetensors format: the length of a JSON header, the header, then the raw tensors."""
 
 from __future__ import annotations
 
 import json
+import math
+import operator
+import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from netc.ir import Array
+from netc.support import files
 from netc.support.diagnostics import error
 from netc.support.files import Chunk
 
@@ -20,6 +26,52 @@ _CODES = {
     "int32": "I32",
     "bool": "BOOL",
 }
+
+_LITTLE_ENDIAN = {
+    "F64": "<f8",
+    "F32": "<f4",
+    "F16": "<f2",
+    "BF16": "<u2",
+    "I64": "<i8",
+    "I32": "<i4",
+    "BOOL": "?",
+}
+
+
+class Tensors(NamedTuple):
+    arrays: dict[str, Array]
+    is_untrained: bool  # netc wrote it from fillers
+
+
+def is_safetensors(path: Path) -> bool:
+    """By its start, which is the length of a JSON header. A pipe is left for others to refuse."""
+    return os.path.isfile(path) and bool(re.match(rb"(?s).{4}\0{4}\{\s*\"", files.view(path)[:64]))  # noqa: PTH113
+
+
+def read(path: Path) -> Tensors:
+    """The arrays are views of the file, except that bfloat16 is widened."""
+    data = files.view(path)
+    start = 8 + int.from_bytes(data[:8], "little")
+    try:
+        header = json.loads(bytes(data[8:start]))
+        is_untrained = (header.pop("__metadata__", None) or {}).get("untrained") == "true"
+        arrays = {name: _array(name, entry, data[start:]) for name, entry in header.items()}
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as fault:
+        raise error("damaged", f"`{path}` is truncated or damaged: {fault}") from None
+    return Tensors(arrays, is_untrained)
+
+
+def _array(name: str, entry: Mapping[str, Any], data: memoryview) -> Array:
+    if (code := entry["dtype"]) not in _LITTLE_ENDIAN:
+        raise error(
+            "unsupported-weights", f"the tensor `{name}` is `{code}`, which netc does not read"
+        )
+    (begin, end), dtype = entry["data_offsets"], np.dtype(_LITTLE_ENDIAN[code])
+    size = dtype.itemsize * math.prod(map(operator.index, entry["shape"]))
+    if not 0 <= begin <= end <= len(data) or end - begin != size:
+        raise ValueError(f"the tensor `{name}` lacks its {size:,} bytes")
+    array = np.frombuffer(data[begin:end], dtype).reshape(entry["shape"])
+    return (array.astype(np.uint32) << 16).view(np.float32) if code == "BF16" else array
 
 
 def beside(module: Path) -> Path:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-from netc.formats.identify import identify
 
 if TYPE_CHECKING:
     from netc.frontends.model import Model
@@ -14,8 +13,22 @@ if TYPE_CHECKING:
 
 
 def read_model(options: Reading, report: Report) -> Model:
-    """Lowers what can be lowered. The faults of single layers go to `report` and are not raised."""
-    model: Model = import_module(f"netc.frontends.{identify(options.model, options.weights)}").read(
-        options, report
-    )
+    """Lowers what can be lowered. The faults of single layers go to `report` and are not raised.
+
+    Weights in safetensors are left for the driver, which alone knows the names of their tensors.
+    """
+    # Every group of options is imported for `netc --help`, which starts without NumPy.
+    from netc.formats.identify import identify
+    from netc.formats.safetensors import is_safetensors
+    from netc.frontends.set_blobs import put_into
+
+    weights = None if options.weights and is_safetensors(options.weights) else options.weights
+    name = identify(options.model, weights)
+    read = import_module(f"netc.frontends.{name}").read
+    if name == "caffe":  # it needs set blobs as it lowers, and must not look for other weights
+        model: Model = read(options, report)
+    else:
+        model = read(replace(options, weights=weights), report)
+        if not report.has_errors:
+            put_into(model, options, report)
     return model

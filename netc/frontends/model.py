@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netc.formats.proto import Message
-from netc.ir import Blob, Graph, Origin, Shape, Value
+from netc.ir import Blob, Graph, Op, Origin, Shape, Value
 from netc.ir.dims import symbol
 
 
@@ -31,6 +31,7 @@ class Model:
     layers: list[SourceLayer]
     weights: Path | None  # where the trained values came from
     files: list[Path] = field(default_factory=list)  # all that was read
+    set_by_user: set[Op] = field(default_factory=set)  # the parameters that `--set-blob` gave
     # After `--dynamic`: the size that each new symbol had, and which sizes stayed, with the reason.
     declared_sizes: dict[str, int] = field(default_factory=dict)
     kept_fixed: list[str] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,6 +56,23 @@ def _checked_shape(name: str, dims: Sequence[Any]) -> tuple[int | str, ...]:
     return tuple(dim if isinstance(dim, str) else int(dim) for dim in dims)
 
 
+def _parse_blob(text: str) -> tuple[str, Path]:
+    name, _, path = text.partition("=")
+    if not name or not path:
+        raise ArgumentTypeError(f"write it as conv1=table.npy or conv1:1=bias.npy, not {text!r}")
+    return name, Path(path)
+
+
+def _blob_sources(blobs: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Each is a path or, from Python, an array."""
+    sources: dict[str, Any] = {}
+    for name, source in blobs.items() if isinstance(blobs, Mapping) else blobs:
+        if name in sources:
+            raise error("bad-option", f"`--set-blob` sets `{name}` twice")
+        sources[str(name)] = Path(source) if isinstance(source, str | os.PathLike) else source
+    return sources
+
+
 def _parse_settings(text: str) -> list[tuple[str, float]]:
     try:
         pairs = (setting.split("=") for setting in comma_separated(text))
@@ -98,7 +116,7 @@ class Reading(Settings):
         type=Path,
         normalise=Path,
         holds_paths=True,
-        help="caffemodel, HDF5 or init net (default: the model's stem)",
+        help="caffemodel, HDF5, safetensors or init net (default: the model's stem)",
     )
     input_shapes: Shapes = option(
         {},
@@ -122,7 +140,7 @@ class Reading(Settings):
         action="extend",
         type=comma_separated,
         normalise=as_tuple,
-        help="the blobs to compute",
+        help="the blobs or layers to compute; layer:NAME is always the layer",
     )
     phase: str = option(
         "TEST",
@@ -160,6 +178,16 @@ class Reading(Settings):
         action="store_true",
         help="use the filler where the weights lack a layer",
     )
+    set_blobs: Mapping[str, Any] = option(
+        {},
+        "--set-blob",
+        metavar="LAYER[:INDEX]=FILE.npy",
+        action="append",
+        type=_parse_blob,
+        normalise=_blob_sources,
+        holds_paths=True,
+        help="a parameter's values, where callers set them after loading",
+    )
     ignore_fields: Sequence[str] = option(
         (),
         "--ignore-field",
@@ -192,3 +220,5 @@ class Reading(Settings):
 
     # A front end makes no edit, but it need not object to what an edit is about to replace.
     edits: Edits = field(default_factory=Edits)
+    # False for what only lists or draws the net: weights that lie nearby are then no obstacle.
+    needs_values: bool = True

@@ -29,7 +29,9 @@ def run(graph: Graph, context: Context) -> bool:
     owners = {node: _layers(node) for node in graph.find(ops.Parameter)}
     chosen: dict[Node[Op], ops.Parameter] = {}
     for pattern in ("*" if context.edits.reinit is None else context.edits.reinit).split(","):
-        matched = {node: node.op for node in owners if _matches(owners[node], pattern)}
+        matched = {
+            node: node.op for node in owners if any(_matches(x, pattern) for x in owners[node])
+        }
         if not matched:
             raise _no_match(pattern, [node.op.layer for node in owners])
         chosen.update(matched.items())
@@ -43,8 +45,13 @@ def _layers(node: Node[ops.Parameter]) -> set[str]:
     return {node.op.layer, *(user.origin.layer for user in node.output.users)}
 
 
-def _matches(layers: set[str], pattern: str) -> bool:
-    return pattern in layers or any(fnmatchcase(layer, pattern) for layer in layers)
+def is_chosen(layer: str, patterns: str | None) -> bool:
+    """Whether `--reinit` with these patterns replaces the layer's values."""
+    return patterns is not None and any(_matches(layer, each) for each in patterns.split(","))
+
+
+def _matches(layer: str, pattern: str) -> bool:
+    return layer == pattern or fnmatchcase(layer, pattern)
 
 
 def _fresh(parameter: ops.Parameter, seed: int) -> ops.Parameter:
@@ -66,6 +73,6 @@ def _fresh(parameter: ops.Parameter, seed: int) -> ops.Parameter:
 
 def _no_match(pattern: str, layers: list[str]) -> NetcError:
     last = [*dict.fromkeys(layers)][-4:]
-    advice = suggest(pattern, layers) or f"the last are {listing(last)}" * bool(last)
+    advice = suggest(pattern, layers) or (f"the last are {listing(last)}" if last else "")
     message = f"`--reinit {pattern}` matches no layer that has parameters"
     return error("bad-option", message, help=advice)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
+import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from netc.formats.caffe.blobs import SavedBlob
-from netc.formats.caffe.schema import SCHEMA
+from netc.formats.caffe.schema import SCHEMA, UNTRAINED_SUFFIX
 from netc.formats.identify import HDF5_MAGIC, is_text, open_model_file
 from netc.formats.proto import Message, wire
 from netc.support import extras, limits
 from netc.support.diagnostics import error
 from netc.support.source import Source, Span
-
-_SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
 
 
 class Weights(NamedTuple):
@@ -25,30 +23,16 @@ class Weights(NamedTuple):
 
     path: Path
     layers: Mapping[str, Mapping[int, Message | SavedBlob]]
-    is_unreadable: bool = False
+    is_unreadable: bool = False  # so that a layer which it lacks is no fault of its own
     inverse_bn: frozenset[str] = frozenset()  # layers of a fork whose BN stores inverse deviations
-
-
-def find_weights(model: Path) -> Path | None:
-    """The file of the same stem. A browser saves a prototxt as `net.prototxt.txt`."""
-    stem = Path(model.name.removesuffix(".txt")).stem
-    names = (stem + suffix for stem in (model.stem, stem) for suffix in _SUFFIXES)
-    return next((path for path in map(model.with_name, names) if _is_other(path, model)), None)
-
-
-def weights_nearby(model: Path) -> list[str]:
-    return sorted(path.name for path in model.parent.glob("*.caffemodel"))
-
-
-def _is_other(path: Path, model: Path) -> bool:
-    # A dangling link counts, since saying "untrained" would hide it. Too long a name does not.
-    return path != model and os.path.lexists(path)
+    structure: Sequence[Message] = ()  # all layers of a current caffemodel, with their wiring
+    is_untrained: bool = False
 
 
 def read_weights(path: Path) -> Weights:
     data = open_model_file(path)
     if data[: len(HDF5_MAGIC)] == HDF5_MAGIC:
-        return Weights(path, _read_hdf5(path))
+        return Weights(path, _read_hdf5(path, data))
     if is_text(data):
         what = "text, not a caffemodel" if len(data) else "empty"
         raise error("wrong-file", f"the weights file `{path}` is {what}", Span(Source(str(path))))
@@ -63,29 +47,38 @@ def read_weights(path: Path) -> Weights:
         message = f"the weights file `{path}` has no layers"
         raise error("wrong-file", message, net.whole, help=advice)
     inverse_bn = frozenset(layer.name for layer in net.layer if layer.has("inverse_bn_param"))
-    return Weights(path, layers, inverse_bn=inverse_bn)
+    return Weights(
+        path,
+        layers,
+        inverse_bn=inverse_bn,
+        structure=net.layer,
+        is_untrained=net.name.endswith(UNTRAINED_SUFFIX),
+    )
 
 
-def _read_hdf5(path: Path) -> dict[str, dict[int, SavedBlob]]:
+def _read_hdf5(path: Path, data: memoryview) -> dict[str, dict[int, SavedBlob]]:
     extras.require("reading HDF5 weights", "h5py")
     import h5py
 
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(io.BytesIO(data), "r") as file:
             if not isinstance(file.get("data"), h5py.Group):
                 message = f"`{path}` is HDF5, but has no group `data` of Caffe weights"
                 raise error("wrong-file", message)
             items: dict[str, Any] = {}
             file["data"].visititems(items.__setitem__)
-            return _blobs_in(path, {k: v for k, v in items.items() if isinstance(v, h5py.Dataset)})
-    except (OSError, RuntimeError, ValueError, TypeError, KeyError) as fault:
+            datasets = {name: x for name, x in items.items() if isinstance(x, h5py.Dataset)}
+            return _blobs_in(path, len(data), datasets)
+    except (OSError, RuntimeError, ValueError, TypeError, KeyError, OverflowError) as fault:
         raise error("damaged", f"`{path}` is truncated or damaged: {fault}") from None
 
 
-def _blobs_in(path: Path, datasets: Mapping[str, Any]) -> dict[str, dict[int, SavedBlob]]:
+def _blobs_in(
+    path: Path, length: int, datasets: Mapping[str, Any]
+) -> dict[str, dict[int, SavedBlob]]:
     """A `/` in a layer's name makes nested groups. A shared blob stands under its owner alone."""
     size = sum(4 * (dataset.size or 0) for dataset in datasets.values())
-    if size > path.stat().st_size + limits.FILLER_BYTES:
+    if size > length + limits.FILLER_BYTES:
         limit = f"the limit of {limits.FILLER_BYTES >> 30} GiB"
         raise error("limit", f"the weights in `{path}` outgrow their file by more than {limit}")
     layers: dict[str, dict[int, SavedBlob]] = {}

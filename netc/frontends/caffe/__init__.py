@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from netc.formats.caffe.weights import Weights, find_weights, read_weights
+from netc.formats.caffe.weights import Weights, read_weights
+from netc.formats.safetensors import is_safetensors
 from netc.frontends.caffe.forks import settle_fork
 from netc.frontends.caffe.lower import lower
 from netc.frontends.caffe.net import Net, read_net
 from netc.frontends.caffe.registry import Registry, kind_of
 from netc.frontends.caffe.rounding import settle_rounding
+from netc.frontends.caffe.search import find_weights
 from netc.frontends.model import Model
 from netc.frontends.reading import Reading
 from netc.support.diagnostics import NetcError, Report
@@ -52,6 +54,7 @@ def _read_weights(path: Path | None, report: Report) -> Weights | None:
     """A file that cannot be read is reported, and the net is still checked for its own faults."""
     if path is None:
         return None
-    with report.recover():
-        return read_weights(path)
+    if not is_safetensors(path):  # the driver reads those, once the layers are known
+        with report.recover():
+            return read_weights(path)
     return Weights(path, {}, is_unreadable=True)

@@ -31,7 +31,7 @@ class CaffeModel(Model):
     """With what it was lowered from."""
 
     net: Net
-    saved: Weights | None
+    parameters: Parameters
     registry: Registry
 
 
@@ -53,14 +53,22 @@ def lower(
     source_layers = [lowerer.lower(step) for step in steps]
     unknown = [step.layer for step in steps if not lowerer.find(step)]
     report.add(*checks.check_types(unknown, registry, steps))
-    parameters.report_missing()
+    parameters.report_gaps([step.layer for step in steps])
+    graph.is_untrained = bool(weights and weights.is_untrained)
 
     if not wanted:
         outputs = resolve_outputs(wiring.unread or _silenced(wiring, report), wiring, report)
     _add_outputs(graph, outputs, lowerer.values)
     path = weights.path if weights else None
     return CaffeModel(
-        graph, source_layers, path, context.files, net=net, saved=weights, registry=registry
+        graph,
+        source_layers,
+        path,
+        context.files,
+        parameters.set_by_user,
+        net=net,
+        parameters=parameters,
+        registry=registry,
     )
 
 

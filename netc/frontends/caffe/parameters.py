@@ -1,4 +1,4 @@
-"""Gives each layer its blobs: from the weights file, from the prototxt, or from its filler."""
+"""Gives each layer its blobs: from `--set-blob`, the weights file, the prototxt or its filler."""
 
 from __future__ import annotations
 
@@ -9,16 +9,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from netc.formats.caffe.blobs import SavedBlob, read_blob
-from netc.formats.caffe.weights import Weights, weights_nearby
+from netc.formats.caffe.weights import Weights
 from netc.formats.proto import Message
+from netc.frontends import set_blobs
+from netc.frontends.caffe.search import passed_over
+from netc.frontends.caffe.unused import skipped_normalisers
 from netc.frontends.reading import Reading
-from netc.ir import Array, Graph, Ints, Value
+from netc.ir import Array, Graph, Ints, Op, Value
 from netc.ir.fillers import Filler
 from netc.ir.ops import Parameter, Role
 from netc.ir.types import describe
+from netc.passes.edits import reinit
 from netc.support import limits
 from netc.support.diagnostics import Report, counted, error, listing, suggest
 
+_SET_BLOB = "`--set-blob LAYER=FILE.npy` gives values that callers set after loading"
 _USE_FILLER = "`--allow-missing-weights` uses the layer's filler instead"
 
 
@@ -27,6 +32,8 @@ class Parameters:
         self, layers: Sequence[Message], weights: Weights | None, options: Reading, report: Report
     ) -> None:
         self.weights, self.options, self.report = weights, options, report
+        self.set_by_user: set[Op] = set()
+        self._designed: set[Message] = set()  # their fillers are their values
         self._missing: dict[Message, None] = {}
         self._short: set[Message] = set()  # saved, but with too few blobs
         self._misfits: set[Message] = set()
@@ -52,6 +59,12 @@ class Parameters:
             for index, spec in enumerate(layer.param)
             if spec.name and index in blobs
         }
+        self._names = first.keys()
+        given = set_blobs.blobs_to_set(options, first, report)
+        self._set = {(first[name], index): values for (name, index), values in given.items()}
+        for layer, index in self._set:
+            if shared_as := _spec(layer, index).name:
+                self._holders[shared_as] = layer, index
 
     def silenced(self) -> Parameters:
         """A twin for layers whose shapes are made up. It reports only those that are missing."""
@@ -65,18 +78,22 @@ class Parameters:
 
     def saved(self, layer: Message, index: int) -> SavedBlob | None:
         holder, index = self._holder(layer, index)
+        if (holder, index) in self._set:
+            return SavedBlob(self._set[holder, index])
         blob = self._saved.get(holder, {}).get(index)
         if isinstance(blob, Message):
             return read_blob(blob, f"blob {index} of layer `{holder.name}`")
         return blob
 
-    def trained(self, layer: Message, index: int, shape: Ints, fixed: str = "") -> Array | None:
-        """The saved values of a blob. Where there are none, says so as loudly as that deserves.
-
-        `fixed` is the kind of its filler, where that gives the same meaningful values every time.
-        """
+    def trained(self, layer: Message, index: int, shape: Ints) -> Array | None:
+        """The saved values of a blob. Where there are none, that is reported."""
         if (blob := self.saved(layer, index)) is None:
-            self._absent(layer, index, fixed)
+            if self.count(layer):
+                self._short.add(layer)
+            else:
+                self._missing[layer] = None
+        elif self._holder(layer, index) in self._set:
+            return set_blobs.fitted(blob.array, layer.name, index, shape)
         elif blob.fits(shape) or self._is_permitted(layer, index, blob, shape):
             return blob.array.reshape(shape)
         else:
@@ -85,9 +102,12 @@ class Parameters:
 
     def value(self, graph: Graph, layer: Message, blank: Parameter, saved_as: Ints) -> Value:
         """The parameter `blank`, with its saved values and what `param` says of it."""
-        spec, filler = _spec(layer, blank.index), blank.filler
-        is_fixed = not filler.is_random and (filler != Filler() or blank.role != Role.WEIGHT)
-        trained = self.trained(layer, blank.index, saved_as, filler.kind * is_fixed)
+        spec = _spec(layer, blank.index)
+        if self._runs_on_filler(layer, blank):
+            self.reserve(layer, saved_as)
+            trained: Array | None = blank.filler.draw(blank.shape, 0)
+        else:
+            trained = self.trained(layer, blank.index, saved_as)
         if (owner := self._shared.get(spec.name)) is not None:
             return _shared(owner, spec, layer, blank.shape)
         if trained is None:
@@ -100,6 +120,8 @@ class Parameters:
             shared_as=spec.name,
             seed=zlib.crc32(f"{self.options.seed}:{layer.name}:{blank.index}".encode()),
         )
+        if self._holder(layer, blank.index) in self._set:
+            self.set_by_user.add(op)
         value = graph.add(op).output
         if spec.name:
             self._shared[spec.name] = value
@@ -114,35 +136,72 @@ class Parameters:
         self._filler_bytes = total
 
     def check_count(self, layer: Message, used: int) -> None:
+        for index in (index for owner, index in self._set if owner is layer and index >= used):
+            self.report.add(set_blobs.no_such_blob(layer.name, index, used))
         if (saved := self.count(layer)) > used or layer in self._short:
-            message = f"layer `{layer.name}` has {counted(used, 'blob')}"
-            advice = "compare `bias_term` with the net that was trained"
-            advice *= abs(saved - used) == 1 and max(saved, used) <= 2
+            message, advice = f"layer `{layer.name}` has {counted(used, 'blob')}", ""
+            if abs(saved - used) == 1 and max(saved, used) <= 2:
+                advice = "compare `bias_term` with the net that was trained"
             self._mismatch(layer, f"{message}, but the weights have {saved}", advice)
 
-    def report_missing(self) -> None:
-        if not self._missing or (self.weights and self.weights.is_unreadable):
-            return
+    def report_gaps(self, lowered: Sequence[Message]) -> None:
+        """What the weights lack of these layers, and what they have between them."""
+        needed = [layer for layer in self._missing if not self._is_reinitialised(layer)]
         if self.weights is None:
-            nearby = listing(weights_nearby(self.options.model), 3)
-            self.report.warn(
-                "untrained",
-                "no weights were given, so the model is untrained: its fillers made them up",
-                help="name the caffemodel with `-w`" + f"; its folder has {nearby}" * bool(nearby),
-            )
+            if self._missing:
+                self._report_untrained(needed)
+        elif self.weights.is_unreadable:
             return
-        first = next(iter(self._missing))
-        names, span = listing(layer.name for layer in self._missing), first.span("name")
-        message = f"the weights file `{self.weights.path}` lacks {names}"
+        elif needed:
+            self._report_missing(self.weights, needed)
+        elif self.weights.is_untrained:
+            message = f"netc made `{self.weights.path}` from fillers, so the model is untrained"
+            self.report.warn("untrained", message)
+        else:
+            self._report_skipped(self.weights, lowered)
+
+    def _report_untrained(self, needed: Sequence[Message]) -> None:
+        names = [layer.name for layer in needed]
+        wants_values = (
+            names and self.options.needs_values and not self.options.allow_missing_weights
+        )
+        if wants_values and (failure := passed_over(self.options.model, names)):
+            self.report.add(failure)
+        else:
+            message = "no weights were given, so the model is untrained: its fillers made them up"
+            self.report.warn("untrained", message, help="name the caffemodel with `-w`")
+
+    def _report_missing(self, weights: Weights, needed: Sequence[Message]) -> None:
+        first = needed[0]
+        names, span = listing(layer.name for layer in needed), first.span("name")
+        message = f"the weights file `{weights.path}` lacks {names}"
         if self.options.allow_missing_weights:
             self.report.warn("missing-weights", f"{message}, which will run on fillers", span)
             return
         hint = suggest(first.name, self._unused)
-        if self.weights.layers.get(first.name):
+        if weights.layers.get(first.name):
             hint = "Caffe loads weights only into the first layer of a name"
         elif self._unused and not hint:
             hint = f"it has {listing(self._unused, 4)}, which the model lacks"
-        self.report.add(error("missing-weights", message, span, label=hint, help=_USE_FILLER))
+        advice = f"{_SET_BLOB}; {_USE_FILLER}"
+        self.report.add(error("missing-weights", message, span, label=hint, help=advice))
+
+    def _report_skipped(self, weights: Weights, lowered: Sequence[Message]) -> None:
+        skipped = skipped_normalisers(weights, self._names)
+        layers = (x for x in lowered if x.name in skipped and not self._is_reinitialised(x))
+        if (layer := next(layers, None)) is None:
+            return
+        found = " and ".join(f"the {each.type} `{each.name}`" for each in skipped[layer.name])
+        message = f"the weights have {found} after layer `{layer.name}`, where the net has none"
+        if self.options.allow_missing_weights:
+            self.report.warn("weights-mismatch", message, layer.span("name"))
+            return
+        advice = "use the prototxt that was trained, which `-O2` merges"
+        advice += "; `--allow-missing-weights` skips them as Caffe does"
+        self.report.add(error("weights-mismatch", message, layer.span("name"), help=advice))
+
+    def _is_reinitialised(self, layer: Message) -> bool:
+        return reinit.is_chosen(layer.name, self.options.edits.reinit)
 
     def _holder(self, layer: Message, index: int) -> tuple[Message, int]:
         return self._holders.get(_spec(layer, index).name, (layer, index))
@@ -152,32 +211,48 @@ class Parameters:
         is_permissive = bool(own.name) and "PERMISSIVE" in (own.share_mode, holder.share_mode)
         return is_permissive and blob.array.size == math.prod(shape)
 
-    def _absent(self, layer: Message, index: int, fixed: str) -> None:
+    def _runs_on_filler(self, layer: Message, blank: Parameter) -> bool:
+        """Whether a blob that was not saved has a filler that was meant to be its values."""
+        filler, is_statistic = blank.filler, blank.role in (Role.MEAN, Role.VARIANCE)
+        if filler.is_random or is_statistic or self.saved(layer, blank.index) is not None:
+            return False
+        if layer in self._designed or any(owner is layer for owner, _ in self._set):
+            return True
+        # Zeros, and a scale of 1, are only where training starts.
+        is_neutral = filler == Filler() or (blank.role == Role.SCALE and filler.value == 1)
         is_frozen = layer.param and not any(spec.lr_mult for spec in layer.param)
-        if self.count(layer):
-            self._short.add(layer)
-        elif not (self.weights and fixed and is_frozen):
-            self._missing[layer] = None
-        elif index == 0 and not self.weights.is_unreadable:
-            message = f"the weights lack the frozen layer `{layer.name}`"
-            message += f", so it runs on its {fixed} filler, as in Caffe"
-            self.report.note("filler-used", message, layer.span("name"))
+        has_file = self.weights is not None and not self.weights.is_unreadable
+        if blank.index or is_neutral or self.count(layer):
+            return False
+        if not (self._set or (is_frozen and has_file)):
+            return False
+        self._designed.add(layer)
+        message = f"the weights lack the {'frozen layer' if is_frozen else 'layer'} `{layer.name}`"
+        message += f", so it runs on its {filler.kind} filler, as in Caffe"
+        self.report.note("filler-used", message, layer.span("name"))
+        return True
 
     def _misfit(self, layer: Message, index: int, shape: Ints, saved: Ints) -> None:
         """Reports a layer once, and not where it merely follows from an earlier one's outputs."""
+        if self._is_reinitialised(layer):
+            return
         ratio = math.prod(shape) / math.prod(saved)
         differs_in_inputs = len(shape) > 1 and saved[-len(shape) :][:1] == shape[:1]
         follows = ratio in self._misfit_ratios and (differs_in_inputs or len(shape) < 2)
         if layer not in self._misfits and (self.options.allow_missing_weights or not follows):
             message = f"layer `{layer.name}` needs blob {index} in shape {describe(shape)}"
-            hint = "its input has another size than in training; see `--input-shape`"
             message += f", but the weights have shape {describe(saved)}"
-            self._mismatch(layer, message, hint * differs_in_inputs)
+            hint = "`--reinit` with its name starts a resized layer afresh"
+            if differs_in_inputs:
+                hint = "its input has another size than in training; see `--input-shape`"
+            self._mismatch(layer, message, hint)
         self._misfits.add(layer)
         self._misfit_ratios.add(ratio)
 
     def _mismatch(self, layer: Message, message: str, hint: str) -> None:
         span = layer.span("name")
+        if self._is_reinitialised(layer):
+            return
         if self.options.allow_missing_weights:
             self.report.warn("weights-mismatch", message, span)
         else:

@@ -10,7 +10,7 @@ from netc.formats.proto import Message
 from netc.frontends.caffe.lower import CaffeModel, lower
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading, Shapes
-from netc.ir import Blob, Graph, Shape
+from netc.ir import Blob, Graph, Shape, ops
 from netc.ir.types import plain_shape
 from netc.support.diagnostics import Report
 
@@ -36,9 +36,11 @@ def chain(model: Model) -> list[SourceLayer]:
 
 def loosen_inputs(model: Model, options: Reading) -> tuple[Shapes, Graph]:
     """The freest shapes that the whole net takes, unless the user chose them."""
+    graph = model.graph
     if not options.input_shapes and not options.dynamic:
-        model = dynamic.loosen(model, Report(), options).model
-    return {name: plain_shape(x.shape) for name, x in model.graph.inputs.items()}, model.graph
+        freer = dynamic.loosen(model, Report(), _for_shapes(options)).model
+        graph = _with_values_of(model, freer.graph)
+    return {name: plain_shape(x.shape) for name, x in graph.inputs.items()}, graph
 
 
 def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Reading) -> Graph:
@@ -59,12 +61,25 @@ def lower_apart(layers: Sequence[SourceLayer], model: Model, options: Reading) -
     choices = [_shapes_to_try(blobs[layer.bottoms[0]]) for layer in layers]
     shapes = {name: next(choice) for name, choice in zip(inputs, choices, strict=True)}
     while True:
-        apart = replace(options, input_shapes=shapes, outputs=outputs, deploy=False)
-        graph = lower(net, model.saved, model.registry, apart, Report()).graph
+        apart = replace(_for_shapes(options), input_shapes=shapes, outputs=outputs, deploy=False)
+        graph = lower(net, model.parameters.weights, model.registry, apart, Report()).graph
         lowered = graph.outputs
         if not (failed := [i for i, name in enumerate(outputs) if name not in lowered]):
-            return graph
+            return _with_values_of(model, graph)
         shapes.update({inputs[i]: next(choices[i]) for i in failed})
+
+
+def _for_shapes(options: Reading) -> Reading:
+    """For lowering a model again whose values are already known."""
+    return replace(options, set_blobs={}, allow_missing_weights=True)
+
+
+def _with_values_of(model: Model, graph: Graph) -> Graph:
+    known = {(node.op.layer, node.op.index): node.op for node in model.graph.find(ops.Parameter)}
+    for node in graph.find(ops.Parameter):
+        if (op := known.get((node.op.layer, node.op.index))) and op.shape == node.op.shape:
+            node.op = op
+    return graph
 
 
 def _rewired(layer: SourceLayer, position: int) -> Message:

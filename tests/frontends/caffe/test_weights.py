@@ -1,9 +1,11 @@
 """Each form that weights come in, and Caffe's rules for matching them to layers."""
 
+import gzip
+
 import h5py
 import numpy as np
 import pytest
-from support import blob, data, layer, refusal
+from support import assert_close, blob, conv, data, layer, random_inputs, refusal
 
 import netc
 from netc.formats.caffe.schema import SCHEMA
@@ -189,3 +191,211 @@ def test_the_weights_tell_which_way_a_binary_pooling_rounds(caffemodel, stored, 
     path = alone(caffemodel, *pooled, fc("fc", blob(np.ones((2, features))) + blob(BIAS), "p"))
     compiled = netc.compile(path, target="ir")
     assert compiled.run({"data": np.ones((1, 1, 5, 5))})["fc"].tolist() == [[*features + BIAS]]
+
+
+# Fillers, zeros and half of a file never stand in for the weights that the user meant.
+
+FROZEN = "param { lr_mult: 0 }"
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+
+
+def scaled(value, extra=""):
+    return layer("gain", "Scale", "fc", f"scale_param {{ filler {{ value: {value} }} }} {extra}")
+
+
+@pytest.mark.parametrize(
+    "name", ["snapshot_iter_100.caffemodel", "snapshot_iter_100", "A.MODEL", "cwd/here.caffemodel"]
+)
+def test_weights_under_another_name_are_named(model, caffemodel, name):
+    path, weights = model(data(1, 3), fc()), caffemodel(saved(), name=name)
+    (found,) = refusal(path)
+    assert found.code == "weights-nearby"
+    assert weights.name in found.message
+    assert results(path, weights=weights) == [Y]
+    assert remarks(path, allow_missing_weights=True) == remarks(path, reinit="*") == ["untrained"]
+    assert netc.compile(path, target="dot")
+
+
+def test_reinit_of_one_layer_asks_for_no_other_fillers(model, caffemodel):
+    caffemodel(saved(), name="other.caffemodel")
+    assert codes(model(data(1, 3), fc(), fc("head", bottom="fc")), reinit="head") == [
+        "weights-nearby"
+    ]
+
+
+def test_files_of_other_nets_are_no_obstacle(model, caffemodel, tmp_path):
+    other = caffemodel(saved("other"), name="other.caffemodel")
+    (tmp_path / "other.caffemodel.gz").write_bytes(gzip.compress(other.read_bytes()))
+    (tmp_path / "broken.caffemodel").write_bytes(b"\xff\x01\x02")
+    (tmp_path / "LICENSE").write_text("fc")
+    assert remarks(model(data(1, 3), fc())) == ["untrained"]
+
+
+@pytest.mark.parametrize(
+    ("prototxt", "weights"),
+    [("NET.PROTOTXT", "NET.CAFFEMODEL"), ("Net.prototxt.TXT", "net.caffemodel")],
+)
+def test_the_case_of_a_name_does_not_matter(model, caffemodel, prototxt, weights):
+    caffemodel(saved(), name=weights)
+    assert results(model(data(1, 3), fc(), name=prototxt)) == [Y]
+
+
+def test_a_version_in_the_stem_is_no_suffix(model, caffemodel):
+    caffemodel(saved(), name="net_v1.caffemodel")
+    assert codes(model(data(1, 3), fc(), name="net_v1.1.txt")) == ["weights-nearby"]
+
+
+@pytest.mark.parametrize("name", ["net.caffemodel.gz", "other.caffemodel.gz"])
+def test_gzipped_weights_are_named(model, caffemodel, tmp_path, name):
+    plain = caffemodel(saved())
+    (tmp_path / name).write_bytes(gzip.compress(plain.read_bytes()))
+    plain.unlink()
+    (found,) = refusal(model(data(1, 3), fc()))
+    assert name in found.message
+    assert "unpack" in found.help
+
+
+def test_weights_beside_the_target_of_a_link_are_named(model, caffemodel, tmp_path):
+    caffemodel(saved())
+    (link := tmp_path / "cwd/link.prototxt").symlink_to(model(data(1, 3), fc()))
+    assert "net.caffemodel" in refusal(link)[0].message
+
+
+@pytest.mark.parametrize(
+    ("target", "output", "weights"),
+    [("caffe", "out.prototxt", "out.caffemodel"), ("torch", "out.py", "out.safetensors")],
+)
+def test_fillers_that_netc_saved_stay_untrained(model, tmp_path, target, output, weights):
+    path = model(data(), conv("conv", "data"))
+    netc.compile(path, target=target).save(tmp_path / output)
+    assert remarks(path) == ["untrained"]
+    again = netc.compile(path, tmp_path / weights, target="ir")
+    assert again.graph.is_untrained
+    assert [found.code for found in again.diagnostics] == ["untrained"]
+
+
+def wired(name, type, bottom, top, arrays=(BIAS,)):
+    return {**saved(name, arrays), "type": type, "bottom": [bottom], "top": [top]}
+
+
+FC = wired("fc", "InnerProduct", "data", "fc", (WEIGHT, BIAS))
+
+
+@pytest.mark.parametrize(
+    "norm",
+    [
+        wired("bn", "BatchNorm", "fc", "fc"),
+        wired("bn", "Scale", "fc", "scaled"),
+        {**saved("bn"), "type": "BatchNorm"},
+    ],
+)
+def test_weights_with_a_normaliser_that_the_net_lacks(model, caffemodel, norm):
+    caffemodel(FC, norm)
+    (found,) = refusal(path := model(data(1, 3), fc()))
+    assert f"{norm['type']} `bn` after layer `fc`" in found.message
+    assert results(path, allow_missing_weights=True) == [Y]
+
+
+def test_the_normalisers_of_a_dropped_head_do_not_count(model, caffemodel):
+    head = wired("aux", "InnerProduct", "pre", "aux"), wired("aux_bn", "BatchNorm", "aux", "aux")
+    caffemodel(FC, wired("pre", "BatchNorm", "fc", "pre"), *head)
+    assert results(model(data(1, 3), fc())) == [Y]
+
+
+def test_zeros_that_cut_an_output_off(model, caffemodel):
+    caffemodel(saved(arrays=(0 * WEIGHT, BIAS)))
+    (found,) = refusal(path := model(data(1, 3), fc(), layer("relu", "ReLU", "fc")))
+    assert found.code == "constant-output"
+    assert "`relu`" in found.message
+    assert "--set-blob fc=" in found.help
+    assert results(path, set_blobs={"fc": WEIGHT}) == [Y]
+    assert results(path, set_blobs={"fc": 0 * WEIGHT}) == [[[7, 0]]]
+    assert results(path, allow_missing_weights=True) == [[[7, 0]]]
+    assert remarks(path, reinit="fc") == []
+
+
+def test_zeros_in_one_branch_are_no_fault(model, caffemodel):
+    caffemodel(saved(), saved("dead", (0 * WEIGHT, 0 * BIAS)))
+    assert results(model(data(1, 3), fc(), fc("dead"), layer("sum", "Eltwise", "fc dead"))) == [Y]
+
+
+def test_a_table_from_a_file_completes_the_weights(model, caffemodel, cli, tmp_path):
+    caffemodel(saved())
+    path = model(data(1, 3), fc(), scaled(2), fc("table", bottom="gain"))
+    assert "--set-blob" in refusal(path)[0].help
+    np.save(table := tmp_path / "a=b.npy", np.int64([0, 1, 1, 0]))
+    compiled = netc.compile(path, target="ir", set_blobs={"table": table})
+    assert compiled.run({"data": X})["table"].tolist() == [[1186, 656]]
+    assert not compiled.graph.is_untrained
+    assert table in compiled.sources
+    assert cli(path, "--set-blob", f"table:0={table}", "--werror")[0] == 0
+
+
+def test_set_statistics_are_divided_as_saved_ones(model):
+    path = model(data(1, 3), layer("bn", "BatchNorm", "data", "batch_norm_param { eps: 0 }"))
+    blobs = {"bn": [2, 4, 8], "bn:1": [8, 8, 8], "bn:2": [2]}
+    assert results(path, set_blobs=blobs) == [[[0, 4, 48]]]
+
+
+def test_a_shared_blob_is_set_for_all_that_share_it(model, caffemodel):
+    caffemodel(saved("a", (2 * WEIGHT, BIAS)), saved("b", (2 * WEIGHT, BIAS)))
+    path = model(data(1, 3), fc("a", 'param { name: "w" }'), fc("b", 'param { name: "w" }'))
+    assert results(path, set_blobs={"b": WEIGHT}) == [Y, Y]
+
+
+@pytest.mark.parametrize(
+    ("blobs", "words"),
+    [
+        ({"fx": WEIGHT}, "no layer"),
+        ({"fc:2": BIAS}, "has 2 blobs"),
+        ({"fc": BIAS}, "2 values for blob 0 of `fc`, which is 2x3"),
+        ({"fc": WEIGHT, "fc:0": WEIGHT}, "twice"),
+    ],
+)
+def test_a_blob_that_cannot_be_set(model, caffemodel, blobs, words):
+    caffemodel(saved())
+    assert words in refusal(model(data(1, 3), fc()), set_blobs=blobs)[0].message
+
+
+def test_a_blob_of_another_front_end(model, tmp_path):
+    path = model(data(1, 3), fc(settings='weight_filler { type: "xavier" }'))
+    predict, *_ = netc.compile(path, target="caffe2").save(tmp_path / "netdef")
+    compiled = netc.compile(predict, target="ir", set_blobs={"fc": WEIGHT, "fc:1": BIAS})
+    assert compiled.run({"data": X})["fc"].tolist() == Y
+
+
+def test_only_a_frozen_filler_with_a_purpose_needs_no_weights(model, caffemodel):
+    caffemodel(saved())
+    compiled = netc.compile(model(data(1, 3), fc(), scaled(2, FROZEN)), target="ir")
+    assert compiled.run({"data": X})["gain"].tolist() == [[656, 1186]]
+    assert not compiled.graph.is_untrained
+    assert codes(model(data(1, 3), fc(), scaled(1, FROZEN))) == ["missing-weights"]
+
+
+def test_reinit_allows_its_layers_another_size_and_name(model, caffemodel):
+    caffemodel(saved(), saved("head"))
+    for name in ("head", "renamed"):
+        path = model(data(1, 3), fc(), fc(name, bottom="fc"))
+        assert remarks(path, reinit=name) == []
+        assert refusal(path, reinit="fc")
+
+
+@pytest.mark.parametrize("target", ["ir", "onnx", "torch"])
+def test_outputs_name_layers_and_their_values_before_an_in_place_layer(model, target):
+    path = model(
+        data(),
+        conv("conv", "data"),
+        layer("relu", "ReLU", "conv", tops="conv"),
+        layer("twice", "Power", "conv", "power_param { scale: 2 }", tops="conv"),
+    )
+    compiled = netc.compile(path, target=target, opt=2, outputs=["layer:conv", "relu", "conv"])
+    got = compiled.run(random_inputs(compiled))
+    before, rectified = got["conv"], np.maximum(got["conv"], 0)
+    assert before.min() < 0
+    assert_close(got, {"conv": before, "relu": rectified, "conv_out": 2 * rectified})
+    assert "no layer" in refusal(path, outputs=["layer:cnov"])[0].message

@@ -1,0 +1,134 @@
+"""`-w tuned.safetensors`: takes back what a generated PyTorch module saved.
+
+The target `torch` says which parameters each tensor was made from, so the two ways cannot disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from netc.formats import safetensors
+from netc.frontends.model import Model
+from netc.ir import Array, Graph, Op, Value, ops
+from netc.ir.types import describe, pinned_shape
+from netc.support.diagnostics import NetcError, Report, error, listing, suggest
+from netc.targets.torch import program
+from netc.targets.torch.modules import Slot
+
+_FOLDED = "is_folded"
+_MOST_ERRORS = 8
+
+
+def take_back(
+    model: Model, path: Path, forms: Sequence[Graph], report: Report, *, is_cut: bool
+) -> None:
+    """Gives `model` the file's values. The module was generated from one of the graphs `forms`.
+
+    If the model `is_cut` short of its outputs, the file may have modules that it lacks.
+    """
+    tensors = safetensors.read(path)
+    if _FOLDED in tensors.arrays:
+        message = f"`{path}` is from a module built at `-O2`, which folds layers into one another"
+        raise error("weights-mismatch", message, help="build the module to train without `-O2`")
+    matches = (_Match(form, tensors.arrays, path, is_cut) for form in forms)
+    best = min(matches, key=lambda match: len(match.absent) + len(match.spare))
+    report.add(*[*best.failures()][:_MOST_ERRORS])
+    for node in model.graph.find(ops.Parameter):
+        if node.op in best.values and node.op not in model.set_by_user:
+            node.op = replace(node.op, trained=best.values[node.op])
+    model.weights = path
+    model.files = [*dict.fromkeys([*model.files, path])]
+    model.graph.is_untrained = tensors.is_untrained
+    if tensors.is_untrained:
+        report.warn("untrained", f"netc made `{path}` from fillers, so the model is untrained")
+
+
+class _Match:
+    """The tensors of a file, set against those of one form of the module."""
+
+    def __init__(self, form: Graph, arrays: Mapping[str, Array], path: Path, is_cut: bool) -> None:
+        members = program.define(form).members
+        self.path, self.values = path, dict[Op, Array]()
+        self.absent: dict[str, Slot] = {}
+        self.misfits: list[NetcError] = []
+        # Of tied tensors, `save_model` keeps any one.
+        saved_as = {members.tied.get(name, name): name for name in arrays}
+        for name, slot in members.slots.items():
+            if name in saved_as:
+                self._take(saved_as[name], slot, arrays[saved_as[name]])
+            elif _holds_parameters(slot):
+                self.absent[name] = slot
+        # What stands in no module and is not needed is a constant, which netc works out anew.
+        modules = {name.partition(".")[0] for name in members.slots}
+        unknown = (name for home, name in saved_as.items() if home not in members.slots)
+        self.spare = [
+            name
+            for name in unknown
+            if "." in name and (not is_cut or name.partition(".")[0] in modules)
+        ]
+
+    def failures(self) -> Iterator[NetcError]:
+        if self.absent:
+            first, slot = next(iter(self.absent.items()))
+            message = f"the weights file `{self.path}` lacks {listing(self.absent)}"
+            span, hint = slot.values[0].node.origin.span, suggest(first, self.spare)
+            advice = "it must be from a module that netc built from this net, at `-O0` or `-O1`"
+            yield error("missing-weights", message, span, label=hint, help=advice)
+        elif self.spare:
+            message = (
+                f"the weights file `{self.path}` has {listing(self.spare)}, which the net lacks"
+            )
+            advice = "give the options that the module was built with"
+            advice += ", or `--outputs` if these layers are meant to be left out"
+            yield error("weights-mismatch", message, help=advice)
+        yield from self.misfits
+
+    def _take(self, name: str, slot: Slot, array: Array) -> None:
+        if _holds_parameters(slot):
+            try:
+                parts = self._split(name, slot, array)
+            except NetcError as failure:
+                self.misfits.append(failure)
+            else:
+                self.values.update(zip((x.node.op for x in slot.values), parts, strict=True))
+        elif not slot.values and not slot.is_buffer and array.any():
+            message = (
+                f"the tensor `{name}` of `{self.path}` is not zero, and the net has no such blob"
+            )
+            self.misfits.append(error("weights-mismatch", message, help="leave it frozen"))
+
+    def _split(self, name: str, slot: Slot, array: Array) -> list[Array]:
+        """Undoes `slot.arrange`, which only moves elements, by seeing where it sends each."""
+        shapes = [pinned_shape(x.shape, "a parameter's size") for x in slot.values]
+        if slot.arrange is None:
+            self._check_shape(name, array, shapes[0], slot.values[0])
+            return [array.astype(np.float32, copy=False)]
+        ends = list(accumulate(int(np.prod(shape)) for shape in shapes))
+
+        def parts(flat: Array) -> list[Array]:
+            return list(map(np.reshape, np.split(flat, ends[:-1]), shapes))
+
+        sources = slot.arrange(*parts(np.arange(ends[-1])))
+        self._check_shape(name, array, sources.shape, slot.values[0])
+        flat = np.empty(ends[-1], np.float32)
+        flat[sources] = array
+        return parts(flat)
+
+    def _check_shape(self, name: str, array: Array, shape: tuple[int, ...], value: Value) -> None:
+        if array.shape == shape:
+            return
+        origin, advice = value.node.origin, ""
+        message = f"the tensor `{name}` of `{self.path}` is {describe(array.shape)}"
+        message += f", but {origin} needs {describe(shape)}"
+        if array.ndim == len(shape) and array.shape[1:] == shape[1:]:
+            advice = f"if the layer was resized, give it `num_output: {len(array)}`"
+        raise error("weights-mismatch", message, origin.span, help=advice)
+
+
+def _holds_parameters(slot: Slot) -> bool:
+    return any(x.produced_by(ops.Parameter) for x in slot.values)

@@ -1,0 +1,87 @@
+"""Finds the weights of a prototxt, so that fillers never run where trained values lie in sight."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import re
+import shlex
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+from netc.formats import safetensors
+from netc.formats.caffe.weights import read_weights
+from netc.frontends.nearby import files_nearby, find_beside, stem_of
+from netc.support.diagnostics import NetcError, error, listing
+
+_SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
+_SURE = r"\.(caffemodel|h5|hdf5)\b"
+# Weights also go by other suffixes, and the snapshots of early Caffe by none.
+_POSSIBLE = re.compile(
+    rf"{_SURE}|caffemodel|\.(model|weights?|params|bin|binaryproto|dat|pb|safetensors|t?gz)$"
+    r"|^[^.]+$",
+    re.IGNORECASE,
+)
+_PEEK_BYTES = 1 << 22
+_FILLERS = "`--allow-missing-weights` or `--reinit` runs the net on its fillers"
+
+
+def find_weights(model: Path) -> Path | None:
+    """The file of the same stem."""
+    stems = dict.fromkeys((model.stem, stem_of(model)))
+    return find_beside(model, (stem + suffix for stem in stems for suffix in _SUFFIXES))
+
+
+def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
+    """The refusal to run these layers on fillers, if a file nearby may have their weights."""
+    stems = "|".join(re.escape(stem_of(path)) for path in (model, Path(os.path.realpath(model))))
+    holders = []
+    for path in files_nearby(model):
+        is_namesake = re.match(f"({stems}){_SURE}", path.name, re.IGNORECASE)
+        if not (is_namesake or (_POSSIBLE.search(path.name) and os.path.isfile(path))):  # noqa: PTH113
+            continue
+        try:
+            if _holds_any(path, layers):
+                holders.append(path)
+        except NetcError as failure:
+            if is_namesake or _is_gzip_of(path, layers):
+                return _unreadable(failure, path)
+    if not holders:
+        return None
+    verb = "holds" if len(holders) == 1 else "hold"
+    message = f"no weights were given, but {listing(map(str, holders))} {verb} layers of this net"
+    advice = f"pass `-w {shlex.quote(str(holders[0]))}`; {_FILLERS}"
+    return error("weights-nearby", message, help=advice)
+
+
+def _holds_any(path: Path, layers: Collection[str]) -> bool:
+    if not safetensors.is_safetensors(path):
+        weights = read_weights(path)
+        return not weights.is_untrained and any(name in weights.layers for name in layers)
+    tensors = safetensors.read(path)
+    modules = {_letters(name.partition(".")[0]) for name in tensors.arrays}
+    return not tensors.is_untrained and any(_letters(name) in modules for name in layers)
+
+
+def _letters(name: str) -> str:
+    """What a layer's name and that of its PyTorch module have in common."""
+    return re.sub(r"[\W_]", "", name)
+
+
+def _is_gzip_of(path: Path, layers: Collection[str]) -> bool:
+    """Whether its start has one of these names as a caffemodel would, after its tag and length."""
+    try:
+        with gzip.open(path) as file:
+            head = file.read(_PEEK_BYTES)
+    except (OSError, EOFError, zlib.error):
+        return False
+    names = [name.encode(errors="replace") for name in layers][:8]
+    fields = (bytes([tag, len(name) % 128]) + name for name in names for tag in (0x0A, 0x22))
+    return any(field in head for field in fields)
+
+
+def _unreadable(failure: NetcError, path: Path) -> NetcError:
+    cause = failure.diagnostics[0]
+    message = f"no weights were given, and netc cannot use `{path}`: {cause.message}"
+    return error("weights-nearby", message, help="; ".join(filter(None, (cause.help, _FILLERS))))

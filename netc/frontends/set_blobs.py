@@ -1,0 +1,58 @@
+"""`--set-blob`: values for parameters that a net's callers set after loading it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from netc.frontends.model import Model
+from netc.frontends.reading import Reading
+from netc.ir import Array, Ints, ops
+from netc.ir.types import describe
+from netc.support.diagnostics import NetcError, Report, counted, error, suggest
+
+
+def blobs_to_set(
+    options: Reading, layers: Collection[str], report: Report
+) -> dict[tuple[str, int], Array]:
+    """By layer and index. The driver has read those that were given as files."""
+    found = {}
+    for key, values in options.set_blobs.items():
+        layer, _, index = key.rpartition(":")
+        if key in layers or not index.isdecimal():
+            layer, index = key, "0"
+        if layer not in layers:
+            message = f"`--set-blob` names `{layer}`, which is no layer of the net"
+            report.add(error("bad-option", message, help=suggest(layer, layers)))
+        elif (layer, int(index)) in found:
+            report.add(error("bad-option", f"`--set-blob` sets blob {index} of `{layer}` twice"))
+        else:
+            found[layer, int(index)] = np.asarray(values, np.float32)
+    return found
+
+
+def fitted(values: Array, layer: str, index: int, shape: Ints) -> Array:
+    if values.size != math.prod(shape):
+        message = f"`--set-blob` gives {counted(values.size, 'value')} for blob {index}"
+        raise error("weights-mismatch", f"{message} of `{layer}`, which is {describe(shape)}")
+    return values.reshape(shape)
+
+
+def no_such_blob(layer: str, index: int, count: int) -> NetcError:
+    message = f"`--set-blob` sets blob {index} of `{layer}`, which has {counted(count, 'blob')}"
+    return error("bad-option", message, help="the first is blob 0")
+
+
+def put_into(model: Model, options: Reading, report: Report) -> None:
+    """For a model whose parameters stand in the graph as they do in its files."""
+    layers = {layer.origin.layer: layer.parameters for layer in model.layers}
+    for (layer, index), values in blobs_to_set(options, layers, report).items():
+        with report.recover():
+            value = layers[layer].get(index)
+            if value is None or (node := value.produced_by(ops.Parameter)) is None:
+                raise no_such_blob(layer, index, len(layers[layer]))
+            node.op = replace(node.op, trained=fitted(values, layer, index, node.op.shape))
+            model.set_by_user.add(node.op)
