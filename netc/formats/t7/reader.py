@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from netc.formats.identify import open_model_file
-from netc.formats.t7 import bounds
 from netc.formats.t7.objects import Function, Storage, Table, Tensor
 from netc.formats.t7.streams import Stream, TextStream
 from netc.support import limits
@@ -43,20 +42,20 @@ def read_object(path: Path) -> Any:
     if data[:1].tobytes().isdigit():
         return _Reader(TextStream(data, file)).root()
     # A long has 4 bytes in files from Windows and 32-bit builds, and nothing says so.
-    failures: dict[int, NetcError] = {}
+    failures = []
     for long in ("<i8", "<i4"):
-        stream = Stream(data, file, long)
+        reader = _Reader(Stream(data, file, long))
         try:
-            return _Reader(stream).root()
+            return reader.root()
         except NetcError as failure:
-            failures.setdefault(stream.at, failure)
-    raise failures[max(failures)]
+            failures.append((len(reader.seen), failure.diagnostics[0].code == "truncated", failure))
+    raise max(failures, key=lambda each: each[:2])[2]  # of the reading that made more sense
 
 
 class _Reader:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._seen: dict[int, Any] = {}
+        self.seen: dict[int, Any] = {}
 
     def root(self) -> Any:
         """Keeps a stack of its own, since a graph of modules nests deeper than Python's calls."""
@@ -70,8 +69,8 @@ class _Reader:
             else:
                 stack.append(self._object())
                 inner = None
-            if len(stack) > bounds.T7_NESTING:
-                message = f"objects are nested deeper than the limit of {bounds.T7_NESTING:,}"
+            if len(stack) > limits.T7_NESTING:
+                message = f"objects are nested deeper than the limit of {limits.T7_NESTING:,}"
                 raise error("limit", message, self._stream.file)
         if spare := len(self._stream.data) - self._stream.at:
             raise self._stream.damaged(f"{spare:,} bytes follow the object")
@@ -92,14 +91,14 @@ class _Reader:
             return (yield from self._function(Function()))
         if kind not in (_TABLE, _INSTANCE, *_FUNCTIONS):
             raise stream.damaged(f"there is no kind of object numbered {kind}")
-        if (number := stream.integer()) in self._seen:
-            return self._seen[number]
+        if (number := stream.integer()) in self.seen:
+            return self.seen[number]
         if kind == _INSTANCE:
             return (yield from self._instance(number))
         # An object is known before its body is read, since the body may refer to it.
         if kind == _TABLE:
-            return (yield from self._table(self._seen.setdefault(number, Table())))
-        return (yield from self._function(self._seen.setdefault(number, Function())))
+            return (yield from self._table(self.seen.setdefault(number, Table())))
+        return (yield from self._function(self.seen.setdefault(number, Function())))
 
     def _table(self, table: Table) -> _Parse:
         if (count := self._stream.integer()) < 0:
@@ -120,15 +119,15 @@ class _Reader:
             name, version = self._stream.string(), int(versioned[1])
         if array := _ARRAY_CLASS.fullmatch(name):
             if array[2] == "Tensor":
-                return (yield from self._tensor(self._seen.setdefault(number, Tensor())))
+                return (yield from self._tensor(self.seen.setdefault(number, Tensor())))
             count = self._stream.scalar(self._stream.long)
             values = self._stream.array(_DTYPES.get(array[1], self._stream.long), count)
-            return self._seen.setdefault(number, Storage(values))
+            return self.seen.setdefault(number, Storage(values))
         if name.startswith("tds."):
             message = f"the file holds a `{name}`, which has a layout of its own"
             advice = "in Torch7, save the network alone"
             raise error("unsupported", message, self._stream.file, help=advice)
-        instance = self._seen[number] = Table(class_name=name, version=version)
+        instance = self.seen[number] = Table(class_name=name, version=version)
         if name in _WITH_PREAMBLE and version >= _WITH_PREAMBLE[name]:
             yield
         if not isinstance(body := (yield), Table):

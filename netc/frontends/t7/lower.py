@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from netc.formats.t7 import bounds
 from netc.formats.t7.objects import Table
 from netc.frontends.model import SourceLayer
 from netc.frontends.t7 import modules as _registered  # noqa: F401
@@ -92,8 +91,8 @@ class Lowerer:
         self._runs += 1
         if len(module.path) > limits.NESTING:
             raise module.error(f"is nested deeper than the limit of {limits.NESTING}", code="limit")
-        if self._runs > bounds.T7_MODULES:
-            raise module.error(f"is past the limit of {bounds.T7_MODULES:,} modules", code="limit")
+        if self._runs > limits.T7_MODULES:
+            raise module.error(f"is past the limit of {limits.T7_MODULES:,} modules", code="limit")
 
     def _run_on_items(self, module: Module, x: Activity) -> Activity:
         if isinstance(x, View):

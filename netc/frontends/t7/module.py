@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from netc.formats.t7 import bounds
 from netc.formats.t7.objects import Storage, Table, Tensor
 from netc.ir import Array, Graph, Ints, Value, ops
 from netc.ir.types import describe
@@ -55,7 +54,7 @@ class Network:
         self.graph, self.file = graph, file
         self.parameters: dict[object, Value] = {}
         # Strides of 0 and views that overlap let a small file claim any number of weights.
-        self.values_left = file_bytes + bounds.T7_SPARE_VALUES
+        self.values_left = file_bytes + limits.T7_SPARE_VALUES
         self.kept_batch = False  # a module kept a batch of one that Torch7 would have dropped
 
 
@@ -139,7 +138,7 @@ class Module:
             predicate = f"has a `{name}` of {describe(tensor.shape)}, but needs {describe(shape)}"
             raise self.error(predicate, code="weights-mismatch")
         if tensor.size > self.network.values_left:
-            predicate = f"takes the weights over {bounds.T7_SPARE_VALUES:,} past the file's size"
+            predicate = f"takes the weights over {limits.T7_SPARE_VALUES:,} past the file's size"
             raise self.error(predicate, code="limit")
         self.network.values_left -= tensor.size
         with np.errstate(over="ignore", invalid="ignore"):

@@ -121,9 +121,7 @@ def test_every_cut_is_called_truncated(form, tmp_path):
     whole = path.read_bytes()
     for length in range(1, len(whole)):
         path.write_bytes(whole[:length])
-        # Within the first tensor, the size of a long is not yet plain.
-        code = "(truncated|damaged)" if form == "windows" and length < 150 else "truncated"
-        with pytest.raises(netc.NetcError, match=rf"\[{code}\]"):
+        with pytest.raises(netc.NetcError, match=r"\[truncated\]"):
             read_object(path)
     path.write_bytes(whole + b"more")
     assert "4 bytes follow" in fault(path)[1]
