@@ -13,6 +13,7 @@ from netc.ir.dims import product, symbols
 from netc.ir.ops.windows import split_pads
 from netc.ir.types import FLT_MAX
 from netc.targets.python import windows
+from netc.targets.python.decisions import is_decisive
 from netc.targets.python.scope import Scope, is_number, item
 from netc.targets.python.source import Code, atom, infix, literal, method, prefix, sequence
 from netc.targets.spellings import Spellings
@@ -57,6 +58,11 @@ _OPERATORS: dict[type[Op], str] = {
 @spells(_FUNCTIONS)
 def _function(scope: Scope, op: Op, *operands: Value) -> str:
     return scope.call(_FUNCTIONS[type(op)], *operands)
+
+
+@spells(ops.Div, fits=is_decisive)
+def _exact_quotient(scope: Scope, op: Op, a: Value, b: Value) -> str:
+    return scope.call("divide", *scope.pair(a, b))
 
 
 @spells(_OPERATORS)

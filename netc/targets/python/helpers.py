@@ -21,7 +21,7 @@ def _definitions() -> dict[str, _Definition]:
     lines = [line.partition("  # type: ignore")[0] for line in text.splitlines()]
     return {
         item.name: _Definition(
-            "\n".join(lines[item.lineno - 1 : item.end_lineno]),
+            "\n".join(lines[(item.decorator_list or [item])[0].lineno - 1 : item.end_lineno]),
             frozenset(part.id for part in ast.walk(item) if isinstance(part, ast.Name)),
         )
         for item in ast.parse(text).body

@@ -8,11 +8,43 @@ import torch.nn.functional as F
 from torch import nn
 
 
+@torch.fx.wrap
 def expect_shape(x: torch.Tensor, *shape: int | None) -> None:
-    """For code with sizes written into it, which would be wrong for others. None is any size."""
+    """The code is right for this shape only. None is any size."""
     if x.dim() != len(shape) or any(n is not None and n != x.shape[i] for i, n in enumerate(shape)):
-        advice = "for other sizes, compile the model with symbols in `--input-shape`"
+        advice = "for other sizes, compile the model with `--dynamic` or `--input-shape`"
         raise ValueError(f"expected the shape {shape}, not {tuple(x.shape)}; {advice}")
+
+
+@torch.fx.wrap
+def expect_size(holds: bool, rule: str) -> None:
+    """Where Caffe refuses a size, PyTorch might broadcast it or give an empty result."""
+    if not holds:
+        raise ValueError(f"the size of the input does not fit: {rule}")
+
+
+def group_parameters(
+    model: nn.Module, multipliers: dict[str, tuple[float, float]], lr: float, weight_decay: float
+) -> list[dict[str, object]]:
+    """A group for each pair of `lr_mult` and `decay_mult`, which are 1 where none is listed."""
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            groups.setdefault(multipliers.get(name, (1, 1)), []).append(parameter)
+    return [
+        {"params": members, "lr": lr * lr_mult, "weight_decay": weight_decay * decay_mult}
+        for (lr_mult, decay_mult), members in groups.items()
+    ]
+
+
+def divide(a: torch.Tensor | float, b: torch.Tensor | float) -> torch.Tensor:
+    """`a / b`, right to the last bit, for a floor or a comparison to read.
+
+    PyTorch may multiply by a reciprocal instead. In float64 that error is too small to show.
+    """
+    dtype = a.dtype if isinstance(a, torch.Tensor) else b.dtype  # type: ignore[union-attr]
+    a, b = (x if isinstance(x, torch.Tensor) else torch.tensor(x, dtype=dtype) for x in (a, b))
+    return (a.double() / b.double()).to(dtype)
 
 
 def top_k(x: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -29,36 +61,52 @@ def scatter_in_order(x: torch.Tensor, indices: torch.Tensor, updates: torch.Tens
 
 
 def repeat_while(test, step, state) -> tuple[torch.Tensor, ...]:  # type: ignore[no-untyped-def]
-    """A loop that the data ends. `torch.while_loop` can be traced, but is slow to run eagerly."""
+    """A loop that the data ends, and whose `step` changes nothing after that.
+
+    Each test waits for the device, so each is followed by twice as many steps as the last.
+    `torch.while_loop` can be traced, but is slow to run eagerly.
+    """
     if torch.compiler.is_compiling():
         return tuple(torch.while_loop(test, step, state))  # type: ignore[no-untyped-call]
+    steps = 1
     while test(*state):
-        state = step(*state)
+        for _ in range(steps):
+            state = step(*state)
+        steps *= 2
     return tuple(state)
 
 
 def non_max_suppression(
     boxes: torch.Tensor, candidates: torch.Tensor, threshold: float, limit: int | None = None
 ) -> torch.Tensor:
-    """Which `candidates` [sets, K] overlap no better survivor. `boxes` [sets, K, 4] are sorted."""
-    corners = boxes.detach()
+    """Which `candidates` [sets, K] overlap no better survivor. `boxes` [sets, K, 4] are sorted.
+
+    A step takes the best 32 that still wait, and keeps those that none of them could suppress.
+    """
+    sides = boxes.detach().permute(2, 0, 1).contiguous()
     places = torch.arange(boxes.shape[1], device=boxes.device)
-    areas = (corners[..., 2:] - corners[..., :2]).prod(-1)
+
+    def overlaps(best: torch.Tensor) -> torch.Tensor:
+        a, b = sides.gather(2, best.expand(4, -1, -1)).unsqueeze(3), sides.unsqueeze(2)
+        width, height = (a[2:].minimum(b[2:]) - a[:2].maximum(b[:2])).clamp(min=0)
+        areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
+        return divide(width * height, areas - width * height) > threshold
 
     def is_unfinished(waiting: torch.Tensor, kept: torch.Tensor) -> torch.Tensor:
-        return waiting.any() if limit is None else waiting.any() & (kept.sum(1).max() < limit)
+        return waiting.any()
 
     def keep_best(waiting: torch.Tensor, kept: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        first = waiting.int().argmax(1, keepdim=True)
-        best = corners.gather(1, first.unsqueeze(2).expand(-1, 1, 4))
-        low, high = corners[..., :2].maximum(best[..., :2]), corners[..., 2:].minimum(best[..., 2:])
-        shared = (high - low).clamp(min=0).prod(-1)
-        overlap = shared / (areas + areas.gather(1, first) - shared)
-        chosen = waiting & (places == first)
-        return waiting & ~chosen & ~(overlap > threshold), kept | chosen
+        best = waiting.int().sort(stable=True, descending=True).indices[:, :32]
+        is_waiting = waiting.gather(1, best)
+        beats = overlaps(best) & is_waiting.unsqueeze(2) & (best.unsqueeze(2) < places)
+        is_safe = is_waiting & ~beats.any(1).gather(1, best)
+        kept = kept | torch.zeros_like(kept).scatter(1, best, is_safe)
+        waiting = waiting & ~kept & ~(beats & is_safe.unsqueeze(2)).any(1)
+        return (waiting if limit is None else waiting & (kept.cumsum(1) < limit)), kept
 
     start = candidates.clone(), torch.zeros_like(candidates)
-    return repeat_while(is_unfinished, keep_best, start)[1]
+    _, kept = repeat_while(is_unfinished, keep_best, start)
+    return kept if limit is None else kept & (kept.cumsum(1) <= limit)
 
 
 def roi_max_pool(
@@ -70,7 +118,7 @@ def roi_max_pool(
 
     def bounds(axis: int) -> tuple[torch.Tensor, torch.Tensor]:
         first, last = corners[:, 1 - axis, None], corners[:, 3 - axis, None]
-        size = (last - first + 1).clamp(min=1).float() / bins[axis]
+        size = divide((last - first + 1).clamp(min=1).float(), bins[axis])
         edges = torch.arange(bins[axis] + 1, device=x.device) * size
         start, stop = edges[:, :-1].floor().long() + first, edges[:, 1:].ceil().long() + first
         return start.clamp(0, x.shape[2 + axis]), stop.clamp(0, x.shape[2 + axis])

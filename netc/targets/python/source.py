@@ -38,7 +38,19 @@ MODULE_ATTRIBUTES = (
     *("state_dict", "to_empty", "train", "training", "zero_grad"),
 )
 
-_BINDING = {"==": 1, ">": 1, "<": 1, "|": 2, "&": 3, "+": 4, "-": 4, "*": 5, "/": 5, "@": 5}
+_BINDING = {
+    "==": 1,
+    ">=": 1,
+    ">": 1,
+    "<": 1,
+    "|": 2,
+    "&": 3,
+    "+": 4,
+    "-": 4,
+    "*": 5,
+    "/": 5,
+    "@": 5,
+}
 _UNARY, _ATOM = 6, 7
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"|[][(){},]')
 _serial_numbers = count()

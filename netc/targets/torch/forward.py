@@ -11,7 +11,7 @@ from netc.ir.types import describe
 from netc.targets.python import functional, helpers
 from netc.targets.python.scope import Scope
 from netc.targets.python.source import INDENT, Code, Identifiers, call, indented, wrapped
-from netc.targets.torch import pins
+from netc.targets.torch.checks import checks
 from netc.targets.torch.members import Members
 
 _MOST_NESTED = 4  # nodes in one expression
@@ -34,7 +34,7 @@ def methods(graph: Graph, members: Members) -> list[list[str]]:
     writer = _Writer(graph, members)
     statements = [statement for node in graph.nodes for statement in writer.statements(node)]
     results, read = writer.results()
-    body, others = pins.checks(graph, writer.parameters, members.uses), []
+    body, others = checks(graph, writer.parameters, members.uses), []
     for origin, run, live in _runs(statements, read):
         if origin and len(run) > _MOST_INLINE:
             name = members.names(f"run_{origin.layer}")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+import numpy as np
+
 from netc.ir import DType, Graph, Node, Op, Value, ops
 from netc.targets.python.helpers import Uses
 from netc.targets.python.source import MODULE_ATTRIBUTES, Identifiers, call, literal
@@ -12,6 +14,8 @@ from netc.targets.torch.modules import Module, Slot
 
 # -O2 makes constants of all weights. In these ops they are still worth training.
 _TRAINS_CONSTANTS = (ops.Convolution, ops.Linear, ops.Recurrent, ops.Embed, ops.PReLU)
+# The name of a buffer that marks saved weights as not those of the source's layers.
+_FOLDED = "is_folded"
 
 
 class Members:
@@ -19,7 +23,7 @@ class Members:
 
     def __init__(self, graph: Graph, *, stateless: bool = False) -> None:
         """With `stateless`, activations and pooling are modules too, so that hooks reach them."""
-        self.names = Identifiers(MODULE_ATTRIBUTES)
+        self.names = Identifiers((*MODULE_ATTRIBUTES, "parameter_groups", _FOLDED))
         self.uses = Uses()
         self.calls: dict[Node[Op], tuple[str, Module]] = {}
         self.slots: dict[str, Slot] = {}
@@ -27,18 +31,33 @@ class Members:
         self._definitions: list[str] = []
         self._frozen: list[str] = []
         self._homes: dict[Hashable, str] = {}
-        self._is_folded = not graph.find(ops.Parameter)
+        self._is_frozen = not graph.find(ops.Parameter)
         tables = [modules.stateful, modules.stateless] if stateless else [modules.stateful]
         for node in graph.operations:
             if table := next((table for table in tables if table.covers(node)), None):
                 module = table.write(self.uses, node)
                 self.calls[node] = self._add_module(node, module), module
+        if any(_holds_folded_weights(node, module) for node, (_, module) in self.calls.items()):
+            self._definitions.append(f"self.register_buffer({literal(_FOLDED)}, torch.ones(()))")
+            self.slots[_FOLDED] = Slot("", (), lambda: np.ones((), np.float32), is_buffer=True)
 
     @property
     def statements(self) -> list[str]:
         ties = [f"self.{path} = self.{home}" for path, home in self.tied.items()]
         frozen = [f"self.{path}.requires_grad = False" for path in self._frozen]
         return [*self._definitions, *ties, *frozen]
+
+    @property
+    def multipliers(self) -> dict[str, tuple[float, float]]:
+        """`lr_mult` and `decay_mult` by path, for the parameters that learn and have their own."""
+        owned = {
+            path: modules.multipliers(slot.values[0])
+            for path, slot in self.slots.items()
+            if slot.values and not slot.is_buffer
+        }
+        paths = {path: path for path in owned} | self.tied
+        pairs = ((path, owned.get(home, (1, 1))) for path, home in paths.items())
+        return {path: pair for path, pair in pairs if pair[0] and pair != (1, 1)}
 
     def reference(self, value: Value) -> str:
         """The source of a stored value that an expression reads. It is added on first use."""
@@ -54,7 +73,7 @@ class Members:
         if key not in self._homes:
             name = self._homes[key] = self.names(node.origin.layer)
             self._definitions.append(f"self.{name} = {module.constructor}")
-            trains = self._is_folded and isinstance(node.op, _TRAINS_CONSTANTS)
+            trains = self._is_frozen and isinstance(node.op, _TRAINS_CONSTANTS)
             for slot in module.slots:
                 self._fill(f"{name}.{slot.path}", slot, trains_constants=trains)
         return self._homes[key]
@@ -81,6 +100,11 @@ class Members:
         )
         if not trains and not slot.is_buffer:
             self._frozen.append(path)
+
+
+def _holds_folded_weights(node: Node[Op], module: Module) -> bool:
+    constants = [value for slot in module.slots for value in slot.values if value.is_constant]
+    return any(len({*node.origins, *value.node.origins}) > 1 for value in constants)
 
 
 def _identity(slot: Slot) -> Hashable:

@@ -46,8 +46,14 @@ def is_statistic(value: Value) -> bool:
     return isinstance(op, ops.Parameter) and op.role in (ops.Role.MEAN, ops.Role.VARIANCE)
 
 
+def multipliers(value: Value) -> tuple[float, float]:
+    """Caffe's `lr_mult` and `decay_mult`."""
+    op = value.node.op
+    return (op.lr_mult, op.decay_mult) if isinstance(op, ops.Parameter) else (1, 1)
+
+
 def is_frozen(value: Value) -> bool:
-    return isinstance(value.node.op, ops.Parameter) and value.node.op.lr_mult == 0
+    return multipliers(value)[0] == 0
 
 
 @stateless(ops.ReLU)
@@ -250,7 +256,7 @@ def _rnn(uses: Uses, op: ops.RNN, *operands: Value) -> Module:
 
 def _fits_lstm(op: ops.LSTM, *operands: Value) -> bool:
     given = _Recurrent.of(op, operands)
-    learn_alike = len(set(map(is_frozen, given.drives))) == 1
+    learn_alike = len(set(map(multipliers, given.drives))) == 1
     return _fits_rnn(op, *operands) and _can_rearrange(op, given.weights) and learn_alike
 
 

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from netc.ir import Graph
-from netc.targets.python import helpers
+from netc.targets.python import helpers, weights
 from netc.targets.python.source import INDENT, Identifiers, indented, literal, wrapped
 from netc.targets.torch import forward
 from netc.targets.torch.members import Members
@@ -42,6 +42,8 @@ class Definition(NamedTuple):
 def define(graph: Graph, *, stateless: bool = False) -> Definition:
     members = Members(graph, stateless=stateless)
     methods = forward.methods(graph, members)  # first, since it adds the tensors that it reads
+    if any(not slot.is_buffer for slot in members.slots.values()):
+        methods.append(_parameter_groups(members))
     if members.statements:
         body = indented(["super().__init__()", *members.statements], 2)
         lines = (part for line in body for part in wrapped(line))
@@ -49,6 +51,19 @@ def define(graph: Graph, *, stateless: bool = False) -> Definition:
     name = _class_name(graph.name)
     text = f"class {name}(nn.Module):\n" + "\n\n".join(map("\n".join, methods))
     return Definition(name, text, members)
+
+
+def _parameter_groups(members: Members) -> list[str]:
+    entries = [f"{literal(path)}: {literal(pair)}," for path, pair in members.multipliers.items()]
+    table = ["multipliers = {", *indented(entries), "}"] if entries else []
+    given = "multipliers" if entries else "{}"
+    body = [
+        '"""For an optimizer, with the `lr_mult` and `decay_mult` of each parameter."""',
+        *table,
+        f"return {members.uses.call('group_parameters', 'self', given, 'lr', 'weight_decay')}",
+    ]
+    head = "def parameter_groups(self, lr: float, weight_decay: float = 0.0) -> list[dict]:"
+    return [INDENT + head, *indented(body, 2)]
 
 
 def file_text(graph: Graph, definition: Definition) -> str:
@@ -64,7 +79,7 @@ def file_text(graph: Graph, definition: Definition) -> str:
     ]
     name = definition.name
     header = _HEADER.format(name=name, imports="\n".join(imports), constants="\n".join(constants))
-    return "\n\n\n".join([header, *code, _LOAD.format(name=name)]) + "\n"
+    return "\n\n\n".join([weights.notice(graph) + header, *code, _LOAD.format(name=name)]) + "\n"
 
 
 def _class_name(name: str) -> str:

@@ -10,7 +10,7 @@ from netc.formats import safetensors
 from netc.ir import Array, Graph, Node, Op
 from netc.support import extras
 from netc.support.files import Files
-from netc.targets.python import functional, source
+from netc.targets.python import functional, source, weights
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
 from netc.targets.torch import TorchSettings, modules, program
@@ -24,7 +24,7 @@ class Torch(Target[TorchSettings]):
         definition = program.define(graph)
         tensors = {name: slot.array for name, slot in definition.members.slots.items()}
         text = program.file_text(graph, definition)
-        return {path: [text.encode()], safetensors.beside(path): safetensors.chunks(tensors)}
+        return {path: [text.encode()], safetensors.beside(path): weights.chunks(graph, tensors)}
 
     def load(self, graph: Graph, path: Path) -> Any:
         extras.require("loading a PyTorch model", "torch", "safetensors")

@@ -16,7 +16,8 @@ from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.layout import Layout
 from netc.passes.schedule.machine import GPU, Kind
 from netc.passes.schedule.streams import Task
-from netc.targets.python import helpers
+from netc.targets.python import helpers, weights
+from netc.targets.python.checks import requirement_checks
 from netc.targets.python.source import (
     INDENT,
     Identifiers,
@@ -75,12 +76,13 @@ def load(device={device}, overlap=True):
 class Module(NamedTuple):
     network: str  # all that follows the runtime
     weights: dict[str, Array]
+    notice: str
 
     @property
     def text(self) -> str:
         runtime = Path(__file__).with_name("runtime.py").read_text(encoding="utf-8")
         _, code = runtime.split('"""\n', 1)
-        return f"{_HEADER}{code.strip()}\n\n\n{self.network}"
+        return f"{self.notice}{_HEADER}{code.strip()}\n\n\n{self.network}"
 
 
 def generate(graph: Graph, settings: TritonSettings, weights_file: str = "") -> Module:
@@ -99,7 +101,7 @@ def generate(graph: Graph, settings: TritonSettings, weights_file: str = "") -> 
         schedule,
         entry,
     ]
-    return Module("\n\n\n".join(parts), writer.tensors.weights)
+    return Module("\n\n\n".join(parts), writer.tensors.weights, weights.notice(graph))
 
 
 def _signature(graph: Graph) -> str:
@@ -131,7 +133,9 @@ class _Writer:
         tensors = self.tensors
         head = f"def {call('schedule', 'plan', 'weights', 'device', *tensors.symbols.values())}:"
         slots = map(self._largest, self.arena.slots)
-        lines = ["plan.allocate(", *packed(slots, INDENT, 96), ")"]
+        checks = requirement_checks(self.graph.requirements, tensors.uses, tensors.symbol)
+        lines = [part for line in checks for part in wrapped(line)]
+        lines += ["plan.allocate(", *packed(slots, INDENT, 96), ")"]
         for number, task in enumerate(self.tasks):
             statement = self._task(number, task)
             lines += ["", *self._declarations(), *statement]

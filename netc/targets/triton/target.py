@@ -19,7 +19,7 @@ from netc.passes.schedule.machine import GPU, Kind, Machine
 from netc.support import extras
 from netc.support.diagnostics import Report, error
 from netc.support.files import Files
-from netc.targets.python import functional, source
+from netc.targets.python import functional, source, weights
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
 from netc.targets.triton import TritonSettings, elementwise, module, tuning
@@ -95,12 +95,12 @@ class Triton(Target[TritonSettings]):
         return choices
 
     def emit(self, graph: Graph, path: Path) -> Files:
-        weights = safetensors.beside(path)
-        generated = module.generate(graph, self.settings, weights.name)
-        files = {path: [generated.text.encode()], weights: safetensors.chunks(generated.weights)}
+        stored = safetensors.beside(path)
+        generated = module.generate(graph, self.settings, stored.name)
+        files = {path: [generated.text.encode()], stored: weights.chunks(graph, generated.weights)}
         if self.settings.tune:
             saved = Path(self.settings.tuning_file or path.with_suffix(".tuning.json"))
-            if saved.resolve() in (path.resolve(), weights.resolve()):
+            if saved.resolve() in (path.resolve(), stored.resolve()):
                 raise error("bad-option", f"`{saved}` cannot be both the tuning file and an output")
             files[saved] = tuning.chunks(self._measured)
         return files

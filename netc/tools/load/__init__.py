@@ -9,6 +9,7 @@ from netc.driver.compiler import build
 from netc.driver.job import Job
 from netc.driver.options import Options
 from netc.frontends.reading import Reading
+from netc.ir.requirements import requirements_of
 from netc.support import extras
 from netc.support.diagnostics import Report, error, listing, suggest
 from netc.support.settings import StrPath
@@ -49,8 +50,9 @@ def load(
         graph = job.optimise(sizes.lower_apart(layers, model, chosen.reading))
         network = modules.sequential(layers, graph).to(_device(backend, report)).eval()
     else:
-        graph = job.optimise(sizes.loosen_inputs(model, chosen.reading)[1])
-        network = modules.whole(graph).to(_device(backend, report)).eval()
+        _, loose = sizes.loosen_inputs(model, chosen.reading)
+        loose.requirements = requirements_of(loose)
+        network = modules.whole(job.optimise(loose)).to(_device(backend, report)).eval()
     for diagnostic in report:
         if diagnostic.severity == "warning":
             warnings.warn(str(diagnostic), stacklevel=2)

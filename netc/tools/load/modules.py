@@ -11,6 +11,7 @@ from torch import nn
 
 from netc.frontends.model import SourceLayer
 from netc.ir import Graph, Node, Op, Value, ops
+from netc.ir.requirements import requirements_of
 from netc.ir.types import plain_shape
 from netc.support.names import Namer
 from netc.targets.python import runtime, source
@@ -59,6 +60,7 @@ def _cut(layer: SourceLayer, x: Value, y: Value, order: dict[Node[Op], int]) -> 
         for old, twin in zip(node.outputs, new.outputs, strict=True):
             twins[old], twin.blob = twin, old.blob
     part.add_output("y", twins[y])
+    part.requirements = requirements_of(part)
     return part
 
 

@@ -53,7 +53,7 @@ def named(compiled, results):
 
 def test_it_reads_as_if_written_by_hand(model):
     text = written(model('name: "tiny-net"\n', *RESIDUAL)).read_text()
-    assert text[text.index("class ") : text.index("\n\ndef load")] == (
+    assert text[text.index("class ") : text.index("\n    def parameter_groups")] == (
         '''\
 class TinyNet(nn.Module):
     def __init__(self) -> None:
@@ -66,6 +66,7 @@ class TinyNet(nn.Module):
 
     def forward(self, data: torch.Tensor) -> torch.Tensor:
         """Compiled for data: 2x3x9x9."""
+        expect_shape(data, None, 3, None, None)
         conv1_3x3 = F.relu(self.bn1(self.conv1_3x3(data)))
         conv2 = self.conv2(conv1_3x3)
         sum = conv1_3x3 + conv2
@@ -118,6 +119,39 @@ def test_frozen_blobs_stay_frozen_and_shared_ones_tied_through_a_save(model):
     net.a.weight.data.fill_(7)
     safetensors.save_model(net, path.with_suffix(".safetensors"))
     assert (generated.load().b.weight == 7).all()
+
+
+def test_parameter_groups_have_caffes_multipliers(model):
+    usual = "param { lr_mult: 1 } param { lr_mult: 2 decay_mult: 0 }"
+    head = 'param { name: "w" lr_mult: 10 } param { lr_mult: 0 }'
+    layers = [conv("a/1", "data", 3, extra=usual), conv("b", "a/1", 3)]
+    layers += [conv(name, x, 3, "kernel_size: 1", extra=head) for name, x in ("cb", "dc")]
+    net = netc.compile(model(data(), *layers), target="torch").load()
+    names = {parameter: name for name, parameter in net.named_parameters()}
+    optimizer = torch.optim.SGD(net.parameter_groups(lr=0.5, weight_decay=0.25))
+    assert {
+        (group["lr"], group["weight_decay"]): [names[p] for p in group["params"]]
+        for group in optimizer.param_groups
+    } == {
+        (0.5, 0.25): ["a_1.weight", "b.weight", "b.bias"],
+        (1.0, 0.0): ["a_1.bias"],
+        (5.0, 0.25): ["c.weight"],
+    }
+
+
+@pytest.mark.parametrize("target", ["torch", "triton"])
+def test_an_untrained_build_says_so_in_both_files(model, tmp_path, target):
+    from safetensors import safe_open
+
+    for path, is_untrained in ((model(*RESIDUAL), True), (LENET, False)):
+        text, weights = netc.compile(path, target=target).save(tmp_path / f"{is_untrained}.py")[:2]
+        assert ("# Untrained" in text.read_text()) == is_untrained
+        assert ("untrained" in safe_open(weights, "pt").metadata()) == is_untrained
+
+
+def test_fx_can_trace_it():
+    net, x = netc.compile(LENET, target="torch").load(), torch.rand(2, 1, 28, 28)
+    assert torch.equal(torch.fx.symbolic_trace(net)(x), net(x))
 
 
 @pytest.mark.parametrize(
@@ -222,7 +256,7 @@ def test_names_stay_data(model):
     path = model(f'name: "{AWKWARD[-1]}"', data(), *layers)
     assert len(list(assert_keeps_numbers(path, target="torch").load().children())) == len(AWKWARD)
     tree = ast.parse(written(path).read_text())
-    assert not any(isinstance(node, ast.Raise) for node in ast.walk(tree))
+    assert not any(getattr(node, "id", "") == "SystemExit" for node in ast.walk(tree))
     outputs = next(node.value for node in tree.body[::-1] if isinstance(node, ast.Assign))
     assert ast.literal_eval(outputs) == ('"""; raise SystemExit #',)
 
