@@ -12,8 +12,12 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("netc").addoption(
+    group = parser.getgroup("netc")
+    group.addoption(
         "--netc-update", action="store_true", help="accept changes to netc's golden sets"
+    )
+    group.addoption(
+        "--netc-numbers-only", action="store_true", help="check golden sets on their numbers alone"
     )
 
 
@@ -36,12 +40,12 @@ class _Check(pytest.Item):
         from netc.tools.golden.actions import check
 
         update = self.config.getoption("netc_update")
-        outcome = check(self.path.parent, Report(), update=update)
+        numbers_only = self.config.getoption("netc_numbers_only") and not update
+        outcome = check(self.path.parent, Report(), update=update, numbers_only=numbers_only)
         if outcome.faults or (outcome.changes and not update):
             paragraphs = [*map(str, outcome.changes + outcome.faults)]
-            paragraphs += ["if the change is meant, `--netc-update` accepts it"] * (
-                not outcome.faults
-            )
+            if not outcome.faults:
+                paragraphs.append("if the change is meant, `--netc-update` accepts it")
             pytest.fail("\n\n".join(paragraphs), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, None, str]:

@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     record.add_argument(
         "-o", "--output", type=Path, metavar="FOLDER", help="the set (default: STEM.golden)"
     )
+    flags.add_force(record)
     verify.add_trial(record)
     flags.add_model(record)
     flags.add_target(record)
@@ -40,7 +41,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a set, a folder that has sets under it, or a model (default: this folder)",
     )
-    check.add_argument("--update", action="store_true", help="accept what has changed")
+    how = check.add_mutually_exclusive_group()
+    how.add_argument("--update", action="store_true", help="accept what has changed")
+    how.add_argument(
+        "--numbers-only", action="store_true", help="pass a changed text if the numbers hold"
+    )
     messages.add_flags(check)
 
 
@@ -53,7 +58,8 @@ def _record(args: argparse.Namespace, console: Console) -> int:
     from netc.tools.golden.actions import record
 
     folder = args.output or Path(f"{args.model.stem}.golden")
-    outcome = record(flags.options(args), folder, verify.trial(args), console, console.flush)
+    options, trial = flags.options(args), verify.trial(args)
+    outcome = record(options, folder, trial, console, console.flush, force=args.force)
     if drifts := [*outcome.changes, *outcome.faults]:
         _show(drifts, console)
         console.say(f"nothing was recorded in {folder}")
@@ -68,12 +74,12 @@ def _check(args: argparse.Namespace, console: Console) -> int:
 
     failed = False
     for folder in dict.fromkeys(folder for path in args.paths for folder in find_sets(path)):
-        outcome = check(folder, console, update=args.update)
+        outcome = check(folder, console, update=args.update, numbers_only=args.numbers_only)
         console.extend(outcome.notes)
         console.show()
         if outcome.faults or (outcome.changes and not args.update):
             _show([*outcome.changes, *outcome.faults], console)
-            advice = "; if the change is meant, `--update` accepts it" * (not outcome.faults)
+            advice = "" if outcome.faults else "; if the change is meant, `--update` accepts it"
             result, failed = f"FAILED{advice}", True
         else:
             result = f"updated {listing(outcome.contents)}" if outcome.contents else "ok"

@@ -5,23 +5,41 @@ from __future__ import annotations
 import argparse
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from netc.cli import flags
 from netc.cli.console import Console
 from netc.cli.table import format_table
-from netc.support.diagnostics import counted
+from netc.support import files
+from netc.support.diagnostics import listing
+from netc.support.settings import comma_separated
+from netc.targets import implied_by
 
 if TYPE_CHECKING:
-    from netc.ir import Graph, Value
+    from netc.driver.options import Options
+    from netc.ir import Graph
     from netc.tools.verify.comparison import Comparison
     from netc.tools.verify.trial import Trial
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trial(parser)
+    parser.add_argument(
+        "--runtime",
+        dest="runtimes",
+        type=_runtimes,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="where to run ONNX: onnxruntime (default), opencv, openvino",
+    )
+    parser.add_argument(
+        "--built", type=Path, metavar="FILE", help="check this file in place of a fresh build"
+    )
+    parser.add_argument("--report", metavar="FILE.html", help="write the result as one page")
+    flags.add_force(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     flags.add_model(parser)
     flags.add_target(parser)
@@ -49,17 +67,40 @@ def trial(args: argparse.Namespace) -> Trial:
 def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver.compiler import build
     from netc.driver.job import Job
+    from netc.tools.verify import report
+    from netc.tools.verify.facts import facts_of
+    from netc.tools.verify.subject import Subject
 
-    compiled = build(Job(flags.options(args), console, console.watch))
-    comparisons = trial(args).verify(compiled)
-    console.show()
+    options, tried = _options(args), trial(args)
+    if args.report is not None:
+        report.require()
+    compiled = build(Job(options, console, console.watch))
+    with Subject(compiled, args.built) as subject:
+        comparisons = tried.examine(subject, list(dict.fromkeys(args.runtimes)))
+        console.show()
+        for comparison in comparisons:
+            console.extend(comparison.diagnostics)
+        if args.json or args.report is not None:
+            failing = ("error", "warning") if console.werror else ("error",)
+            passed = all(found.severity not in failing for found in console)
+            facts = facts_of(subject, tried, comparisons, list(console), passed=passed)
+        sources = [*compiled.sources, *tried.files, *(subject.files if args.built else ())]
+
     if args.json:
-        print(json.dumps(_to_json(compiled.model.graph, comparisons), indent=2))
-    elif not console.quiet:
+        print(json.dumps(facts, indent=2), flush=True)
+    elif not (console.quiet or args.report == "-"):
         print(_table(compiled.model.graph, comparisons), flush=True)
-    conclude(comparisons, console)
-    console.say(*(f"verified: {verdict(comparison)}" for comparison in comparisons))
-    return 0
+    if args.report is not None:
+        path = files.output_path(args.report, f"{options.reading.model.stem}.html")
+        page, typed = report.render(facts, comparisons), files.typed(args.report, ".html", ".htm")
+        files.save({path: [page]}, sources=sources, typed=typed, force=args.force)
+    console.show()
+    if not console.has_errors:
+        console.flush()  # `--werror` may still refuse what passed
+    for comparison in comparisons:
+        word = "verified" if comparison.passed else "FAILED"
+        console.say(f"{word}: {comparison.summary}", *(f"  {x}" for x in comparison.decisions))
+    return int(console.has_errors)
 
 
 def conclude(comparisons: Sequence[Comparison], console: Console) -> None:
@@ -70,22 +111,27 @@ def conclude(comparisons: Sequence[Comparison], console: Console) -> None:
 
 
 def verdict(comparison: Comparison) -> str:
-    errors = [finding.difference.error for finding in comparison.findings.values()]
-    agreed = [error for error in errors if error <= comparison.tolerance]
-    text = f"{comparison.title} agrees with the source in {counted(len(agreed), 'blob')}"
-    text += f", to {max(agreed, default=0):.2g} (allowed: {comparison.tolerance:g})"
-    return text + f"; rounding explains the other {len(errors) - len(agreed)}" * (agreed != errors)
+    return "; ".join([comparison.summary, *comparison.decisions])
 
 
-def _blobs(graph: Graph) -> Iterator[Value]:
-    outputs = set(graph.outputs.values())
-    for node in graph.operations:
-        yield from (value for value in node.outputs if value.blob or value in outputs)
+def _options(args: argparse.Namespace) -> Options:
+    implied = implied_by(args.built.suffix) if args.built else None
+    options = flags.options(args, target=args.target or implied)
+    if args.runtimes and options.target != "onnx":
+        args.usage_error(f"--runtime is for the target onnx, not {options.target}")
+    if args.built and options.target == "ir":
+        args.usage_error("netc does not read IR text, so --built cannot check it")
+    if args.json and args.report == "-":
+        args.usage_error("--json and --report cannot both go to standard output")
+    return options
 
 
 def _table(graph: Graph, comparisons: Sequence[Comparison]) -> str:
+    """The worst error of each blob."""
+    from netc.tools.verify.facts import computed_blobs
+
     rows = [["layer", "type", "blob", *(comparison.title for comparison in comparisons), ""]]
-    for value in _blobs(graph):
+    for value in computed_blobs(graph):
         findings = [comparison.findings.get(value) for comparison in comparisons]
         errors = (f"{finding.difference.error:.1e}" if finding else "-" for finding in findings)
         remarks = dict.fromkeys(finding.verdict.value for finding in findings if finding)
@@ -96,23 +142,13 @@ def _table(graph: Graph, comparisons: Sequence[Comparison]) -> str:
     return format_table(rows, right=range(3, 3 + len(comparisons)))
 
 
-def _to_json(graph: Graph, comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    def blobs(comparison: Comparison) -> Iterator[dict[str, Any]]:
-        for value in _blobs(graph):
-            if finding := comparison.findings.get(value):
-                error = finding.difference.error
-                yield {
-                    "layer": value.node.origin.layer,
-                    "blob": value.name,
-                    "error": error if math.isfinite(error) else None,
-                    "verdict": finding.verdict.name.lower().replace("_", "-"),
-                }
+def _runtimes(text: str) -> list[str]:
+    from netc.tools.verify.runtimes import RUNTIMES
 
-    results = {
-        each.title: {"passed": each.passed, "tolerance": each.tolerance, "blobs": [*blobs(each)]}
-        for each in comparisons
-    }
-    return {"version": 1, "comparisons": results}
+    names = comma_separated(text.lower().replace(" ", ""))
+    if not names or set(names) - RUNTIMES.keys():
+        raise argparse.ArgumentTypeError(f"expected some of {listing(RUNTIMES)}, not {text!r}")
+    return names
 
 
 def _tolerance(text: str) -> float:

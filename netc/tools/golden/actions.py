@@ -2,63 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path, PurePath
 from typing import Any
 
-from netc.driver import samples
+import netc
+from netc.driver.arrays import npz
 from netc.driver.compiler import Compiled
 from netc.driver.job import Job
 from netc.driver.options import Options
 from netc.driver.outline import Outline
 from netc.frontends.model import Model
-from netc.ir import Array, Graph, Node, Op, ops
+from netc.ir import Graph, Node, Op, ops
 from netc.support.diagnostics import Diagnostic, NetcError, Report, error
 from netc.support.names import Namer
 from netc.tools.golden import texts
-from netc.tools.golden.golden_set import INDEX, LEVELS, NUMBERS, PARAMETERS, GoldenSet
-from netc.tools.golden.numbers import check_numbers, kept_numbers
+from netc.tools.golden.golden_set import INDEX, LEVELS, PARAMETERS, GoldenSet, numbers_file
+from netc.tools.golden.numbers import Saved, check_numbers, kept_numbers
 from netc.tools.golden.outcome import Drift, Outcome
-from netc.tools.verify.comparison import run, verify
-from netc.tools.verify.difference import FLOAT32_TOLERANCE, default_tolerance, difference
-from netc.tools.verify.dumps import read_npz
+from netc.tools.verify.difference import FLOAT32_TOLERANCE
+from netc.tools.verify.examiner import Examiner
 from netc.tools.verify.reference import Reference
+from netc.tools.verify.subject import Subject
 from netc.tools.verify.trial import Trial
 
 _SUBJECTS = {PARAMETERS: "the weights differ"} | dict.fromkeys(LEVELS, "the IR differs")
 
 
 def record(
-    options: Options, folder: Path, trial: Trial, report: Report, before_writing: Callable[[], None]
+    options: Options,
+    folder: Path,
+    trial: Trial,
+    report: Report,
+    before_writing: Callable[[], None],
+    *,
+    force: bool = False,
 ) -> Outcome:
     """Starts a set, or adds a build to one. What a set already holds is never changed here."""
     network, build = GoldenSet.split(options, folder)
-    numbers = None
-    if is_new := not (folder / INDEX).exists():
-        graph = Job(options, report).prepare().graph
-        reference, dump = trial.reference(graph, options, report)
-        numbers = kept_numbers(reference, dump.beside(reference) if dump else reference.arrays)
-        tolerance = trial.tolerance or FLOAT32_TOLERANCE
-        golden = GoldenSet(folder, network, tolerance, from_dump=dump is not None)
-    else:
-        golden = GoldenSet.read(folder)
+    if (folder / INDEX).exists():
+        golden, numbers = GoldenSet.read(folder), {}
         _check_addition(golden, network, build, trial)
-
-    added = {*LEVELS, PARAMETERS, NUMBERS} if is_new else set()
+        added = set()
+    else:
+        tolerance = trial.tolerance or FLOAT32_TOLERANCE
+        golden = GoldenSet(folder, network, tolerance, from_dump=trial.against is not None)
+        golden.samples, numbers = _take_numbers(Job(options, report), trial)
+        added = {*LEVELS, PARAMETERS, *numbers}
     if build not in golden.builds.values() and build != {"target": "ir", "opt": options.build.opt}:
-        stem = f"{options.target}-O{options.build.opt}" + f"-{build.get('dtype')}" * (
-            "dtype" in build
-        )
-        name = f"{Namer((name.removesuffix('.txt') for name in golden.builds), '-')(stem)}.txt"
+        name = _name_for(build, golden)
         golden.builds[name] = build
         added.add(name)
-    if taken := [name for name in sorted(added) if (folder / name).exists()]:
+    if not force and (taken := [name for name in sorted(added) if (folder / name).exists()]):
         message = f"`{folder / taken[0]}` is in the way of the golden set"
-        raise error("golden-exists", message, help="name another folder with `-o`")
+        advice = "name another folder with `-o`, or replace it with `--force`"
+        raise error("golden-exists", message, help=advice)
 
     outcome = _examine(golden, report, numbers)
-    if numbers is not None:
-        outcome.contents[NUMBERS] = samples.npz(numbers)
+    outcome.contents |= {name: npz(arrays) for name, arrays in numbers.items()}
     if outcome.contents.keys() <= added:
         outcome.changes.clear()
         if not outcome.faults:
@@ -68,17 +70,42 @@ def record(
     return outcome
 
 
-def check(folder: Path, report: Report, *, update: bool = False) -> Outcome:
+def check(
+    folder: Path, report: Report, *, update: bool = False, numbers_only: bool = False
+) -> Outcome:
     """With `update`, saves the changes unless there are faults."""
     try:
         golden = GoldenSet.read(folder)
-        outcome = _examine(golden, report)
+        outcome = _examine(golden, report, {}, numbers_only=numbers_only)
         if update and outcome.contents and not outcome.faults:
             golden.save(outcome.contents, outcome.sources)
+        elif outcome.changes and golden.writer != netc.__version__ and not numbers_only:
+            writer = f"netc {golden.writer}" if golden.writer else "an earlier netc"
+            message = f"`{folder}` was recorded by {writer}, and this is {netc.__version__}"
+            advice = "`--numbers-only` passes a build whose text changed but whose numbers hold"
+            outcome.notes.append(Diagnostic("note", "drift", message, help=advice))
     except NetcError as failure:
         outcome = Outcome()
         outcome.fail(failure.diagnostics)
     return outcome
+
+
+def _take_numbers(job: Job, trial: Trial) -> tuple[list[str], dict[str, Saved]]:
+    """The names of the samples, and what is kept of each by its file."""
+    names, numbers = [], {}
+    is_narrow = job.options.settings.precision != "float32"
+    for index, case in enumerate(trial.cases(job.prepare(), job, with_pixels=is_narrow)):
+        arrays = case.reference.arrays if case.dumped is None else case.dumped
+        numbers[numbers_file(index)] = kept_numbers(case.reference, arrays, case.samples)
+        names.append(PurePath(case.sample).name)
+    return names, numbers
+
+
+def _name_for(build: Mapping[str, Any], golden: GoldenSet) -> str:
+    stem = f"{build['target']}-O{build['opt']}"
+    if "dtype" in build:
+        stem += f"-{build['dtype']}"
+    return Namer((name.removesuffix(".txt") for name in golden.builds), "-")(stem) + ".txt"
 
 
 def _check_addition(
@@ -97,35 +124,63 @@ def _check_addition(
 
 
 def _examine(
-    golden: GoldenSet, report: Report, numbers: Mapping[str, Array] | None = None
+    golden: GoldenSet, report: Report, unsaved: Mapping[str, Saved], *, numbers_only: bool = False
 ) -> Outcome:
-    outcome, builds = Outcome(), golden.options()
-    model = _lower(builds[LEVELS[0]], golden, outcome)
+    outcome, options = Outcome(), golden.options()
+    plain = options.pop(LEVELS[0])
+    model = _lower(plain, golden, outcome)
     if outcome.faults:
         return outcome
     outcome.sources = model.files
-    plain, parameters = _build(model, builds[LEVELS[0]]), model.graph.find(ops.Parameter)
-    _compare(LEVELS[0], plain.ir, _lines(plain.graph), golden, outcome)
-    _compare(PARAMETERS, texts.parameters_text(model.graph), parameters, golden, outcome)
+    if not numbers_only:
+        source, parameters = _build(model, plain), model.graph.find(ops.Parameter)
+        _compare(LEVELS[0], source.ir, _lines(source.graph), golden, outcome)
+        _compare(PARAMETERS, texts.parameters_text(model.graph), parameters, golden, outcome)
     is_edited = bool(outcome.changes)
-    saved = read_npz(golden.folder / NUMBERS) if numbers is None else numbers
-    reference = check_numbers(golden, model.graph, saved, outcome, report)
+
+    builds = {}
+    for done, name in enumerate(options):
+        report.progress(f"{golden.folder}: {name}", done, len(options))
+        with outcome.catching():
+            builds[name] = _build(model, options[name])
+    references = check_numbers(golden, model.graph, outcome, report, unsaved)
+    unrun = _run_builds(builds, references, golden, outcome)
 
     told = len(outcome.changes)
-    for done, (name, options) in enumerate(list(builds.items())[1:]):
-        report.progress(f"{golden.folder}: {name}", done, len(builds) - 1)
-        try:
-            build = _build(model, options)
-            lines = _lines(build.graph) if name in LEVELS else ()
-            _compare(name, build.job.target.listing(build.graph), lines, golden, outcome)
-            if reference:
-                tolerance = max(golden.tolerance, default_tolerance(options))
-                _check_build(build, reference, tolerance, outcome)
-        except NetcError as failure:
-            outcome.fail(failure.diagnostics)
+    for name in unrun if numbers_only else builds:
+        with outcome.catching():
+            graph, target = builds[name].graph, builds[name].job.target
+            lines = _lines(graph) if name in LEVELS else ()
+            _compare(name, target.listing(graph), lines, golden, outcome)
     if is_edited:  # every later text differs too, and says nothing new
         del outcome.changes[told:]
     return outcome
+
+
+def _run_builds(
+    builds: Mapping[str, Compiled],
+    references: Iterable[tuple[str, Reference]],
+    golden: GoldenSet,
+    outcome: Outcome,
+) -> list[str]:
+    """Gives the names of those that have no runtime here."""
+    examiners, unrun = {}, []
+    with ExitStack() as stack:
+        for name, build in builds.items():
+            subject = stack.enter_context(Subject(build))
+            tolerance = max(golden.tolerance, subject.tolerance)
+            examiners[name] = Examiner(subject, None, tolerance, every_layer=False)
+        for sample, reference in references:
+            for examiner in examiners.values():
+                examiner.examine(sample, reference)
+    for name, examiner in examiners.items():
+        if examiner.lacks_runtime:
+            message = f"{examiner.comparison.remarks[0].message}, so only its text is checked"
+            outcome.notes.append(Diagnostic("note", "text-only", message))
+            unrun.append(name)
+        else:
+            outcome.fail(examiner.comparison.remarks)
+    return unrun
 
 
 def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
@@ -161,19 +216,3 @@ def _compare(
     if (line := texts.first_change(old, text)) < len(lines) and (node := lines[line]):
         message, span = f"{message}, first at {node.origin}", node.origin.span
     outcome.changes.append(Drift.of(message, span, diff=texts.diff(old, text, path)))
-
-
-def _check_build(build: Compiled, reference: Reference, tolerance: float, outcome: Outcome) -> None:
-    try:
-        outputs = run(build, reference.inputs)
-    except NetcError as failure:
-        first = failure.diagnostics[0]
-        if first.code not in ("no-runtime", "no-gpu"):
-            raise
-        outcome.notes.append(
-            Diagnostic("note", "text-only", f"{first.message}, so only its text is checked")
-        )
-        return
-    gaps = (difference(outputs[name], array) for name, array in reference.outputs.items())
-    if any(gap.error > tolerance for gap in gaps):
-        outcome.fail(verify(build, reference, tolerance).diagnostics)

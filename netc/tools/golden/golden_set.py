@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import netc
 from netc.driver.options import DECLARED, NETWORK_GROUPS, Options, declared_in
 from netc.driver.stored import options_from_json, options_to_json
 from netc.support import files
@@ -17,11 +18,10 @@ from netc.support.diagnostics import NetcError, error
 from netc.support.files import json_bytes
 
 INDEX = "golden.json"
-NUMBERS = "numbers.npz"
 PARAMETERS = "parameters.txt"
 LEVELS = ("O0.ir", "O1.ir", "O2.ir")
 
-_FORMAT, _VERSION = "netc-golden", 1
+_FORMAT, _VERSION = "netc-golden", 2
 
 
 @dataclass
@@ -31,6 +31,8 @@ class GoldenSet:
     tolerance: float
     from_dump: bool  # netc cannot make these numbers again, so it never replaces them
     builds: dict[str, dict[str, Any]] = field(default_factory=dict)  # options by file name
+    samples: list[str] = field(default_factory=lambda: [""])  # their names, for messages
+    writer: str = netc.__version__  # empty in a set of version 1
 
     @classmethod
     def read(cls, folder: Path) -> GoldenSet:
@@ -46,6 +48,11 @@ class GoldenSet:
             golden = cls(
                 folder, index["network"], float(index["tolerance"]), from_dump, index["builds"]
             )
+            golden.writer = ""
+            if index["version"] > 1:
+                golden.writer, golden.samples = str(index["netc"]), index["samples"]
+                if not isinstance(golden.samples, list) or not golden.samples:
+                    raise ValueError("it lists no samples")
             for name in golden.builds:
                 if not re.fullmatch(r"\w+-O\d[\w-]*\.txt", name):
                     raise ValueError(f"`{name}` is not the name of a build")
@@ -75,22 +82,37 @@ class GoldenSet:
             for name, build in (levels | self.builds).items()
         }
 
+    @property
+    def numbers(self) -> dict[str, str]:
+        """The name of each sample, by the file that holds its numbers."""
+        return {numbers_file(index): sample for index, sample in enumerate(self.samples)}
+
     def text(self, name: str) -> str | None:
         """As recorded, whichever line ends a checkout gave it."""
         path = self.folder / name
         return path.read_text("utf-8", "replace") if path.is_file() else None
 
     def save(self, contents: Mapping[str, Iterable[files.Chunk]], sources: list[Path]) -> None:
+        """Replaces `contents`, which the caller knows to be the set's own files."""
         index = {
             "format": _FORMAT,
             "version": _VERSION,
+            "netc": netc.__version__,
             "network": self.network,
             "numbers": "dump" if self.from_dump else "netc",
+            "samples": self.samples,
             "tolerance": self.tolerance,
             "builds": dict(sorted(self.builds.items())),
         }
         contents = {**contents, INDEX: json_bytes(index)}
-        files.save({self.folder / name: data for name, data in contents.items()}, sources=sources)
+        paths = {self.folder / name: data for name, data in contents.items()}
+        # A link leads out of the set, to a file that is not netc's to replace.
+        own = [path for path in paths if not path.is_symlink()]
+        files.save(paths, sources=sources, typed=own, force=False)
+
+
+def numbers_file(index: int) -> str:
+    return f"numbers-{index + 1}.npz" if index else "numbers.npz"
 
 
 def find_sets(path: Path) -> list[Path]:
@@ -98,7 +120,7 @@ def find_sets(path: Path) -> list[Path]:
     if path.is_dir():
         found = list(_sets_under(path))
     elif path.name == INDEX or not path.exists():
-        found = [path.parent] * path.exists()
+        found = [path.parent] if path.exists() else []
     else:
         near = {
             folder.resolve(): folder

@@ -3,55 +3,67 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeAlias
 
 from netc.driver import samples
+from netc.driver.arrays import npz
 from netc.ir import Array, Graph, Value
 from netc.support.diagnostics import NetcError, Report, listing
-from netc.tools.golden.golden_set import NUMBERS, GoldenSet
+from netc.tools.golden.golden_set import GoldenSet
 from netc.tools.golden.outcome import Drift, Outcome
-from netc.tools.verify.comparison import verify_saved
-from netc.tools.verify.reference import DECIDING, Reference
+from netc.tools.verify.blame import mismatch
+from netc.tools.verify.dumps import read_npz
+from netc.tools.verify.reference import DECIDING, Reference, last_versions
+
+Saved: TypeAlias = dict[str, Array]
 
 _INNER_BYTES = 1 << 20  # for blobs that only help to find where a difference starts
 _RECORD_AGAIN = "delete the set and record it again"
 
 
 def check_numbers(
-    golden: GoldenSet, graph: Graph, saved: Mapping[str, Array], outcome: Outcome, report: Report
-) -> Reference | None:
-    """Gives the unoptimised run on the recorded inputs, if that can be made."""
-    try:
-        inputs = {name: saved[f"input:{name}"] for name in graph.inputs if f"input:{name}" in saved}
-        reference = Reference(graph, samples.check_inputs(graph, inputs), report)
-    except NetcError as failure:
-        message = f"the model cannot run on the inputs in `{golden.folder / NUMBERS}`"
-        reason = failure.diagnostics[0].message
-        outcome.faults.append(Drift.of(f"{message}: {reason}", help=_RECORD_AGAIN))
-        return None
-    drifts = _drifts(golden, reference, saved, is_edited=bool(outcome.changes))
-    if golden.from_dump:
-        outcome.faults += drifts
-    elif drifts:
-        outcome.changes += drifts
-        outcome.contents[NUMBERS] = samples.npz(kept_numbers(reference, reference.arrays))
-    return reference
+    golden: GoldenSet, graph: Graph, outcome: Outcome, report: Report, unsaved: Mapping[str, Saved]
+) -> Iterator[tuple[str, Reference]]:
+    """Holds the model to each sample in turn, and gives its unoptimised run on that sample."""
+    is_edited, has_drifted, count = bool(outcome.changes), False, len(golden.samples)
+    for done, (name, sample) in enumerate(golden.numbers.items()):
+        report.progress(f"{golden.folder}: {name}", done, count)
+        path = golden.folder / name
+        saved = unsaved.get(name) or read_npz(path)
+        inputs = {x: saved[f"input:{x}"] for x in graph.inputs if f"input:{x}" in saved}
+        try:
+            reference = Reference(graph, samples.check_inputs(graph, inputs), Report())
+            reference.check_has_numbers()
+        except NetcError as failure:
+            reason = failure.diagnostics[0].message
+            message = f"the model cannot run on the inputs in `{path}`: {reason}"
+            outcome.faults.append(Drift.of(message, help=_RECORD_AGAIN))
+            return
+        if drifts := _drifts(golden, path, reference, saved, is_edited=is_edited):
+            if not has_drifted:  # the other samples would only say it again
+                (outcome.faults if golden.from_dump else outcome.changes).extend(drifts)
+            has_drifted = True
+            outcome.contents[name] = npz(kept_numbers(reference, reference.arrays, count))
+        yield sample, reference
 
 
 def _drifts(
-    golden: GoldenSet, reference: Reference, saved: Mapping[str, Array], *, is_edited: bool
+    golden: GoldenSet, path: Path, reference: Reference, saved: Saved, *, is_edited: bool
 ) -> list[Drift]:
-    path = golden.folder / NUMBERS
     found = {value: saved[key] for key, value in _keys(reference).items() if key in saved}
-    advice = f"netc does not replace numbers from a dump: {_RECORD_AGAIN}" * golden.from_dump
-    comparison = verify_saved(found, reference, golden.tolerance, f"numbers in `{path}`", advice)
-    drifts = []
-    if not comparison.passed and is_edited:  # a diff names the layer better than the kept blobs
-        worst = max(finding.difference.error for finding in comparison.findings.values())
+    advice = ""
+    if golden.from_dump:
+        advice = f"netc does not replace numbers from a dump: {_RECORD_AGAIN}"
+    seen, drifts = reference.judge(found, golden.tolerance), []
+    if seen.first_failure is not None and is_edited:  # a diff names the layer better
+        worst = max(finding.difference.error for finding in seen.findings.values())
         how = "are not comparable with" if worst == math.inf else f"are up to {worst:.2g} off"
         drifts.append(Drift.of(f"the numbers {how} those in `{path}`", help=advice))
-    elif not comparison.passed:
-        drifts.append(Drift(comparison.diagnostics[0]._replace(code="drift")))
+    elif seen.first_failure is not None:
+        fault = mismatch(seen, reference, f"from the numbers in `{path}`", advice)
+        drifts.append(Drift(fault._replace(code="drift")))
     if missing := [name for name, value in reference.graph.outputs.items() if value not in found]:
         drifts.append(Drift.of(f"`{path}` lacks the output {listing(missing)}", help=advice))
     return drifts
@@ -60,14 +72,17 @@ def _drifts(
 def _keys(reference: Reference) -> dict[str, Value]:
     outputs = {f"output:{name}": value for name, value in reference.graph.outputs.items()}
     known = {*outputs.values(), *reference.graph.inputs.values()}
-    blobs = reference.last_versions.items()
+    blobs = last_versions(reference.graph).items()
     return outputs | {f"data:{name}": value for name, value in blobs if value not in known}
 
 
-def kept_numbers(reference: Reference, arrays: Mapping[Value, Array]) -> dict[str, Array]:
-    """The inputs, the outputs, what a choice is made from, and as many small blobs as fit."""
+def kept_numbers(reference: Reference, arrays: Mapping[Value, Array], sharers: int) -> Saved:
+    """The inputs, the outputs, what a choice is made from, and as many small blobs as fit.
+
+    The room for those is split among `sharers` samples.
+    """
     keys = {key: value for key, value in _keys(reference).items() if value in arrays}
-    kept, room = set(reference.graph.outputs.values()), _INNER_BYTES
+    kept, room = set(reference.graph.outputs.values()), _INNER_BYTES // sharers
     for value in sorted(keys.values(), key=lambda value: arrays[value].size):
         room -= arrays[value].nbytes
         if room >= 0 or any(isinstance(user.op, DECIDING) for user in value.users):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from netc.support.diagnostics import Diagnostic
+from netc.support.diagnostics import Diagnostic, NetcError
 from netc.support.files import Chunk
 from netc.support.source import Span
 
@@ -37,3 +38,11 @@ class Outcome:
     def fail(self, diagnostics: Sequence[Diagnostic]) -> None:
         errors = (Drift(found) for found in diagnostics if found.severity == "error")
         self.faults = list(dict.fromkeys([*self.faults, *errors]))
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Records a failure of the block as a fault, and carries on after it."""
+        try:
+            yield
+        except NetcError as failure:
+            self.fail(failure.diagnostics)

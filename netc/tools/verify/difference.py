@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.driver.options import Options
 from netc.ir import Array
 from netc.ir.types import FLT_MAX, describe
 
-_TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
-FLOAT32_TOLERANCE = _TOLERANCES["float32"]
+TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
+FLOAT32_TOLERANCE = TOLERANCES["float32"]
 
 
 class Difference(NamedTuple):
@@ -20,10 +19,6 @@ class Difference(NamedTuple):
 
     error: float
     detail: str = ""
-
-
-def default_tolerance(options: Options) -> float:
-    return _TOLERANCES[options.settings.precision]
 
 
 def difference(found: Array, expected: Array) -> Difference:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from netc.driver.samples import read_array
+from netc.driver.arrays import read_array
 from netc.ir import Array, Graph, Value, ops
 from netc.support.diagnostics import error, listing
 from netc.tools.dump.layout import blob_path
-from netc.tools.verify.reference import Reference
+from netc.tools.verify.reference import last_versions
 
 _WHAT_A_DUMP_IS = "give an `.npz` of blobs by name, or the prefix or folder of their BlobProtos"
 
@@ -58,11 +58,11 @@ class Dump:
             raise error("missing-input", message, help=f"pass `--input {name}=FILE`")
         return inputs
 
-    def beside(self, reference: Reference) -> dict[Value, Array]:
+    def beside(self, graph: Graph) -> dict[Value, Array]:
         """Each saved blob by the value that it should equal."""
         return {
             value: _in_rank(self.blobs[name], value)
-            for name, value in reference.last_versions.items()
+            for name, value in last_versions(graph).items()
             if name in self.blobs and not value.produced_by(ops.Input)
         }
 

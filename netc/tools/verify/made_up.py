@@ -22,10 +22,20 @@ _EXTENTS = (32, 64, 96, 128, 224, 227, 256, 299, 300, 320, 384, 512)
 _CLASSIFIERS = (ops.NormalizedLoss, ops.MultinomialLogisticLoss, ops.HingeLoss, ops.Accuracy)
 
 
-def complete_inputs(graph: Graph, given: Mapping[str, Array], options: Options) -> dict[str, Array]:
-    """`given`, and something made up from the seed for each input that it lacks."""
+def complete_inputs(
+    graph: Graph,
+    given: Mapping[str, Array],
+    options: Options,
+    declared_sizes: Mapping[str, int] = {},
+    *,
+    pixels: bool = False,
+) -> dict[str, Array]:
+    """`given`, and something made up from the seed for each input that it lacks.
+
+    With `pixels` an image goes from black to white, whatever the model seems to expect.
+    """
     missing = {name: value for name, value in graph.inputs.items() if name not in given}
-    sizes = _choose_sizes(graph, given) if missing else {}
+    sizes = _choose_sizes(graph, given, declared_sizes) if missing else {}
     shapes = {
         name: pinned_shape(substitute(value.shape, sizes), "an input")
         if name in missing
@@ -38,13 +48,35 @@ def complete_inputs(graph: Graph, given: Mapping[str, Array], options: Options) 
     for name, value in missing.items():
         # Unlike `default_rng`, this generator's stream is the same in every NumPy.
         random = np.random.RandomState(zlib.crc32(f"{options.reading.seed}:{name!a}".encode()))
-        arrays[name] = _draw(value, shapes[name], extents, random, options)
+        shape = shapes[name]
+        if (valid := _draw_valid(value, shape, extents, random)) is not None:
+            arrays[name] = valid
+        elif pixels and len(shape) == 4:
+            arrays[name] = _draw_picture(shape, random)
+        elif _takes_pixels(value, options):
+            arrays[name] = random.uniform(0, 255, shape)
+        else:
+            arrays[name] = random.uniform(-1, 1, shape)
     return check_inputs(graph, arrays)
 
 
-def _draw(
-    value: Value, shape: Ints, image: Ints, random: np.random.RandomState, options: Options
-) -> Array:
+def _takes_pixels(value: Value, options: Options) -> bool:
+    if value.rank == 4 and (options.edits.mean != () or options.edits.scale != ()):
+        return True
+    ops_after = (node.op for node, _ in _readers(value))
+    return any(isinstance(op, ops.Power) and abs(op.scale) <= _PIXEL_SCALE for op in ops_after)
+
+
+def _draw_picture(shape: Ints, random: np.random.RandomState) -> Array:
+    """Noise alone averages out to grey in a filter, so it lies on a ramp that ends in white."""
+    ramp = np.linspace(319, -64, shape[2])[:, None]
+    return np.asarray(np.clip(ramp + random.uniform(-64, 64, shape), 0, 255).round())
+
+
+def _draw_valid(
+    value: Value, shape: Ints, image: Ints, random: np.random.RandomState
+) -> Array | None:
+    """For an input that holds labels, indices or regions."""
     for node, position in _readers(value):
         match node.op, position:
             case op, 1 if isinstance(op, (*_CLASSIFIERS, ops.Recurrent)):
@@ -54,8 +86,6 @@ def _draw(
             case (ops.Embed(), 0) | (ops.BatchReindex(), 1) | (ops.Take(), 1):
                 rows = node.inputs[1 - position].shape[getattr(node.op, "axis", 0)]
                 return random.randint(rows if isinstance(rows, int) else 1, size=shape)
-            case ops.Power(scale=scale), 0 if abs(scale) <= _PIXEL_SCALE:
-                return random.uniform(0, 255, shape)
             case ops.MaxUnpool(), 1:
                 return np.broadcast_to(np.arange(np.prod(shape[2:])).reshape(shape[2:]), shape)
             case ops.Proposal(), 2:
@@ -63,8 +93,7 @@ def _draw(
             case ops.RoiMaxPool() | ops.PSRoiPool(), 1:
                 corners = np.sort(random.uniform(size=(shape[0], 2, 2)), 1) * image[::-1]
                 return np.resize(np.c_[np.zeros(shape[0]), corners.reshape(-1, 4)], shape)
-    takes_pixels = len(shape) == 4 and (options.edits.mean != () or options.edits.scale != ())
-    return random.uniform(*((0, 255) if takes_pixels else (-1, 1)), shape)
+    return None
 
 
 def _readers(value: Value) -> Iterator[tuple[Node[Op], int]]:
@@ -81,16 +110,19 @@ def _readers(value: Value) -> Iterator[tuple[Node[Op], int]]:
                 pending.append(node.output)
 
 
-def _choose_sizes(graph: Graph, given: Mapping[str, Array]) -> dict[str, int]:
+def _choose_sizes(
+    graph: Graph, given: Mapping[str, Array], declared: Mapping[str, int]
+) -> dict[str, int]:
     """Small values for the inputs' symbols. They differ if they may, to show swapped axes."""
-    known: dict[str, int] = {}
+    known = dict(declared)
     axes: dict[str, int] = {}
     for name, value in graph.inputs.items():
         actual = dict(enumerate(given[name].shape)) if name in given else {}
         for axis, dim in enumerate(value.shape):
             if isinstance(dim, Expr) and dim.name:
                 axes.setdefault(dim.name, axis)
-                known.update({dim.name: actual[axis]} if axis in actual else {})
+                if axis in actual:
+                    known[dim.name] = actual[axis]
     if not (free := [name for name in axes if name not in known]):
         return known
     for batch, spread in ((_BATCH, 32), (_BATCH, 0), (1, 32), (1, 0)):

@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.ir import Array, Expr, Graph, Op, Origin, Value, interpreter, ops
+from netc.ir import Array, Blob, Graph, Op, Origin, Value, interpreter, ops
 from netc.ir.types import agree
-from netc.support.diagnostics import NetcError, Report
+from netc.support.diagnostics import NetcError, Report, error
 from netc.tools.verify.difference import Difference, difference
+from netc.tools.verify.tasks import tasks_of
+from netc.tools.verify.tasks.task import Agreement, Task
 
 # The last digit of an operand can change what these pick, and with that all of their result.
 DECIDING: tuple[type[Op], ...] = (
@@ -25,54 +27,104 @@ DECIDING: tuple[type[Op], ...] = (
     *(ops.Proposal, ops.RoiMaxPool, ops.PSRoiPool, ops.Comparison, ops.Floor, ops.TopK),
 )
 _NUDGE = 1e-6  # a few units in float32's last place
-NOISE_MARGIN = 10
+_NOISE_MARGIN = 10
 
 
 class Verdict(Enum):
+    """From the best to the worst."""
+
     AGREES = ""
     CLOSE_CALL = "rounding changed a choice"
     SENSITIVE = "rounding alone moves it this far"
-    DIFFERS = "DIFFERS"
-    DRIFTS = "DIFFERS, as small errors add up"
     INHERITS = "differs because its input does"
+    DRIFTS = "DIFFERS, as small errors add up"
+    DECIDES_OTHERWISE = "DIFFERS in a decision"
+    DIFFERS = "DIFFERS"
 
     @property
     def fails(self) -> bool:
-        return self in (Verdict.DIFFERS, Verdict.DRIFTS, Verdict.INHERITS)
+        return self not in (Verdict.AGREES, Verdict.CLOSE_CALL, Verdict.SENSITIVE)
 
 
 class Finding(NamedTuple):
     difference: Difference
     verdict: Verdict
 
+    @property
+    def severity(self) -> tuple[int, float]:
+        return list(Verdict).index(self.verdict), self.difference.error
+
+
+class Judgement(NamedTuple):
+    findings: dict[Value, Finding]  # in the order of the graph
+    agreements: dict[Task, Agreement]
+
+    @property
+    def first_failure(self) -> Value | None:
+        return next((x for x, finding in self.findings.items() if finding.verdict.fails), None)
+
+
+def blobs_of(graph: Graph) -> dict[Blob, Value]:
+    return {value.blob: value for node in graph.nodes for value in node.outputs if value.blob}
+
+
+def last_versions(graph: Graph) -> dict[str, Value]:
+    """The blobs as Caffe has them after a forward pass."""
+    by_version = sorted(blobs_of(graph).items(), key=lambda item: item[0].version)
+    return {blob.name: value for blob, value in by_version}
+
 
 class Reference:
+    """The source's run on one sample."""
+
     def __init__(self, graph: Graph, inputs: Mapping[str, Array], report: Report) -> None:
         self.graph, self.inputs = graph, inputs
-        outputs = set(graph.outputs.values())
+        self.blobs, self.tasks = blobs_of(graph), tasks_of(graph)
+        wanted = {*graph.outputs.values(), *(x for task in self.tasks for x in task.evidence)}
         total = sum(len(node.outputs) for node in graph.nodes)
         self.arrays: dict[Value, Array] = {}
         for done, (value, array) in enumerate(interpreter.trace(graph, inputs)):
             report.progress("running the unoptimised IR", done, total)
-            if value.blob or value in outputs:
+            if value.blob or value in wanted:
                 self.arrays[value] = array
-        self.blobs = {value.blob: value for value in self.arrays if value.blob}
 
     @property
     def outputs(self) -> dict[str, Array]:
         return {name: self.arrays[value] for name, value in self.graph.outputs.items()}
 
-    @property
-    def last_versions(self) -> dict[str, Value]:
-        """The blobs as Caffe has them after a forward pass."""
-        return {
-            blob.name: value
-            for blob, value in sorted(self.blobs.items(), key=lambda item: item[0].version)
-        }
+    def check_has_numbers(self, advice: str = "") -> None:
+        """Any build agrees with a blob of NaN, which a later ReLU or ArgMax can hide."""
+        arrays, outputs = self.arrays, set(self.graph.outputs.values())
+        for value, array in arrays.items():
+            is_void = ~np.isfinite(array) if value in outputs else np.isnan(array)
+            if array.size and is_void.all():
+                origin = next(x for x in arrays if not np.isfinite(arrays[x]).all()).node.origin
+                message = (
+                    f"the source has no finite number in `{value.name}`, so nothing is checked: "
+                    f"{origin} is the first to give NaN or infinity"
+                )
+                raise error("not-finite", message, origin.span, help=advice)
 
-    def judge(self, found: Mapping[Value, Array], tolerance: float) -> dict[Value, Finding]:
-        """A finding for each value in `found`, in the order of the graph."""
-        gaps = {v: difference(found[v], array) for v, array in self.arrays.items() if v in found}
+    def judge(
+        self, found: Mapping[Value, Array], tolerance: float, probed: Mapping[Value, Array] = {}
+    ) -> Judgement:
+        """A finding for each value in `found`, or in `probed`, a second run that shows more."""
+        discrete = {task.output for task in self.tasks if task.is_discrete}
+        findings = self._judge_numbers({**found, **probed}, tolerance, discrete)
+        for value in (found.keys() & probed.keys()) - discrete:
+            gap = difference(found[value], self.arrays[value])
+            findings[value] = _unprobed(gap, findings[value], tolerance)
+        agreements = {}
+        for task in self.tasks:
+            if task.output in found:
+                agreements[task] = task.compare(found[task.output], self.arrays, tolerance)
+                findings[task.output] = _decided(task, agreements[task], findings)
+        return Judgement({x: findings[x] for x in self.arrays if x in findings}, agreements)
+
+    def _judge_numbers(
+        self, found: Mapping[Value, Array], tolerance: float, skipped: set[Value]
+    ) -> dict[Value, Finding]:
+        gaps = {x: difference(found[x], self.arrays[x]) for x in found.keys() - skipped}
         if all(gap.error <= tolerance for gap in gaps.values()):
             return {value: Finding(gap, Verdict.AGREES) for value, gap in gaps.items()}
 
@@ -86,7 +138,8 @@ class Reference:
             for value in node.outputs:
                 history[value] = before
                 if value not in gaps:
-                    chosen.update([value] * decides)
+                    if decides:
+                        chosen.add(value)
                     continue
                 if gaps[value].error <= tolerance:
                     verdict = Verdict.AGREES
@@ -96,7 +149,7 @@ class Reference:
                     verdict = Verdict.INHERITS
                 elif decides or Verdict.CLOSE_CALL in before:
                     verdict = Verdict.CLOSE_CALL
-                elif gaps[value].error <= NOISE_MARGIN * self._noise.get(value, 0):
+                elif gaps[value].error <= _NOISE_MARGIN * self._noise.get(value, 0):
                     verdict = Verdict.SENSITIVE
                 else:
                     verdict = Verdict.DRIFTS
@@ -150,21 +203,33 @@ class Reference:
 
     def _rerun(self, alter: Callable[[Value, Array], Array]) -> None:
         """Runs the graph for as long as it can, going on from what `alter` makes of each blob."""
-        arrays: dict[Value, Array] = {}
-        sizes: dict[str, int] = {}
+
+        def alter_blobs(value: Value, array: Array) -> Array:
+            return alter(value, array) if value in self.arrays else array
+
         with suppress(NetcError), np.errstate(all="ignore"):
-            for node in self.graph.nodes:
-                if isinstance(node.op, ops.Output | ops.Stored):
-                    continue
-                if isinstance(node.op, ops.Input):
-                    results: tuple[Array, ...] = (self.inputs[node.op.name],)
-                else:
-                    operands = [
-                        x.node.op.evaluate() if x.is_stored else arrays[x] for x in node.inputs
-                    ]
-                    results = interpreter.step(node, operands, sizes)
-                for value, array in zip(node.outputs, results, strict=True):
-                    arrays[value] = alter(value, array) if value in self.arrays else array
-                    for dim, extent in zip(value.shape, arrays[value].shape, strict=True):
-                        if isinstance(dim, Expr) and dim.name:
-                            sizes.setdefault(dim.name, extent)
+            for _ in interpreter.trace(self.graph, self.inputs, alter_blobs):
+                pass
+
+
+def _unprobed(gap: Difference, probed: Finding, tolerance: float) -> Finding:
+    """Extra outputs change what a runtime fuses and reuses, which may hide a fault."""
+    if gap.error <= tolerance:
+        return probed if probed.verdict.fails else Finding(gap, Verdict.AGREES)
+    is_explained = (
+        probed.verdict is not Verdict.AGREES
+        and gap.error <= _NOISE_MARGIN * probed.difference.error
+    )
+    return Finding(gap, probed.verdict if is_explained else Verdict.DIFFERS)
+
+
+def _decided(task: Task, agreement: Agreement, findings: Mapping[Value, Finding]) -> Finding:
+    """The finding for an output, once its decisions are counted."""
+    numbers = findings.get(task.output)
+    if numbers and (numbers.verdict.fails or not agreement.changed):
+        return numbers
+    gap = numbers.difference if numbers else agreement.gap
+    assert gap is not None
+    if agreement.changed:
+        return Finding(Difference(gap.error, agreement.worst_change), Verdict.DECIDES_OTHERWISE)
+    return Finding(gap, Verdict.CLOSE_CALL if agreement.near_ties else Verdict.AGREES)

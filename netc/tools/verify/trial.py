@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from netc.driver import samples
 from netc.driver.compiler import Compiled
-from netc.driver.options import Options
-from netc.ir import Graph
-from netc.support.diagnostics import Report, listing
-from netc.tools.verify.comparison import Comparison, verify, verify_saved
-from netc.tools.verify.difference import FLOAT32_TOLERANCE, default_tolerance
+from netc.driver.job import Job
+from netc.driver.samples import Samples
+from netc.frontends.model import Model
+from netc.ir import Array, Value
+from netc.support.diagnostics import Diagnostic, NetcError, Report, listing
+from netc.tools.verify.blame import mismatch
+from netc.tools.verify.comparison import Comparison
+from netc.tools.verify.difference import FLOAT32_TOLERANCE
 from netc.tools.verify.dumps import Dump
+from netc.tools.verify.examiner import Examiner, on
 from netc.tools.verify.made_up import complete_inputs
 from netc.tools.verify.reference import Reference
+from netc.tools.verify.subject import Subject
 
 _OTHER_MEANING = "unless the weights or inputs differ, its writer computes this layer another way"
+_REAL_SAMPLE = "pass a real sample with `--input`"
+_PIXELS = "made-up pixels from 0 to 255"
+
+
+class Case(NamedTuple):
+    sample: str  # empty where it has no file
+    samples: int  # how many were given
+    reference: Reference
+    dumped: dict[Value, Array] | None
 
 
 @dataclass
@@ -28,45 +43,97 @@ class Trial:
     against: Path | None = None
     tolerance: float | None = None
     files: list[Path] = field(default_factory=list)  # all that was read
-
-    def reference(
-        self, graph: Graph, options: Options, report: Report
-    ) -> tuple[Reference, Dump | None]:
-        """Runs the unoptimised IR on what was given, or else on the dump's or made-up inputs."""
-        given = samples.read_inputs(self.inputs, graph, options, report)
-        self.files += [path for spec in self.inputs if (path := _file_of(spec))]
-        dump = None
-        if self.against is not None:
-            dump = Dump(self.against, graph)
-            given = dump.inputs(graph, given)
-            self.files += dump.files
-        reference = Reference(graph, complete_inputs(graph, given, options), report)
-
-        advice = "pass a real sample with `--input`" * (len(given) < len(graph.inputs))
-        if blind := [name for name, x in reference.outputs.items() if not np.isfinite(x).all()]:
-            message = f"these inputs put NaN or infinity into {listing(blind)}, which hides faults"
-            report.warn("not-finite", message, help=advice)
-        if advice and any(node.op.defines for node in graph.nodes):
-            message = "the inputs are made up, and what picks boxes or rows may find none in noise"
-            report.note("made-up-inputs", message, help=advice)
-        return reference, dump
+    made_up: list[str] = field(default_factory=list)  # the inputs that were not given
+    reference_seconds: list[float] = field(default_factory=list)
 
     def verify(self, compiled: Compiled) -> list[Comparison]:
-        """The dump against the source, if there is one, and the source against the build."""
-        options = compiled.job.options
-        reference, dump = self.reference(compiled.model.graph, options, compiled.job.report)
-        comparisons = []
-        if dump is not None:
-            tolerance = self.tolerance or FLOAT32_TOLERANCE
-            found = dump.beside(reference)
-            comparisons.append(verify_saved(found, reference, tolerance, "dump", _OTHER_MEANING))
-        return [
-            *comparisons,
-            verify(compiled, reference, self.tolerance or default_tolerance(options)),
-        ]
+        with Subject(compiled) as subject:
+            return self.examine(subject)
+
+    def examine(self, subject: Subject, runtimes: Sequence[str] = ()) -> list[Comparison]:
+        """The dump against the source, if there is one, and the source against each runtime."""
+        tolerance, comparisons = self.tolerance or subject.tolerance, []
+        examiners = [Examiner(subject, runtime, tolerance) for runtime in runtimes or [None]]
+        compiled, is_narrow = subject.compiled, subject.precision != "float32"
+        for case in self.cases(compiled.model, compiled.job, with_pixels=is_narrow):
+            if case.dumped is not None:
+                comparisons.append(self._against_dump(case.reference, case.dumped))
+            for examiner in examiners:
+                examiner.examine(case.sample, case.reference)
+            if all(examiner.has_stopped for examiner in examiners):
+                break
+        comparisons += [examiner.comparison for examiner in examiners]
+        for comparison in comparisons:
+            comparison.remarks += _if_nothing_was_compared(comparison)
+            if comparison.failed_samples == [_PIXELS]:
+                message = "a 16-bit build is also tried on pixels, unless a sample is given"
+                comparison.remarks.append(
+                    Diagnostic("note", "made-up-inputs", message, help=_REAL_SAMPLE)
+                )
+        return comparisons
+
+    def cases(self, model: Model, job: Job, *, with_pixels: bool = False) -> Iterator[Case]:
+        """The source's run on each sample, completed from the dump or by made-up inputs."""
+        graph, report = model.graph, job.report
+        samples = Samples(self.inputs, model, job.options, report)
+        dump = None
+        if self.against is not None:
+            samples.only("--against")
+            dump = Dump(self.against, graph)
+        for done, sample in enumerate(samples):
+            if len(samples) > 1:
+                report.progress(sample.name, done, len(samples))
+            given = dump.inputs(graph, sample.arrays) if dump else sample.arrays
+            self.made_up = [name for name in graph.inputs if name not in given]
+            if not done:  # by now a data layer's mean file has been read too
+                self.files = [*samples.files, *(dump.files if dump else ())]
+            progress = report if len(samples) == 1 else Report()
+            reference = self._run(sample.name, given, model, job, progress)
+            yield Case(sample.name, len(samples), reference, dump.beside(graph) if dump else None)
+        if with_pixels and not given and any(x.rank == 4 for x in graph.inputs.values()):
+            yield Case(_PIXELS, 1, self._run(_PIXELS, {}, model, job, report, pixels=True), None)
+        if self.made_up and any(node.op.defines for node in graph.nodes):
+            message = "the inputs are made up, and what picks boxes or rows may find none in noise"
+            report.note("made-up-inputs", message, help=_REAL_SAMPLE)
+
+    def _run(
+        self,
+        sample: str,
+        given: Mapping[str, Array],
+        model: Model,
+        job: Job,
+        progress: Report,
+        *,
+        pixels: bool = False,
+    ) -> Reference:
+        advice = _REAL_SAMPLE if self.made_up else ""
+        try:
+            sizes = model.declared_sizes
+            inputs = complete_inputs(model.graph, given, job.options, sizes, pixels=pixels)
+            start = time.perf_counter()
+            reference = Reference(model.graph, inputs, progress)
+            self.reference_seconds.append(time.perf_counter() - start)
+            reference.check_has_numbers(advice)
+        except NetcError as failure:
+            raise NetcError(*(on(sample, found) for found in failure.diagnostics)) from None
+        if blind := [name for name, x in reference.outputs.items() if not np.isfinite(x).all()]:
+            message = f"the source has NaN or infinity in parts of {listing(blind)}"
+            job.report.warn("not-finite", f"{message}, where no fault can show", help=advice)
+        return reference
+
+    def _against_dump(self, reference: Reference, dumped: Mapping[Value, Array]) -> Comparison:
+        comparison = Comparison("dump", self.tolerance or FLOAT32_TOLERANCE)
+        seen = reference.judge(dumped, comparison.tolerance)
+        comparison.add(str(self.against), reference, dumped, seen)
+        if seen.first_failure is not None:
+            comparison.remarks.append(mismatch(seen, reference, "from the dump", _OTHER_MEANING))
+        return comparison
 
 
-def _file_of(spec: str) -> Path | None:
-    """Both a blob's name and a file's may hold a `=`."""
-    tails = [spec[i + 1 :] for i, letter in enumerate(spec) if letter == "="]
-    return next((Path(text) for text in (*tails, spec) if Path(text).is_file()), None)
+def _if_nothing_was_compared(comparison: Comparison) -> list[Diagnostic]:
+    """Where only a detector's output can be read, and it finds nothing."""
+    empty = {task.output for task, sum in comparison.agreements.items() if not sum.counts.total()}
+    if not comparison.passed or comparison.findings.keys() - empty:
+        return []
+    message = f"nothing was compared in {comparison.title}, as the samples give no box"
+    return [Diagnostic("error", "missing-input", message, help=_REAL_SAMPLE)]

@@ -140,7 +140,7 @@ def test_record_does_not_overwrite(cli, golden, lenet):
 @pytest.mark.parametrize(
     ("old", "new", "code"),
     [
-        ('"version": 1', '"version": 2', "newer-format"),
+        ('"version": 2', '"version": 3', "newer-format"),
         ('"onnx-O2.txt"', '"../lenet.prototxt"', "damaged"),
         ('"tolerance"', '"tolerence"', "damaged"),
         ('"model"', '"modle"', "damaged"),

@@ -7,6 +7,7 @@ from support import ROOT, batch_norm, conv, data, inner_product, layer, pool, sc
 from netc.passes.simplify import fold_affine
 from netc.targets.onnx.target import Onnx
 from netc.targets.torch.target import Torch
+from netc.tools.verify.runtimes import RUNTIMES
 
 
 @pytest.fixture
@@ -41,6 +42,17 @@ def misspell(monkeypatch, target, right, wrong):
         return contents | {path: [text.replace(right, wrong)]}
 
     monkeypatch.setattr(target, "emit", faulty)
+
+
+def tamper(monkeypatch, feed=dict, results=list):
+    """Changes what goes into onnxruntime, or what comes out."""
+    load = RUNTIMES["onnxruntime"]
+
+    def faulty(path):
+        session = load(path)
+        return session._replace(run=lambda x, names: results(session.run(feed(x), names)))
+
+    monkeypatch.setitem(RUNTIMES, "onnxruntime", faulty)
 
 
 def verdicts(out, title):
@@ -84,13 +96,7 @@ def test_names_a_fault_in_a_target(cli, net, monkeypatch, name, target, right, w
 
 
 def test_finds_a_fault_that_extra_outputs_would_hide(cli, net, monkeypatch):
-    runner = Onnx.runner
-
-    def faulty(self, graph, path):
-        run, offset = runner(self, graph, path), len(graph.outputs) == 1
-        return lambda inputs: {name: x + offset for name, x in run(inputs).items()}
-
-    monkeypatch.setattr(Onnx, "runner", faulty)
+    tamper(monkeypatch, results=lambda outputs: [x + (len(outputs) == 1) for x in outputs])
     status, _, err = cli("verify", net)
     assert status == 1 and "`scores` is the first that differs in the target" in err
 
@@ -138,13 +144,7 @@ def test_a_narrow_type_has_a_tolerance_of_its_own(cli, net):
 def test_a_tie_that_rounding_breaks_is_a_warning(cli, model, monkeypatch):
     path = model(data(1, 2), layer("x", "AbsVal", "data"), layer("best", "ArgMax", "x"))
     np.save("tie.npy", np.array([[1, 1 - 1e-7]], np.float32))
-    runner = Onnx.runner
-
-    def rounds_otherwise(self, graph, path):
-        run = runner(self, graph, path)
-        return lambda inputs: run({"data": inputs["data"][:, ::-1]})
-
-    monkeypatch.setattr(Onnx, "runner", rounds_otherwise)
+    tamper(monkeypatch, feed=lambda inputs: {"data": inputs["data"][:, ::-1].copy()})
     status, _, err = cli("verify", path, "-O0", "--input", "tie.npy")
     assert status == 0 and "rounding changed a choice" in err
     assert cli("verify", path, "-O0", "--input", "tie.npy", "--werror")[0] == 1

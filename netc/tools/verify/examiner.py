@@ -1,0 +1,113 @@
+"""Holds one runtime to the source, sample after sample."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+
+from netc.ir import Array, Value
+from netc.support.diagnostics import Diagnostic, NetcError
+from netc.tools.verify.blame import blame
+from netc.tools.verify.comparison import Comparison
+from netc.tools.verify.difference import difference
+from netc.tools.verify.reference import Judgement, Reference
+from netc.tools.verify.subject import Loaded, Subject
+
+
+class Examiner:
+    """Runs the build twice: as it is, and with its inner blobs as extra outputs.
+
+    Where it need not see every layer, the second run is only for a sample whose outputs fail.
+    """
+
+    def __init__(
+        self, subject: Subject, runtime: str | None, tolerance: float, *, every_layer: bool = True
+    ) -> None:
+        self.subject, self.runtime, self.every_layer = subject, runtime, every_layer
+        self.comparison = Comparison(runtime or subject.target.name, tolerance)
+        self._shipped: Loaded | None = None
+        self._probe: Loaded | None = None
+        self._can_probe = True
+        self.has_stopped = self.lacks_runtime = False
+
+    def examine(self, sample: str, reference: Reference) -> None:
+        """A runtime that fails is not asked again, and the other runtimes go on."""
+        if self.has_stopped:
+            return
+        comparison = self.comparison
+        try:
+            found = self._run(reference.inputs)
+        except NetcError as failure:
+            self.has_stopped = True
+            self.lacks_runtime = failure.diagnostics[0].code in ("no-runtime", "no-gpu")
+            where = "" if self.lacks_runtime or self._shipped is None else sample
+            comparison.remarks += [on(where, found) for found in failure.diagnostics]
+            return
+        seen = self._judge(found, reference)
+        if seen.first_failure is not None and not comparison.failures:
+            fault = blame(self.subject, self.runtime, reference, seen, comparison.tolerance)
+            comparison.remarks.append(on(sample, fault))
+        comparison.add(sample, reference, found, seen)
+
+    def _run(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
+        if self._shipped is None:
+            start = time.perf_counter()
+            self._shipped = self.subject.load(self.runtime)
+            self.comparison.load_seconds = time.perf_counter() - start
+            self.comparison.runtime = self._shipped.runtime
+        start = time.perf_counter()
+        found = self._shipped.run(inputs)
+        self.comparison.run_seconds.append(time.perf_counter() - start)
+        return found
+
+    def _judge(self, found: Mapping[Value, Array], reference: Reference) -> Judgement:
+        tolerance = self.comparison.tolerance
+        if not self.every_layer:
+            outputs = reference.judge(found, tolerance)
+            if outputs.first_failure is None:
+                return outputs
+        probed = self._layers(reference.inputs)
+        if not self.subject.is_fresh:
+            probed = _closest_versions(probed, reference)
+        seen = reference.judge(found, tolerance, probed)
+        if seen.first_failure is not None and self.subject.is_foreign:
+            # Another converter may give a blob's name to something else, so its outputs decide.
+            outputs = reference.judge(found, tolerance)
+            if outputs.first_failure is None:
+                agreeing = {x: each for x, each in seen.findings.items() if not each.verdict.fails}
+                return outputs._replace(findings=agreeing | outputs.findings)
+        return seen
+
+    def _layers(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
+        if not self._can_probe:
+            return {}
+        try:
+            self._probe = self._probe or self.subject.load_probe(self.runtime)
+            return self._probe.run(inputs)
+        except NetcError as refusal:
+            self._can_probe = False
+            reason = refusal.diagnostics[0].message
+            message = f"only the outputs were compared, as the layers cannot be read: {reason}"
+            self.comparison.remarks.append(Diagnostic("note", "outputs-only", message))
+            return {}
+
+
+def _closest_versions(named: Mapping[Value, Array], reference: Reference) -> dict[Value, Array]:
+    """A tensor with a blob's name may be any state of a blob that layers change in place."""
+    versions = defaultdict(list)
+    for blob, value in reference.blobs.items():
+        versions[blob.name].append(value)
+    found, outputs = {}, set(reference.graph.outputs.values())
+    for value, array in named.items():
+        choices = [value] if value in outputs else versions[value.name][::-1]
+        errors = [difference(array, reference.arrays[choice]).error for choice in choices]
+        found[choices[errors.index(min(errors))]] = array
+    return found
+
+
+def on(sample: str, diagnostic: Diagnostic) -> Diagnostic:
+    """The same, saying which sample it is about."""
+    if not sample:
+        return diagnostic
+    return diagnostic._replace(message=f"on {sample}, {diagnostic.message}")

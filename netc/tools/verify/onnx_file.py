@@ -1,0 +1,86 @@
+"""An ONNX file as it lies on disk, whoever wrote it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from netc.ir import Array, Graph
+from netc.support import files
+from netc.support.diagnostics import error, listing
+from netc.targets.target import Runner
+from netc.tools.verify.runtimes import RUNTIMES
+
+_NARROW = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
+
+
+class OnnxFile:
+    """Its signature. The weights are not kept."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        model = self._read()
+        graph, self.producer = model.graph, model.producer_name
+        stored = {tensor.name: tensor.data_type for tensor in graph.initializer}
+        self._types = {x.name: x.type.tensor_type.elem_type for x in graph.input}
+        self.inputs = [name for name in self._types if name not in stored]
+        self.outputs = [x.name for x in graph.output]
+        self.tensors = [name for node in graph.node for name in node.output]
+        types = {*stored.values(), *self._types.values()}
+        self.precision = next((_NARROW[x] for x in _NARROW if x in types), "float32")
+        self.companions = list(
+            dict.fromkeys(
+                path.parent / entry.value
+                for tensor in graph.initializer
+                for entry in tensor.external_data
+                if entry.key == "location"
+            )
+        )
+
+    def check(self, source: Graph) -> None:
+        """It is valid, takes what the source takes, and gives all that the source gives."""
+        if set(self.inputs) != source.inputs.keys():
+            takes = f"takes {listing(self.inputs)}, but the model {listing(source.inputs)}"
+            raise error("wrong-file", f"`{self.path}` {takes}")
+        if missing := [name for name in source.outputs if name not in self.outputs]:
+            advice = f"it gives {listing(self.outputs)}; `--outputs` names those to compare"
+            raise error("wrong-file", f"`{self.path}` lacks {listing(missing)}", help=advice)
+        try:
+            onnx.checker.check_model(self.path)
+        except onnx.checker.ValidationError as fault:
+            reason = str(fault).partition("\n")[0]
+            raise error("runtime-failed", f"ONNX's checker refuses the build: {reason}") from None
+
+    def load(self, runtime: str, names: Iterable[str]) -> tuple[str, Runner]:
+        """The runtime's name and version, and a function that gives these outputs."""
+        if self.precision == "bfloat16" and runtime != "openvino":
+            raise error("no-runtime", f"{runtime} has no bfloat16 kernels for the CPU")
+        session, wanted = RUNTIMES[runtime](self.path), list(names)
+        types = {x: onnx.helper.tensor_dtype_to_np_dtype(self._types[x]) for x in self.inputs}
+
+        def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+            feed = {name: inputs[name].astype(dtype) for name, dtype in types.items()}
+            return dict(zip(wanted, session.run(feed, wanted), strict=True))
+
+        return session.runtime, run
+
+    def save_with_outputs(self, names: Iterable[str], path: Path) -> None:
+        """A copy in which these tensors are outputs too."""
+        model = self._read()
+        typed = {x.name: x for x in onnx.shape_inference.infer_shapes(model).graph.value_info}
+        model.graph.output.extend(
+            typed.get(name, onnx.ValueInfoProto(name=name))
+            for name in names
+            if name not in self.outputs
+        )
+        onnx.load_external_data_for_model(model, str(self.path.parent))
+        onnx.save(model, path, save_as_external_data=bool(self.companions))
+
+    def _read(self) -> onnx.ModelProto:
+        try:
+            return onnx.load_from_string(bytes(files.view(self.path)))
+        except DecodeError:
+            raise error("wrong-file", f"`{self.path}` is not an ONNX model") from None

@@ -1,0 +1,72 @@
+"""The runtimes that an ONNX file is deployed in, each on the CPU."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from netc.ir import Array
+from netc.support import extras
+
+_CONVERTER = "openvino.tools.ovc"
+
+
+class Session(NamedTuple):
+    runtime: str  # with its version
+    run: Callable[[Mapping[str, Array], list[str]], Sequence[Array]]
+
+
+def _onnxruntime(path: Path) -> Session:
+    extras.require("running ONNX", "onnxruntime")
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4  # it raises what matters
+    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+    return Session(
+        f"onnxruntime {onnxruntime.__version__}", lambda feed, names: session.run(names, feed)
+    )
+
+
+def _opencv(path: Path) -> Session:
+    extras.require("`--runtime opencv`", "cv2")
+    import cv2
+
+    net = cv2.dnn.readNetFromONNX(str(path))
+
+    def run(feed: Mapping[str, Array], names: list[str]) -> Sequence[Array]:
+        for name, array in feed.items():
+            net.setInput(array, name)
+        return net.forward(names)
+
+    return Session(f"OpenCV {cv2.__version__}", run)
+
+
+def _openvino(path: Path) -> Session:
+    extras.require("`--runtime openvino`", "openvino")
+    openvino = _import_openvino()
+    # Left alone, it computes in 16 bits on the CPUs that can, whatever the file says.
+    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+    def run(feed: Mapping[str, Array], names: list[str]) -> Sequence[Array]:
+        results = model(dict(feed))
+        return [results[name] for name in names]
+
+    return Session(f"OpenVINO {openvino.__version__.partition('-')[0]}", run)
+
+
+def _import_openvino() -> Any:
+    """`import openvino` imports its converter if it can, and that reports usage to Intel."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(_CONVERTER, None)
+    try:
+        import openvino
+    finally:
+        if modules[_CONVERTER] is None:
+            del modules[_CONVERTER]
+    return openvino
+
+
+RUNTIMES = {"onnxruntime": _onnxruntime, "opencv": _opencv, "openvino": _openvino}

@@ -1,0 +1,181 @@
+"""The files that are put to the test, and their loading into a runtime."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from netc.driver.compiler import Compiled, Unlowered
+from netc.driver.job import Job
+from netc.ir import Array, Blob, Graph, Value
+from netc.support import files
+from netc.support.diagnostics import NetcError, Report, error
+from netc.support.names import Namer
+from netc.targets.target import Runner
+from netc.tools.verify.difference import TOLERANCES
+from netc.tools.verify.onnx_file import OnnxFile
+from netc.tools.verify.reference import blobs_of, last_versions
+
+
+class Loaded(NamedTuple):
+    """A model in a runtime. `values` has the source's value that each output stands for."""
+
+    runtime: str
+    runner: Runner
+    values: Mapping[str, Value]
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
+        with _in_doubt(self.runtime), np.errstate(over="ignore"):
+            outputs = self.runner(inputs)
+            return {x: np.asarray(outputs[name], np.float32) for name, x in self.values.items()}
+
+
+class _Saved(NamedTuple):
+    graph: Graph
+    path: Path
+    values: Mapping[str, Value]
+
+
+class Subject:
+    """A fresh build, or the file `existing` that claims to be one. It is a context manager."""
+
+    def __init__(self, compiled: Compiled, existing: Path | None = None) -> None:
+        self.compiled, self.existing = compiled, existing
+        self.source, self.target = compiled.model.graph, compiled.job.target
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @cached_property
+    def path(self) -> Path:
+        return self.existing or self._stack.enter_context(self.compiled.saved())
+
+    @cached_property
+    def is_fresh(self) -> bool:
+        """Whether these are the very bytes that netc's passes lead to now."""
+        if isinstance(self.compiled, Unlowered):
+            return False
+        return not self.existing or all(
+            path.is_file() and files.sha256(path) == sha256(chunks)
+            for path, chunks in self.compiled.emit(self.existing).items()
+        )
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether another converter wrote it."""
+        return self._onnx is not None and self._onnx.producer != "netc"
+
+    @property
+    def files(self) -> list[Path]:
+        if self._onnx:
+            return [self.path, *self._onnx.companions]
+        return [path for path in self.compiled.emit(self.path) if path.is_file()]
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCES[self.precision]
+
+    @property
+    def precision(self) -> str:
+        if self.existing and self._onnx:
+            return self._onnx.precision
+        return self.target.settings.precision
+
+    def load(self, runtime: str | None = None) -> Loaded:
+        """As it is shipped. Without `runtime`, in the target's own."""
+        if self._onnx:
+            self._onnx.check(self.source)
+        return self._load(_Saved(self.compiled.graph, self.path, self.source.outputs), runtime)
+
+    def load_probe(self, runtime: str | None = None) -> Loaded:
+        """With every blob that it still computes as an output."""
+        return self._load(self._probe, runtime)
+
+    def _load(self, saved: _Saved, runtime: str | None) -> Loaded:
+        with _in_doubt(runtime or self.target.name):
+            if not self._onnx:
+                runner = self.target.runner(saved.graph, saved.path)
+                return Loaded(self.target.name, runner, saved.values)
+            file = self._onnx if saved.path == self.path else OnnxFile(saved.path)
+            return Loaded(*file.load(runtime or "onnxruntime", saved.values), saved.values)
+
+    @cached_property
+    def _onnx(self) -> OnnxFile | None:
+        return OnnxFile(self.path) if self.target.name == "onnx" else None
+
+    @cached_property
+    def _probe(self) -> _Saved:
+        if self.is_fresh:
+            return self._rebuilt_probe()
+        if not self._onnx:
+            raise error("no-runtime", "netc's passes did not make this file")
+        blobs = last_versions(self.source)
+        values = {name: blobs[name] for name in self._onnx.tensors if name in blobs}
+        path = Path(self._stack.enter_context(TemporaryDirectory(prefix="netc-")), "probe.onnx")
+        with _in_doubt("onnx"):
+            self._onnx.save_with_outputs(values, path)
+        return _Saved(self.compiled.graph, path, values | self.source.outputs)
+
+    def _rebuilt_probe(self) -> _Saved:
+        """A second build, which gains its extra outputs only after all the rewriting."""
+        job, graph = silent(self.compiled.job), self.source.copy()
+        plan, blobs = job.plan, blobs_of(self.source)
+        rewrites = len(plan) - len(job.target.finishing)
+        list(job.steps(plan[:rewrites], graph))
+
+        values, visible = dict(self.source.outputs), _visible(self.compiled.graph) & blobs.keys()
+        taken = {*graph.outputs.values(), *graph.inputs.values()}
+        namer = Namer([*graph.inputs, *graph.outputs, *(blob.name for blob in blobs)])
+        for value in [value for node in graph.nodes for value in node.outputs]:
+            if value.blob and value.blob in visible and value not in taken:
+                graph.add_output(name := namer("probe"), value)
+                values[name] = blobs[value.blob]
+        list(job.steps(plan[rewrites:], graph))
+        job.report.stop_on_errors()
+        path = self._stack.enter_context(Compiled.of(job, self.compiled.model, graph).saved())
+        return _Saved(graph, path, values)
+
+
+def silent(job: Job) -> Job:
+    """For compiling again, without measuring again or saying anything twice."""
+    return Job(job.options.recorded(), Report())
+
+
+def sha256(chunks: Iterable[files.Chunk]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _visible(graph: Graph) -> set[Blob]:
+    """The blobs that reach memory. To ask for one inside a fused kernel would split the kernel."""
+    return {
+        value.blob
+        for node in graph.nodes
+        for value in node.outputs
+        if value.blob and not (node.group and all(user.group is node.group for user in value.users))
+    }
+
+
+@contextmanager
+def _in_doubt(runtime: str) -> Iterator[None]:
+    """A build that is in doubt may well make its runtime raise anything."""
+    try:
+        yield
+    except (NetcError, MemoryError):
+        raise
+    except Exception as fault:
+        reason = " ".join(f"{type(fault).__name__}: {fault}".split())
+        raise error("runtime-failed", f"the build fails in {runtime}: {reason}") from fault

@@ -1,0 +1,68 @@
+"""What an output decides, and how two runs agree in those terms."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from netc.ir import Array, Value
+from netc.support.diagnostics import counted
+from netc.tools.verify.difference import Difference
+
+_WIDEST_TIE = 0.05  # of the largest score; no `--tolerance` makes a wider gap a tie
+
+
+@dataclass
+class Agreement:
+    """Of one sample, or the sum of several."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    largest: dict[str, float] = field(default_factory=dict)
+    near_ties: int = 0  # the decisions that changed where the source all but tied
+    changed: int = 0  # the others
+    gap: Difference | None = None  # for an output that cannot be compared element by element
+    worst_change: str = ""
+
+    def add(self, other: Agreement) -> None:
+        self.counts.update(other.counts)
+        for name, size in other.largest.items():
+            self.largest[name] = max(size, self.largest.get(name, 0))
+        self.near_ties += other.near_ties
+        self.changed += other.changed
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: ClassVar[str]
+
+    name: str
+    output: Value
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether the output holds the decisions themselves, and not scores to make them from."""
+        return True
+
+    @property
+    def evidence(self) -> tuple[Value, ...]:
+        """The values of the source that tell a near-tie."""
+        return self.output.node.inputs
+
+    def compare(self, found: Array, source: Mapping[Value, Array], tolerance: float) -> Agreement:
+        raise NotImplementedError
+
+    def summary(self, agreement: Agreement) -> str:
+        figures = self._figures(agreement)
+        if agreement.changed:
+            return f"{figures}; {counted(agreement.changed, 'change')} that no near-tie explains"
+        return f"{figures}; near-ties explain the rest" if agreement.near_ties else figures
+
+    def _figures(self, agreement: Agreement) -> str:
+        raise NotImplementedError
+
+
+def tie_margin(tolerance: float) -> float:
+    """Two scores that may each be off by the tolerance can swap if they are twice that apart."""
+    return min(2 * tolerance, _WIDEST_TIE)
