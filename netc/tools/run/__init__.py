@@ -1,0 +1,1 @@
+"""`netc run`: the outputs of a model, for a person to read."""

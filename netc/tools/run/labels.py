@@ -1,0 +1,68 @@
+"""The names of a model's classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from netc.formats.proto import Schema, text
+from netc.ir import ops
+from netc.support import files
+from netc.support.diagnostics import NetcError, counted, error
+from netc.tools.verify.tasks.classes import Choice
+from netc.tools.verify.tasks.task import Task
+
+_LABEL_MAP = """
+LabelMap: item=1 Item*
+Item: name=1 string, label=2 int32, display_name=3 string
+"""
+
+
+def read_labels(path: Path, tasks: Sequence[Task]) -> dict[str, dict[int, str]]:
+    """The names by class, for each output that the file fits. One off, all would be wrong."""
+    if not tasks:
+        raise error("bad-option", "no output of the model holds classes, so `--labels` has no use")
+    names = _label_map(path) if path.suffix.lower() == ".prototxt" else _lines(path)
+    fitted = {task.name: found for task in tasks if (found := _fit(names, task))}
+    if not fitted:
+        classes = f"`{tasks[0].name}` has {_classes(tasks[0])} classes, counted from 0"
+        raise error("wrong-file", f"`{path}` has {counted(len(names), 'label')}, but {classes}")
+    return fitted
+
+
+def _lines(path: Path) -> dict[int, str]:
+    try:
+        lines = bytes(files.view(path)).decode("utf-8-sig").rstrip().splitlines()
+    except UnicodeDecodeError:
+        raise error("cannot-read", f"cannot read `{path}`: it is not text in UTF-8") from None
+    return dict(enumerate(line.strip() for line in lines))
+
+
+def _label_map(path: Path) -> dict[int, str]:
+    """As SSD keeps them."""
+    schema = Schema()
+    schema.extend(_LABEL_MAP)
+    message = text.read(schema["LabelMap"], str(path), files.view(path))
+    if faults := message.all_faults():
+        raise NetcError(*(fault.diagnostic for fault in faults))
+    return {item.label: item.display_name or item.name for item in message.item}
+
+
+def _fit(names: dict[int, str], task: Task) -> dict[int, str] | None:
+    """A detector's list may leave the background out, since no box has it."""
+    classes, op = set(range(_classes(task))), task.output.node.op
+    if names.keys() == classes:
+        return names
+    if isinstance(op, ops.DetectionOutput):
+        objects = sorted(classes - {op.background})
+        if sorted(names) in (objects, list(range(len(objects)))):
+            return dict(zip(objects, (names[key] for key in sorted(names)), strict=True))
+    return None
+
+
+def _classes(task: Task) -> int:
+    op = task.output.node.op
+    if isinstance(op, ops.DetectionOutput):
+        return op.classes
+    assert isinstance(task, Choice)
+    return task.classes if isinstance(task.classes, int) else 0
