@@ -1,4 +1,4 @@
-"""One small network for each type of layer. `python tests/catalogue.py` rewrites docs/layers.md."""
+"""One small network for each type of layer. `python tests/catalogue.py` rewrites their table."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,12 +36,25 @@ INPUTS = {
     "objectness": _random.uniform(0, 1, (1, 6, 3, 3)),
     "deltas": _random.normal(0, 0.2, (1, 12, 3, 3)),
     "info": [[48, 48, 1, 1]],
+    "flow": _random.integers(-8, 8, (2, 2, 6, 6)) / 4 + 0.125,
+    "volume": _random.normal(size=(1, 2, 4, 5, 5)),
+    "windows": _random.normal(size=(2, 25, 3, 3)),
+    "cells": _random.integers(-16, 16, (1, 14, 2, 2)) / 8,
+    "logits": _random.integers(-16, 16, (1, 6, 3, 3)) / 8,
+    "shares": _random.permutation(18).reshape(1, 2, 3, 3) / 32,
+    "moves": _random.normal(0, 0.2, (1, 4, 3, 3)),
+    "regressions": _random.normal(0, 0.2, (2, 8)),
+    "lines": _random.uniform(0, 1, (1, 20, 2, 2)),
 }
 
 _WINDOW = f"num_output: 4 kernel_size: 3 {WEIGHTS}"
 _IMAGES = "batch_size: 2", "transform_param { crop_size: 4 }"
 _ANCHORS = "ratio: [0.5, 1, 2] scale: 2 min_size: 2 pre_nms_topn: 20 post_nms_topn: 5"
-_PYTHON = "module: 'rpn.proposal_layer' layer: 'ProposalLayer'"
+_STRIDE = "param_str: '{feat_stride: 16, scales: [2]}'"
+_YOLO = "num_classes: 2 num_box: 2 biases: [1, 1, 0.5, 2]"
+_VOLUME = "kernel_size: 2 kernel_depth: 3"
+_ND = "kernel_shape { dim: [3, 2, 2] }"
+_FIELDS = "field_h: 20 field_w: 16"
 
 # The bottoms, what goes in the layer's own block, and anything else. The default is `x` alone.
 SAMPLES = {
@@ -70,10 +83,48 @@ SAMPLES = {
     "ROIPooling": ("x rois", "pooled_h: 2 pooled_w: 2"),
     "PSROIPooling": ("x rois", "spatial_scale: 1 output_dim: 1 group_size: 2"),
     "Proposal": ("objectness deltas info", _ANCHORS),
-    "Python:rpn.proposal_layer.ProposalLayer": (
-        "objectness deltas info",
-        f"{_PYTHON} param_str: '{{feat_stride: 16, scales: [2]}}'",
+    "Python:rpn.proposal_layer.ProposalLayer": ("objectness deltas info", _STRIDE),
+    "Python:pylayer.proposal_layer.ProposalLayer": ("objectness deltas info", _STRIDE),
+    "Python:SSH.layers.proposal_layer.ProposalLayer": ("objectness deltas info", _STRIDE),
+    "Python:layers.text_proposal_layer.ProposalLayer": (
+        "lines lines info",
+        "param_str: 'feat_stride: 16'",
+        "top: 'line_scores'",
     ),
+    "Python:spatial_dropout.SpatialDropoutLayer": ("x", "param_str: '{phase: TEST, p: 0.2}'"),
+    "Python:ordinal_decode_layer.OrdinalDecodeLayer": ("image",),
+    "Yolov3DetectionOutput": ("cells", f"{_YOLO} mask_group_num: 1 mask: [0, 1] anchors_scale: 2"),
+    "YoloDetectionOutput": ("cells", _YOLO),
+    "BoxOutput": ("logits", f"{_FIELDS} downsample_rate: 16 min_size: 4"),
+    "BoxGroupOutput": ("shares moves", f"box_group_param {{ {_FIELDS} stride: 16 }} min_size: 4"),
+    "DecodeBBox": ("regressions rois",),
+    "ROIAlign": ("x rois", "pooled_h: 2 pooled_w: 2 pad_ratio: 0.125"),
+    "ScaleRoute": ("rois", "low_scale: 5"),
+    "Transpose": ("x", "dim: [3, 2, 0, 1]"),
+    "CTCGreedyDecoder": ("sequence",),
+    "DenseBlock": (
+        "x",
+        "numTransition: 2 growthRate: 3 Filter_Filler { type: 'msra' } "
+        "BN_Scaler_Filler { value: 1 }",
+    ),
+    "Lstm": ("sequence", f"num_output: 3 {WEIGHTS}"),
+    "ContinuationIndicator": ("", "time_step: 3 batch_size: 2"),
+    "Convolution3D": ("volume", f"num_output: 3 {_VOLUME} {WEIGHTS}"),
+    "Pooling3D": ("volume", f"{_VOLUME} stride: 2"),
+    "NdConvolution": ("volume", f"num_output: 3 {_ND} {WEIGHTS}"),
+    "NdPooling": ("volume", _ND),
+    "Correlation": ("x y", "pad: 1 kernel_size: 1 max_displacement: 1"),
+    "FlowWarp": ("x flow",),
+    "Warp": ("x flow",),
+    "Resample": ("x", "height: 4 width: 5"),
+    "Downsample": ("x small",),
+    "DataAugmentation": ("x", "crop_height: 5 crop_width: 6"),
+    "ExpMax": ("image",),
+    "Unpooling": ("small", "kernel_size: 2 stride: 2 unpool_size: 6"),
+    "PointwiseSpatialAttention": ("small windows", "is_softmax: true"),
+    "AutoCrop": ("x small",),
+    "CropCenter": ("x", "crop_size: [0, 1, 1, 2]"),
+    "Tiling": ("x", "tile_dim: 2"),
     "InnerProduct": ("x", f"num_output: 3 {WEIGHTS}"),
     "Embed": ("labels", f"num_output: 3 input_dim: 2 {WEIGHTS}"),
     "Scale": ("x", "bias_term: true filler { type: 'gaussian' }"),
@@ -112,22 +163,31 @@ SAMPLES = {
     "Reduction": ("x", "axis: 1"),
 }
 
-HEADING = """\
-# Layers
-
-Each cell is what the target did with a small sample of the layer at `-O1`; `python
-tests/catalogue.py` writes this page from the registry. A refusal names the layer and its line. For
-`caffe2`, `caffe` and `t7ios` the answer can also depend on the layer's settings: see their pages.
-`netc run` runs every layer. [Models](models.md) has the notes on data layers and forks, and
-[plug-ins](plugins.md) add other layers.
-"""
+# What the numbers of a fork's layer have been compared with, where that is not its own output.
+COMPARED_WITH = {
+    "Correlation": "OpenCV 4",
+    "Proposal": "OpenCV 4",
+    **dict.fromkeys(
+        """BoxGroupOutput ChannelNorm DataAugmentation DenseBlock Downsample ExpMax Grid Mish
+        NdConvolution NdPooling NegSquare Resample ScaleRoute Warp
+        Python:custom_layers.AggregateLayer Python:custom_layers.NormalizeLayer
+        Python:pylayer.proposal_layer.ProposalLayer""".split(),  # noqa: SIM905
+        "its source",
+    ),
+}
+PAGE = ROOT / "docs/layers.md"
+_TABLE = "| Layer | From |"
 
 
 def compile_sample(kind, folder, **options):
     lowering = Registry()[kind]
     bottoms, settings, extra = (*SAMPLES.get(kind, ("x",)), "", "")[:3]
+    if kind.startswith("Python:"):
+        module, _, name = kind.removeprefix("Python:").rpartition(".")
+        settings += f" module: '{module}' layer: '{name}'"
     body = f"{lowering.block} {{ {settings} }} {extra}" if settings else extra
-    text = "".join(data(*np.shape(INPUTS[name]), name=name) for name in bottoms.split())
+    names = dict.fromkeys(bottoms.split())
+    text = "".join(data(*np.shape(INPUTS[name]), name=name) for name in names)
     is_sink = kind in ("Silence", "HDF5Output")
     text += layer("it", kind.partition(":")[0], bottoms, body, "" if is_sink else "it")
     if lowering.is_data or kind in ("Input", "DummyData", "Dropout", "Split") or is_sink:
@@ -154,14 +214,23 @@ def cell(kind, target, folder):
     return "yes"
 
 
-def table():
-    lines = [f"| Layer | From | {' | '.join(TARGETS)} |", "|---" * (2 + len(TARGETS)) + "|"]
+def documented(kind, target):
+    """The cell of the table as it stands."""
+    row = next(line for line in PAGE.read_text().splitlines()[::-1] if f"| `{kind}` |" in line)
+    return row.strip("| ").split(" | ")[TARGETS.index(target) - len(TARGETS)]
+
+
+def page():
+    """docs/layers.md with its last table written anew."""
+    columns = "Compared with", *TARGETS
+    lines = [f"{_TABLE} {' | '.join(columns)} |", "|---" * (2 + len(columns)) + "|"]
     with TemporaryDirectory() as folder:
         for kind, lowering in sorted(Registry().items(), key=lambda item: item[0].lower()):
             cells = " | ".join(cell(kind, target, folder) for target in TARGETS)
-            lines.append(f"| `{kind}` | {lowering.fork or 'BVLC'} | {cells} |")
-    return "\n".join([HEADING, *lines, ""])
+            reference = "" if lowering.is_data else COMPARED_WITH.get(kind, "its output")
+            lines.append(f"| `{kind}` | {lowering.fork or 'BVLC'} | {reference} | {cells} |")
+    return PAGE.read_text().partition(_TABLE)[0] + "\n".join([*lines, ""])
 
 
 if __name__ == "__main__":
-    (ROOT / "docs/layers.md").write_text(table())
+    PAGE.write_text(page())

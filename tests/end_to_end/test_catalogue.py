@@ -36,4 +36,4 @@ def test_float16_onnx(kind, tmp_path):
 
 def test_the_layer_table_is_fresh():
     page = (ROOT / "docs/layers.md").read_text()
-    assert page == catalogue.table(), "run `python tests/catalogue.py`"
+    assert page == catalogue.page(), "run `python tests/catalogue.py`"

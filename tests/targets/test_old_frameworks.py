@@ -22,8 +22,6 @@ import netc
 from netc.frontends.caffe.registry import Registry
 
 SEEDS = range(30_000, 30_000 + int(os.environ.get("NETC_RANDOM_NETS", 15)))
-DETECTORS = {"Proposal", "Python:rpn.proposal_layer.ProposalLayer"}
-REFUSED = {"caffe": DETECTORS, "caffe2": {*DETECTORS, "DetectionOutput"}}
 
 
 @pytest.fixture(params=["caffe", "caffe2"])
@@ -42,8 +40,8 @@ def run(compiled, inputs, folder):
 
 @pytest.mark.parametrize("kind", sorted(Registry()))
 def test_each_layer(kind, target, tmp_path):
-    if kind in REFUSED[target]:
-        with pytest.raises(netc.NetcError, match=r"cannot express `(Proposal|Python|Detection)"):
+    if catalogue.documented(kind, target) == "no":
+        with pytest.raises(netc.NetcError, match=f"cannot express `{kind.partition(':')[0]}`"):
             catalogue.compile_sample(kind, tmp_path, target=target)
         return
     reference = catalogue.compile_sample(kind, tmp_path, target="ir", opt=0)

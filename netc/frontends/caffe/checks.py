@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Sequence, Set
 
 from netc.formats.proto import Message
 from netc.formats.proto.message import Fault
 from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.outputs import LAYER_PREFIX, layer_tops
 from netc.frontends.caffe.registry import Lowering, Registry, kind_of
+from netc.frontends.caffe.unknown import credited, guess_at_type
 from netc.frontends.caffe.wiring import Step, Wiring
 from netc.frontends.reading import Reading
-from netc.support.diagnostics import Label, NetcError, counted, error, listing, suggest
+from netc.ir import Blob
+from netc.support.diagnostics import Label, NetcError, counted, error, listing
 
 _MOST_EXCERPTS = 20
 
@@ -18,17 +22,19 @@ _MOST_EXCERPTS = 20
 def field_faults(layer: Message, lowering: Lowering) -> list[Fault]:
     """What the reader could not make sense of in the fields that count for this layer."""
     faults = [*layer.faults, *layer.faults_within("param", "blobs", *lowering.blocks)]
-    if not lowering.is_data:
-        return faults
-    # How a data layer reads and augments its files does not reach the compiled model.
-    return [fault for fault in faults if fault.diagnostic.code != "unknown-field"]
+    if lowering.is_data:
+        # How a data layer reads and augments its files does not reach the compiled model.
+        return [fault for fault in faults if fault.diagnostic.code != "unknown-field"]
+    return list(map(credited, faults))
 
 
 def check_arity(layer: Layer, lowering: Lowering) -> Iterator[NetcError]:
     message = layer.message
     bottoms, (least, most) = len(message.bottom), lowering.bottoms
     if bottoms < least or (most is not None and bottoms > most):
-        more = "" if most == least else " or more" if most is None else f" and at most {most}"
+        more = " or more" if most is None else f" and at most {most}"
+        if most == least:
+            more = ""
         predicate = f"takes {counted(least, 'bottom')}{more}, but has {bottoms}"
         yield layer.error(predicate, code="wrong-arity")
     for name, wanted in (("loss_weight", len(message.top)), ("propagate_down", bottoms)):
@@ -54,13 +60,7 @@ def check_binary_block(layer: Layer, lowering: Lowering) -> Iterator[NetcError]:
 
 
 def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
-    """The names of blobs on the command line."""
-    for name in options.outputs:
-        if name not in wiring.latest:
-            tops = next((step.layer.top for step in wiring.steps if step.layer.name == name), ())
-            advice = f"that is a layer, whose top is {listing(tops)}" if tops else ""
-            message = f"`--outputs` names `{name}`, which is no blob of the net"
-            yield error("unknown-blob", message, help=advice or suggest(name, wiring.latest))
+    """The names of inputs on the command line."""
     inputs = [top.name for step in wiring.steps if not step.bottoms for top in step.tops]
     for name in options.input_shapes:
         if name not in inputs:
@@ -70,7 +70,7 @@ def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
 
 
 def check_types(
-    unknown: Sequence[Message], registry: Registry, steps: Sequence[Step] = ()
+    unknown: Sequence[Message], registry: Registry, steps: Sequence[Step]
 ) -> Iterator[NetcError]:
     """One error for all the layers that have no lowering."""
     firsts: dict[str, Message] = {}
@@ -83,10 +83,33 @@ def check_types(
             yield error("bad-parameter", f"layer `{layer.name}` has no `type`", layer.span("name"))
     if not firsts:
         return
-    shown = [(layer.span("type"), kind) for kind, layer in firsts.items()][:_MOST_EXCERPTS]
-    first, *others = (Label(span, suggest(kind, registry)) for span, kind in shown if span)
-    advice = "stop before them with `--outputs`, or define them with `--plugin`"
+    shown = [(layer.span("type"), layer) for layer in firsts.values()][:_MOST_EXCERPTS]
+    first, *others = (Label(span, guess_at_type(layer, registry)) for span, layer in shown if span)
+    advice = "define them with `--plugin`"
+    if cut := _outputs_before(set(unknown), steps):
+        advice = f"stop before them with `--outputs {shlex.quote(','.join(cut))}`, or {advice}"
     if any("Loss" in kind for kind in firsts):
         advice += "; `--deploy` strips losses"
-    message = f"netc does not know the layer type{'s' * (len(firsts) > 1)} {listing(firsts, 100)}"
+    types = "type" if len(firsts) == 1 else "types"
+    message = f"netc does not know the layer {types} {listing(firsts, 100)}"
     yield error("unknown-layer", message, first.span, label=first.text, related=others, help=advice)
+
+
+def _outputs_before(unknown: Set[Message], steps: Sequence[Step]) -> list[str]:
+    """What flows into the unknown layers and those after them, and the outputs they spare."""
+    lost: set[Blob] = set()
+    edge: dict[Blob, bool] = {}  # whether it is to be an output
+    for step in steps:
+        if step.layer in unknown or not lost.isdisjoint(step.bottoms):
+            lost.update(step.tops, step.aliases)
+            edge.update((blob, True) for blob in step.bottoms if blob in edge)
+        elif step.bottoms:
+            edge.update(dict.fromkeys(step.tops, False))
+    read = {blob for step in steps for blob in step.bottoms}
+    latest = {blob.name: blob for step in steps for blob in (*step.tops, *step.aliases)}
+    writers = {blob: name for name, blob in layer_tops(steps)}
+    return [
+        blob.name if latest[blob.name] == blob else LAYER_PREFIX + writers[blob]
+        for blob, is_cut in edge.items()
+        if (is_cut or blob not in read) and (latest[blob.name] == blob or blob in writers)
+    ]

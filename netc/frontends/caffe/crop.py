@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from fractions import Fraction
 
 from netc.ir import Value, ops
 
 
 def implied_offsets(x: Value, like: Value) -> list[int]:
-    """For height and width, the cell of `x` over the first of `like`. Empty where none is."""
+    """For height and width, the cell of `x` over the first of `like`. Empty where none is.
+
+    The forks abort on an offset that is not whole, so a net that has one is not theirs.
+    """
     offsets = []
     for axis in (0, 1):
         own, other = _position(x, axis), _position(like, axis)
         if own is None or other is None or own[0] != other[0] or own[1] > other[1]:
             return []
-        offsets.append(math.floor((other[1] - own[1]) / own[0] + Fraction(1, 2)))
+        if (offset := (other[1] - own[1]) / own[0]).denominator != 1:
+            return []
+        offsets.append(int(offset))
     return offsets
 
 

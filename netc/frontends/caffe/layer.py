@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class Context:
     options: Reading
     report: Report
     needed: set[Blob] | None  # None where everything is
-    net: Net = field(kw_only=True, default=None)  # type: ignore[assignment]
+    net: Net
     files: list[Path] = field(default_factory=list)
     warned: set[str] = field(default_factory=set)
 
@@ -142,8 +142,14 @@ class Layer:
     def positive(self, name: str) -> int:
         value: int = self.param[name]
         if not 0 < value < math.inf:
-            raise self.error(f"needs `{name}`" + " to be positive" * self.param.has(name), name)
+            wanted = f"`{name}` to be positive" if self.param.has(name) else f"`{name}`"
+            raise self.error(f"needs {wanted}", name)
         return value
+
+    def reject(self, names: Iterable[str], owner: str) -> None:
+        """Refuses fields that share the block, but that only another fork's layer reads."""
+        for name in filter(self.param.has, names):
+            raise self.error(f"has `{name}`, which only {owner} reads", name, code="ambiguous-fork")
 
     def count(self) -> Dim:
         """A new symbol, for a size that the data decides."""

@@ -13,19 +13,29 @@ from netc.formats.proto import Message
 from netc.frontends.caffe import plugins
 from netc.frontends.caffe.layer import Layer
 from netc.ir import Value
+from netc.ir.dims import Assumption, assumptions
+from netc.ir.requirements import Requirement
 from netc.support.settings import StrPath
 
 _FAMILIES = (
     "activation",
     "convolution",
     "data",
-    "detection",
+    "flow",
     "linear",
     "loss",
+    "mscnn",
     "normalization",
     "pooling",
+    "python",
+    "rcnn",
     "recurrent",
+    "segmentation",
     "shape",
+    "ssd",
+    "text",
+    "video",
+    "yolo",
 )
 
 
@@ -52,7 +62,17 @@ class Lowering(NamedTuple):
         return named - optional, None if function.__code__.co_flags & inspect.CO_VARARGS else named
 
     def __call__(self, layer: Layer, bottoms: Sequence[Value]) -> list[Value | None]:
-        """The tops. None stands for an input that is not needed, or that lacks its shape."""
+        """The tops. None stands for an input that is not needed, or that lacks its shape.
+
+        What symbolic sizes leave open of the layer's checks becomes a requirement of the graph.
+        """
+        assumed: list[Assumption] = []
+        with assumptions(assumed):
+            tops = self._call(layer, bottoms)
+        layer.graph.requirements += tuple(Requirement(*each, layer.origin) for each in assumed)
+        return tops
+
+    def _call(self, layer: Layer, bottoms: Sequence[Value]) -> list[Value | None]:
         if self.plugin:
             return [*plugins.call(self.plugin, self.function, layer, bottoms)]
         tops = self.function(layer, *bottoms)
@@ -125,7 +145,8 @@ class Registry(dict[str, Lowering]):
             self.update((kind, new._replace(plugin=plugin)) for kind, new in found.items())
             for lowering in found.values():
                 self._add_blocks(lowering)
-            self.files += [Path(names["__file__"])] if names.get("__file__") else []
+            if names.get("__file__"):
+                self.files.append(Path(names["__file__"]))
 
     def _add_blocks(self, lowering: Lowering) -> None:
         if lowering.bottoms[0] < 0:

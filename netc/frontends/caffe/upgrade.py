@@ -64,9 +64,11 @@ def upgrade(net: Message, report: Report) -> list[Message]:
     _check_generation(net)
     layers = net.layer or _without_padding([_from_v1(old, report) for old in net.layers], report)
     for layer in layers:
-        if not layer.bottom:
+        if net.layers:
             _gather_transform(layer)
-    return [*_input_layer(net), *layers]
+        else:
+            _warn_of_stray_transform(layer, report)
+    return [*_input_layer(net, layers), *layers]
 
 
 def _check_generation(net: Message) -> None:
@@ -105,6 +107,17 @@ def _gather_transform(layer: Message) -> None:
             transform.adopt(name, layer[block])
     if transform.given:
         layer["transform_param"] = transform
+
+
+def _warn_of_stray_transform(layer: Message, report: Report) -> None:
+    """Caffe moves those fields only in a file of `layers`. In a newer one nothing reads them."""
+    for block, name in product(filter(layer.has, _DATA_BLOCKS), _TRANSFORM_FIELDS):
+        if (block, name) == ("window_data_param", "scale"):  # which that layer reads itself
+            continue
+        if layer[block].has(name):
+            message = f"Caffe ignores `{name}` in the `{block}` of layer `{layer.name}`"
+            advice = "it counts only in `transform_param`"
+            report.warn("unused-field", message, layer[block].span(name), help=advice)
 
 
 def _from_v1(old: Message, report: Report) -> Message:
@@ -158,7 +171,7 @@ def _without_padding(layers: list[Message], report: Report) -> list[Message]:
                 report.add(error("bad-parameter", message, layer.span("bottom", i)))
                 continue
             block, pad = layer[_V0_BLOCKS[layer.type]], padding.convolution_param.pad
-            block["pad"] = pad if layer.type == "Convolution" else pad[0]
+            block["pad"] = pad
             layer[_V0_BLOCKS[layer.type]], layer.bottom[i] = block, padding.bottom[0]
         for top in layer.top:
             paddings.pop(top, None)
@@ -169,8 +182,11 @@ def _without_padding(layers: list[Message], report: Report) -> list[Message]:
     return kept
 
 
-def _input_layer(net: Message) -> list[Message]:
-    if not net.input:
+def _input_layer(net: Message, layers: list[Message]) -> list[Message]:
+    """Caffe drops the inputs of a net that gives no shapes. They stay unless layers define them."""
+    is_shapeless = not (net.input_shape or net.input_dim or net.faults)
+    defined = {top for layer in layers if not layer.bottom for top in layer.top}
+    if not net.input or (is_shapeless and defined.issuperset(net.input)):
         return []
     layer = _new(net, "LayerParameter")
     layer.whole = net.span("input")

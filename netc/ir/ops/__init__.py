@@ -43,6 +43,7 @@ from netc.ir.ops.elementwise import (
     Tanh,
     Where,
 )
+from netc.ir.ops.flow import Correlation, Warp
 from netc.ir.ops.indexing import Gather, NonMaxSuppression, NonZero, Scatter, Take, TopK
 from netc.ir.ops.leaves import Arange, Constant, Input, Output, Parameter, Role, Size, Stored
 from netc.ir.ops.linear import Conv, Convolution, Deconv, Linear, MatMul
@@ -57,6 +58,7 @@ from netc.ir.ops.loss import (
     SigmoidCrossEntropyLoss,
     SoftmaxLoss,
 )
+from netc.ir.ops.mscnn import BoxGroupOutput, BoxOutput, DecodeBoxes, RoiCorners, ScaleRoute
 from netc.ir.ops.normalization import (
     LRN,
     MVN,
@@ -93,6 +95,8 @@ from netc.ir.ops.recurrent import LSTM, RNN, LSTMUnit, Recurrent
 from netc.ir.ops.reduction import LogSoftmax, Reduce, ReduceMax, ReduceMean, ReduceSum, Softmax
 from netc.ir.ops.shape import Concat, Expand, Pad, Reshape, Slice, Transpose
 from netc.ir.ops.ssd import DetectionOutput, PriorBox
+from netc.ir.ops.text import GreedyDecode, TextProposal
+from netc.ir.ops.yolo import YoloOutput
 
 __all__ = [
     "ELU",
@@ -111,6 +115,8 @@ __all__ = [
     "BatchNorm",
     "BatchReindex",
     "Bias",
+    "BoxGroupOutput",
+    "BoxOutput",
     "Cast",
     "ChannelShuffle",
     "Clip",
@@ -120,6 +126,8 @@ __all__ = [
     "ContrastiveLoss",
     "Conv",
     "Convolution",
+    "Correlation",
+    "DecodeBoxes",
     "Deconv",
     "DetectionOutput",
     "Div",
@@ -136,6 +144,7 @@ __all__ = [
     "GlobalAvgPool",
     "GlobalMaxPool",
     "Greater",
+    "GreedyDecode",
     "HingeLoss",
     "Identity",
     "Im2col",
@@ -180,9 +189,11 @@ __all__ = [
     "ReduceSum",
     "Reshape",
     "ResizeBilinear",
+    "RoiCorners",
     "RoiMaxPool",
     "Role",
     "Scale",
+    "ScaleRoute",
     "Scatter",
     "Sigmoid",
     "SigmoidCrossEntropyLoss",
@@ -201,11 +212,14 @@ __all__ = [
     "Swish",
     "Take",
     "Tanh",
+    "TextProposal",
     "Threshold",
     "Tile",
     "TopK",
     "Transpose",
     "UpsampleNearest",
+    "Warp",
     "WeightedSum",
     "Where",
+    "YoloOutput",
 ]

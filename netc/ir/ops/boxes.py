@@ -1,17 +1,22 @@
-"""Box arithmetic that SSD and Faster R-CNN share. A box is the last axis: x1, y1, x2, y2."""
+"""Box arithmetic that the detectors share. A box is the last axis: x1, y1, x2, y2."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from netc.ir.dims import Dim
-from netc.ir.ops.elementwise import Abs, Max, Min
-from netc.ir.ops.indexing import Gather
+from netc.ir.ops.elementwise import Abs, Equal, Max, Min
+from netc.ir.ops.indexing import Gather, NonZero, Take, TopK
+from netc.ir.ops.reduction import total
 from netc.ir.ops.shape import Concat, Expand
-from netc.ir.types import FLT_MIN
+from netc.ir.types import FLT_MIN, DType
 
 if TYPE_CHECKING:
     from netc.ir.graph import Value
+
+# What an intersection is divided by: the union, the smaller box, or the box that was kept.
+Overlap: TypeAlias = Literal["IOU", "IOMU", "IOFU"]
 
 
 def halves(boxes: Value) -> tuple[Value, Value]:
@@ -26,11 +31,50 @@ def area(sides: Value) -> Value:
     return sides.slice(-1, 0, 1) * sides.slice(-1, 1, 2)
 
 
-def overlap(a: Value, b: Value) -> Value:
-    """Intersection over union, with a last axis of 1."""
-    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
-    shared = area(Max()(Min()(a_high, b_high) - Max()(a_low, b_low), 0))
-    return shared / Max()(Abs()(area(a_high - a_low) + area(b_high - b_low) - shared), FLT_MIN)
+def overlap(boxes: Value, kept: Value, measure: Overlap = "IOU") -> Value:
+    """The share that `boxes` have in common with `kept`, with a last axis of 1."""
+    (low, high), (kept_low, kept_high) = halves(boxes), halves(kept)
+    shared = area(Max()(Min()(high, kept_high) - Max()(low, kept_low), 0))
+    if measure == "IOU":
+        whole = Abs()(area(high - low) + area(kept_high - kept_low) - shared)
+    elif measure == "IOMU":
+        whole = Min()(area(high - low), area(kept_high - kept_low))
+    else:
+        whole = area(kept_high - kept_low)
+    return shared / Max()(whole, FLT_MIN)
+
+
+def suppress_in_steps(
+    boxes: Value, candidates: Value, thresholds: Iterable[float], measure: Overlap = "IOU"
+) -> tuple[Value, Value, Value]:
+    """What `NonMaxSuppression` cannot do: keeps one more box for each of `thresholds`.
+
+    Gives 1 for each kept box, the candidates that come after the last, and each box's largest
+    overlap with a kept one.
+    """
+    sets, k = candidates.shape
+    places = boxes.graph.arange(k)
+    kept = worst = Expand((sets, k))(boxes.graph.constant(0))
+    for threshold in thresholds:
+        eligible = candidates & ~(worst > threshold)
+        found, first = TopK(1).apply(eligible.cast(DType.FLOAT32))
+        kept = kept + Equal()(places, first.cast(DType.FLOAT32)).cast(DType.FLOAT32) * found
+        worst = Max()(worst, overlap(boxes, select(boxes, first), measure).reshape(sets, k))
+        candidates = eligible & (places > first.cast(DType.FLOAT32))
+    return kept, candidates, worst
+
+
+def kept_rows(table: Value, kept: Value, placeholders: Value, count: Dim) -> Value:
+    """The `count` rows of `table` at which `kept` is 1, or `placeholders` where there are none."""
+    nothing = Expand(placeholders.shape[:1])(total(kept)) < 0.5
+    rows = NonZero(count)(Concat(0)(kept.reshape(kept.type.size) > 0.5, nothing))
+    return Take(0)(Concat(0)(table, placeholders), rows)
+
+
+def no_detections(images: Value) -> Value:
+    """SSD's placeholders: for each of `images` [N], its number and six times -1."""
+    (batch,) = images.shape
+    return joined(images.reshape(batch, 1), Expand((batch, 6))(images.graph.constant(-1)))
 
 
 def select(boxes: Value, indices: Value) -> Value:

@@ -120,7 +120,7 @@ class Proposal(Op):
 
     The operands are scores [1, 2A, H, W] with the foreground last, deltas [1, 4A, H, W], and
     `info`: the image's height, width and scale. With `pvanet`, there is a scale for each axis, and
-    a small box stays with a score of 0.
+    a small box stays with a score of 0. Without `nms_threshold`, nothing is suppressed.
     """
 
     count: Dim
@@ -129,7 +129,7 @@ class Proposal(Op):
     min_size: float
     before_nms: int
     after_nms: int
-    nms_threshold: float
+    nms_threshold: float | None
     pvanet: bool = False
 
     traits = Trait.GIVES_INDICES
@@ -157,9 +157,11 @@ class Proposal(Op):
         scores, order = TopK(k).apply(Where()(large, scores, 0 if self.pvanet else -FLT_MAX))
         low, high = Take(0)(low, order), Take(0)(high, order)
 
-        # Pixel boxes include their far edge.
-        suppress = NonMaxSuppression(self.nms_threshold, self.after_nms)
-        kept = suppress(joined(low, high + 1).reshape(1, k, 4), scores.reshape(1, k) > -FLT_MAX)
+        kept = scores.reshape(1, k) > -FLT_MAX
+        if self.nms_threshold is not None:
+            suppress = NonMaxSuppression(self.nms_threshold, self.after_nms)
+            # Pixel boxes include their far edge.
+            kept = suppress(joined(low, high + 1).reshape(1, k, 4), kept)
         rows = NonZero(self.count)(kept.reshape(k))
         return Take(0)(Pad(((1, 0),))(joined(low, high)), rows), Take(0)(scores, rows)
 

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from netc.ir.graph import Value
 
 
+def flipped(x: Value, axis: int) -> Value:
+    """`x` with the order of `axis` reversed."""
+    last = x.graph.constant(x.shape[axis] - 1, DType.INT64)
+    return Take(axis)(x, last - x.graph.arange(x.shape[axis], DType.INT64))
+
+
 @dataclass(frozen=True)
 class Tile(Op):
     """Repeats the whole of `axis`: a b a b."""
@@ -97,9 +103,8 @@ class ArgMax(Op):
         return (best if self.values else indices).transpose(*order)
 
     def _search(self, x: Value) -> tuple[Value, Value]:
+        best, indices = TopK(self.k).apply(flipped(x, x.rank - 1))
         last = x.graph.constant(x.shape[-1] - 1, DType.INT64)
-        backwards = Take(x.rank - 1)(x, last - x.graph.arange(x.shape[-1], DType.INT64))
-        best, indices = TopK(self.k).apply(backwards)
         return best, (last - indices).cast(x.dtype)
 
 

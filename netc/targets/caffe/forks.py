@@ -52,7 +52,11 @@ def _roi_pool(net: Builder, op: ops.RoiMaxPool, x: Value, rois: Value) -> Top:
     )
 
 
-@spells(ops.DetectionOutput, "DetectionOutput")
+def _is_ssd(op: ops.DetectionOutput, offsets: Value, scores: Value, *rest: Value) -> bool:
+    return len(rest) == 1 and rest[0].shape[1] == 2 and not (op.in_pixels or op.early)
+
+
+@spells(ops.DetectionOutput, "DetectionOutput", _is_ssd)
 def _detection_output(net: Builder, op: ops.DetectionOutput, *operands: Value) -> Top:
     eta = None if op.eta == 1 else op.eta  # early versions of SSD lack the field
     return net(

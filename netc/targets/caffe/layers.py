@@ -127,10 +127,7 @@ def _is_caffe_pool(op: ops.Pool, x: Value) -> bool:
 @spells(ops.MaxPoolMask, "Pooling", _is_caffe_pool)
 def _pool(net: Builder, op: ops.Pool, x: Value) -> Top:
     """Caffe 1.0 always rounds up. Where the op rounds down, the last windows are cut off."""
-    window = _window(op.kernel, op.stride, op.pads)
-    param = {
-        name: value[0] if isinstance(value, tuple) else value for name, value in window.items()
-    }
+    param = _window(op.kernel, op.stride, op.pads)
     method = "AVE" if isinstance(op, ops.AvgPool) else "MAX"
     y = net.several(1 + isinstance(op, ops.MaxPoolMask), "Pooling", x, pool=method, **param)[-1]
     wanted, made = (sizes(pool.infer(x.type).shape) for pool in (op, replace(op, ceil=True)))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from frontends.caffe.codes import codes_in
-from support import ROOT, blob, layer
+from support import ROOT, blob, data, layer
 
 import netc
 from netc.formats.caffe.schema import SCHEMA
@@ -20,6 +20,12 @@ SCALE = layer("y", "Scale", "x")
 OLD = 'layers { layer { name: "y" type: "relu" pad: 1 } bottom: "x" top: "y" }\n'
 PADDED = "convolution_param { num_output: 1 kernel_size: 1 pad: 1 }"
 IMAGES = "data_param { batch_size: 1 } transform_param { crop_size: 4 scale: 0.5 }"
+IDS = data(1, 1, name="ids")
+EMBED = "embed_param { num_output: 2 input_dim: 2 }"
+PYTHON = "module: 'rpn.proposal_layer' layer: 'ProposalLayer' param_str: 'feat_stride: 16'"
+MAPS = data(1, 18, 1, 1, name="s") + data(1, 36, 1, 1, name="d") + data(1, 3, name="i")
+PROPOSAL = MAPS + layer("y", "Python", "s d i", f"python_param {{ {PYTHON} }}")
+SSH = PROPOSAL.replace("rpn.", "SSH.layers.")
 
 
 def saved(name="y", **blob):
@@ -30,6 +36,7 @@ def saved(name="y", **blob):
 # What follows the input, then the bytes of the weights or the options, or both.
 CASES = {
     "ambiguous-fork": [layer("y", "BN", "x")],
+    "bad-option": [SSH, {"proposal": {"nms_thresh": 0.5}}],
     "bad-parameter": [layer("y", "LRN", "x", "lrn_param { local_size: 4 }")],
     "bad-value": [layer("y", "Pooling", "x", "pooling_param { pool: AVG }")],
     "batch-statistics": [layer("y", "BatchNorm", "x", "phase: TRAIN")],
@@ -39,6 +46,7 @@ CASES = {
     "default-scale": [layer("y", "Upsample", "x")],
     "duplicate-top": [RELU + layer("z", "TanH", "x", tops="y")],
     "filler-used": [layer("y", "Scale", "x", "param { lr_mult: 0 }"), saved("z", data=[1, 2])],
+    "fork-reading": [IDS + layer("e", "Embed", "ids", EMBED) + layer("y", "Concat", "ids e")],
     "in-place": [RELU + layer("z", "TanH", "x", tops="x")],
     "limit": [layer("y", "Tile", "x", "tile_param { tiles: 2000000000 }")],
     "merge-conflict": ["<<<<<<< HEAD\n" + RELU],
@@ -47,6 +55,7 @@ CASES = {
     "mixed-generations": [RELU + OLD],
     "no-layers": [None],
     "no-outputs": [layer("y", "EuclideanLoss", "x x", tops="")],
+    "outside-settings": [PROPOSAL],
     "pinned-size": [SCALE, {"input_shapes": {"x": (1, "C", 5, 5)}}],
     "plugin": [RELU, {"plugins": ["nowhere"]}],
     "random-layer": [layer("y", "Dropout", "x", "phase: TRAIN")],
@@ -62,6 +71,7 @@ CASES = {
     "unknown-blob": [layer("y", "ReLU", "xx")],
     "unknown-field": [layer("y", "ReLU", "x", "relu_param { negative_slop: 1 }")],
     "unknown-layer": [layer("y", "Relu", "x") + layer("z", "Frob", "y")],
+    "unsupported": [layer("y", "Unpooling", "x", "unpooling_param { unpool: AVE }")],
     "unsupported-weights": [SCALE, saved(diff=[1, 2])],
     "untrained": [SCALE],
     "unused-field": [OLD],

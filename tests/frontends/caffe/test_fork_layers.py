@@ -191,7 +191,7 @@ def test_values(net, type, body, bottoms, top):
         (
             "DetectionOutput",
             "bottom: ['x0', 'x0'] detection_output_param {side: 9}",
-            "unknown-field",
+            "ambiguous-fork",
         ),
     ],
 )

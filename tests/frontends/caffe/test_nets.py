@@ -5,6 +5,7 @@ from support import conv, data, inner_product, kinds, layer, pool, refusal
 
 import netc
 
+CROP = "transform_param { crop_size: 5 }"
 IMAGES = "data_param { batch_size: 4 } transform_param { crop_size: 6 }"
 TRAINING = (
     layer("train", "Data", "", IMAGES + " include { phase: TRAIN }", "data label"),
@@ -47,9 +48,9 @@ def test_state_rules(model, rule, options, stays):
     ("type", "body", "shape"),
     [
         ("Data", IMAGES, (4, 3, 6, 6)),
-        ("Data", "data_param { batch_size: 4 crop_size: 5 a_forks_field: 1 }", (4, 3, 5, 5)),
+        ("Data", f"data_param {{ batch_size: 4 a_forks_field: 1 }} {CROP}", (4, 3, 5, 5)),
         ("ImageData", "image_data_param { new_height: 5 new_width: 7 is_color: 0 }", (1, 1, 5, 7)),
-        ("WindowData", "window_data_param { batch_size: 2 crop_size: 5 }", (2, 3, 5, 5)),
+        ("WindowData", f"window_data_param {{ batch_size: 2 }} {CROP}", (2, 3, 5, 5)),
         (
             "MemoryData",
             "memory_data_param {batch_size:2 channels:1 height:3 width:4}",

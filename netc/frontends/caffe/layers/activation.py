@@ -9,7 +9,7 @@ from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Op, ShapeError, Value, ops
 from netc.ir.ops import Role
-from netc.ir.types import common, describe, expect_rank
+from netc.ir.types import common, describe, expect_rank, expect_shape
 
 
 @lowers("ReLU", "relu_param", in_place=True)
@@ -87,8 +87,25 @@ def power(layer: Layer, x: Value) -> Value:
 
 @lowers("Exp", "exp_param", in_place=True)
 def exp(layer: Layer, x: Value) -> Value:
+    return _exp(layer, x)
+
+
+def _exp(layer: Layer, x: Value) -> Value:
     log_base = _log_base(layer)
     return ops.Exp()(_scaled(x, layer.param.scale * log_base, layer.param.shift * log_base))
+
+
+@lowers("ExpMax", "expmax_param", in_place=True, fork="LiteFlowNet")
+def exp_max(layer: Layer, x: Value) -> Value:
+    """The fork's maximum is wrong past the first image."""
+    expect_rank(x.shape, 4)
+    expect_shape(x.shape[:1], (1,), "the batch")
+    return _exp(layer, x - ops.ReduceMax((1,), keep=True)(x))
+
+
+@lowers("NegSquare", in_place=True, fork="LiteFlowNet")
+def negative_square(layer: Layer, x: Value) -> Value:
+    return -(x * x)
 
 
 @lowers("Log", "log_param", in_place=True)
@@ -115,12 +132,17 @@ def dropout(layer: Layer, x: Value) -> Value:
 
 
 @lowers("Eltwise", "eltwise_param", in_place=True)
-def eltwise(layer: Layer, a: Value, b: Value, *more: Value) -> Value:
-    operation, coefficients, bottoms = layer.param.operation, layer.param.coeff, (a, b, *more)
+def eltwise(layer: Layer, first: Value, *more: Value) -> Value:
+    """FlowNet multiplies by a number with a sum of one bottom."""
+    operation, coefficients, bottoms = layer.param.operation, layer.param.coeff, (first, *more)
+    if not more and (operation != "SUM" or len(coefficients) != 1):
+        raise layer.error("takes 2 bottoms or more, but has 1", code="wrong-arity")
     if operation != "PROD" and layer.in_place_top == 0:
         raise layer.not_in_place("Caffe clears the top, and with it the first bottom")
     if coefficients and (operation == "PROD" or len(coefficients) != len(bottoms)):
         raise layer.error("takes one `coeff` for each bottom, and only for a sum", "coeff")
+    if not more:
+        return _scaled(first, coefficients[0])
     reduce(common, (x.shape for x in bottoms))
     if operation == "SUM" and any(c != 1 for c in coefficients):
         return ops.WeightedSum(tuple(coefficients))(*bottoms)

@@ -7,13 +7,17 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
+
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Dim, Ints, ShapeError, Value, ops
 from netc.ir.dims import ceil_div, product
 from netc.ir.ops import Role
 from netc.ir.ops.windows import Pads
-from netc.ir.types import common, describe, pinned
+from netc.ir.types import common, describe, expect_rank, pinned
+
+ND_FIELDS = ("kernel_shape", "stride_shape", "pad_shape")  # of video-caffe
 
 
 class _Geometry(NamedTuple):
@@ -25,6 +29,7 @@ class _Geometry(NamedTuple):
 
     @classmethod
     def of(cls, layer: Layer, x: Value) -> _Geometry:
+        layer.reject(ND_FIELDS, "`NdConvolution`")
         axis = layer.axis(x)
         if (rank := x.rank - axis - 1) == 0:
             raise ShapeError(f"the input, {describe(x.shape)}, has no axis after the channels")
@@ -66,7 +71,7 @@ def _per_axis(layer: Layer, name: str, stem: str, rank: int, default: int) -> In
             raise layer.error(f"takes either `{name}` or `{pair[0]}` and `{pair[1]}`", name)
         values = [param[field] if name == "pad" else layer.positive(field) for field in pair]
     if name != "pad" and min(values, default=default) < 1:
-        raise layer.error(f"needs `{name}`" + " to be positive" * bool(values), name)
+        raise layer.error(f"needs `{name}` to be positive" if values else f"needs `{name}`", name)
     if len(values) not in (0, 1, rank):
         predicate = f"gives `{name}` for {len(values)} axes, but its input has {rank} to slide over"
         raise layer.error(predicate, name, code="shape-mismatch")
@@ -74,10 +79,25 @@ def _per_axis(layer: Layer, name: str, stem: str, rank: int, default: int) -> In
 
 
 def _blobs(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
+    fillers = layer.param.weight_filler.type, layer.param.bias_filler.type
+    if fillers == ("diagonal", "constant") and not layer.saved_blobs:
+        return _diagonal(layer, shape, outputs)
     weight = layer.blob(0, shape, Role.WEIGHT, "weight_filler")
     if not layer.param.bias_term:
         return [weight]
     return [weight, layer.blob(1, (outputs,), Role.BIAS, "bias_filler")]
+
+
+def _diagonal(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
+    """FlowNet scales its result by a layer that no weights hold, and that this filler defines."""
+    param = layer.param
+    layer.check_size(shape, "blob 0")
+    layer.context.parameters.reserve(layer.message, shape)
+    weight, factors = np.zeros(shape, np.float32), param.weight_filler.diag_val
+    for i in range(min(shape[:2])):
+        weight[i, i] = (factors[i] if i < len(factors) else 1) / math.prod(shape[2:])
+    bias = np.full(outputs, param.bias_filler.value if param.bias_term else 0)
+    return [layer.graph.constant(weight), layer.graph.constant(bias)]
 
 
 def _channels(layer: Layer, x: Value, axis: int) -> tuple[int, int, int]:
@@ -128,6 +148,28 @@ def convolution(layer: Layer, x: Value, *more: Value) -> list[Value]:
     if layer.in_place_top is not None and (tops[0].shape != x.shape or max(geometry.kernel) == 1):
         raise layer.not_in_place("Caffe overwrites what it still has to read")
     return tops
+
+
+@lowers("NdConvolution", "convolution_param", fork="video-caffe")
+def nd_convolution(layer: Layer, x: Value) -> Value:
+    layer.reject(("kernel_size", "stride", "pad", "dilation"), "`Convolution`")
+    kernel, stride, pads = nd_window(layer, x)
+    inputs, outputs, groups = _channels(layer, x, 1)
+    layer.check_padding(x, pads)
+    blobs = _blobs(layer, (outputs, inputs // groups, *kernel), outputs)
+    return ops.Conv(stride, pads, (1,) * len(kernel), groups)(x, *blobs)
+
+
+def nd_window(layer: Layer, x: Value) -> tuple[Ints, Ints, Pads]:
+    """The kernel, stride and pads as video-caffe spells them."""
+    kernel, stride, pad = (tuple(layer.param[name].dim) for name in ND_FIELDS)
+    stride, pad = stride or (1,) * len(kernel), pad or (0,) * len(kernel)
+    is_complete = 0 < len(kernel) == len(stride) == len(pad)
+    if not is_complete or min(*kernel, *stride) < 1 or min(pad) < 0:
+        predicate = "needs a positive `kernel_shape`, and as many strides and pads or none"
+        raise layer.error(predicate, "kernel_shape")
+    expect_rank(x.shape, 2 + len(kernel))
+    return kernel, stride, tuple((cells, cells) for cells in pad)
 
 
 # It differs only in its GPU kernel.

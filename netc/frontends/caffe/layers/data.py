@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from netc.formats.proto import Message
@@ -31,15 +32,13 @@ def input_(layer: Layer) -> list[Value | None]:
 
 @lowers("HDF5Data", "hdf5_data_param", "transform_param", is_data=True)
 def hdf5_data(layer: Layer) -> list[Value | None]:
-    _note_transform(layer)
-    return _inputs(layer)
+    return _transformed(layer)
 
 
 @lowers("MemoryData", "memory_data_param", "transform_param", is_data=True)
 def memory_data(layer: Layer) -> list[Value | None]:
-    _note_transform(layer)
     shape = [layer.param[name] for name in ("batch_size", "channels", "height", "width")]
-    return _inputs(layer, shape, shape[:1])
+    return _transformed(layer, shape, shape[:1])
 
 
 @lowers("Data", "data_param", "transform_param", is_data=True)
@@ -62,22 +61,36 @@ def window_data(layer: Layer) -> list[Value | None]:
 
 
 def _images(layer: Layer, channels: int, height: int = 0, width: int = 0) -> list[Value | None]:
-    _note_transform(layer)
     batch = layer.param.batch_size
     if crop := layer.message.transform_param.crop_size:
         height = width = crop
     # The labels follow the batch that the user chose for the images.
     chosen = layer.context.options.input_shapes.get(layer.tops[0]) if layer.tops else None
     labels = requested_shape(chosen[:1]) if chosen else (batch,)
-    return _inputs(layer, (batch, channels, height, width) if height and width else None, labels)
+    return _transformed(
+        layer, (batch, channels, height, width) if height and width else None, labels
+    )
+
+
+def _transformed(layer: Layer, *shapes: Sequence[Dim] | None) -> list[Value | None]:
+    """The inputs, of which the first remembers the layer's mean and scale."""
+    _note_transform(layer)
+    tops, transform = _inputs(layer, *shapes), layer.message.transform_param
+    if tops and tops[0] is not None and (node := tops[0].produced_by(ops.Input)):
+        mean = transform.mean_file or tuple(transform.mean_value)
+        node.op = replace(node.op, mean=mean, scale=transform.scale)
+    return tops
 
 
 def _note_transform(layer: Layer) -> None:
-    transform, options = layer.message.transform_param, layer.context.options
+    transform, edits = layer.message.transform_param, layer.context.options.edits
     mean = transform.mean_file or ",".join(f"{value:.7g}" for value in transform.mean_value)
-    flags = [f"--mean {mean}"] * bool(mean)
-    flags += [f"--scale {transform.scale:.7g}"] * (transform.scale != 1)
-    if flags and layer.tops and not options.edits.preprocesses:
+    flags = []
+    if mean and edits.mean == ():
+        flags.append(f"--mean {mean}")
+    if transform.scale != 1 and edits.scale == ():
+        flags.append(f"--scale {transform.scale:.7g}")
+    if flags and layer.tops:
         layer.context.report.note(
             "transform-left-out",
             f"the input of the compiled model is `{layer.tops[0]}` after its `transform_param`",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from netc.frontends.caffe.forks import BOTTOM_UP_ATTENTION
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Shape, Value, ops
@@ -26,6 +27,8 @@ def inner_product(layer: Layer, x: Value) -> Value:
 def embed(layer: Layer, indices: Value) -> Value:
     outputs = layer.positive("num_output")
     table = layer.blob(0, (layer.positive("input_dim"), outputs), Role.WEIGHT, "weight_filler")
+    if layer.context.net.fork == BOTTOM_UP_ATTENTION and indices.shape[-1:] == (1,):
+        indices = indices.reshape(*indices.shape[:-1])
     return ops.Embed()(indices, table, *_bias(layer, 1, (outputs,)))
 
 

@@ -1,4 +1,4 @@
-"""Normalising layers. Three forks wrote a batch normalisation of their own."""
+"""Normalising layers. Several forks wrote a batch normalisation of their own."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from netc.frontends.caffe.registry import lowers
 from netc.ir import ShapeError, Value, ops
 from netc.ir.ops import Parameter, Role
 from netc.ir.types import describe, expect_rank, pinned
+from netc.support.diagnostics import error
 
 
 @lowers("BatchNorm", "batch_norm_param", in_place=True)
@@ -63,8 +64,45 @@ def bn(layer: Layer, x: Value) -> Value:
     if layer.is_training and not param.frozen:
         layer.blob_count = 4
         return ops.Scale(1)(_standardized(layer, x, param.eps), slope, bias)
-    statistics = layer.vector(2, shape, Role.MEAN), layer.vector(3, shape, Role.VARIANCE)
-    return ops.BatchNorm(param.eps, param.momentum)(x, *statistics, slope, bias)
+    mean = layer.vector(2, shape, Role.MEAN)
+    if _stores_inverse_deviation(layer):
+        x = ops.Scale(1)(ops.Bias(1)(x, -mean), layer.vector(3, shape, Role.VARIANCE, 1.0))
+        return ops.Scale(1)(x, slope, bias)
+    variance = layer.vector(3, shape, Role.VARIANCE)
+    return ops.BatchNorm(param.eps, param.momentum)(x, mean, variance, slope, bias)
+
+
+def _stores_inverse_deviation(layer: Layer) -> bool:
+    """Whether the last blob is 1 / sqrt(variance + eps). Nothing in the layer itself says so."""
+    if (chosen := layer.context.options.bn_blob) is not None:
+        return chosen == "inverse-deviation"
+    if not (hint := _hint_of_inverse_deviation(layer)):
+        return False
+    if not layer.saved_blobs:
+        return True
+    raise error(
+        "ambiguous-fork",
+        f"the fourth blob of `BN` may hold the variance or the inverse deviation, since {hint}",
+        layer.context.net.find("BN")[0].span("name"),
+        help="pass `--bn-blob inverse-deviation` for the Residual Attention Network, caffe-windows "
+        "and yjxiong's or Cysu's Caffe before April 2016; else `--bn-blob variance`",
+    )
+
+
+def _hint_of_inverse_deviation(layer: Layer) -> str:
+    net, weights = layer.context.net, layer.context.parameters.weights
+    if weights and layer.name in weights.inverse_bn:
+        return "the weights number `bn_param` as forks of the second kind do"
+    if net.message.has("richness"):
+        return "the net has `richness`"
+    if any(len(interp.bottom) == 2 for interp in net.find("Interp")):
+        return "an `Interp` has two bottoms"
+    return "the net has layers of caffe-windows" if _is_caffe_windows(layer) else ""
+
+
+def _is_caffe_windows(layer: Layer) -> bool:
+    others = layer.context.net.find("Flip", "Normalize")
+    return any(other.type == "Flip" or other.has("normalize_param") for other in others)
 
 
 def _is_segnet(layer: Layer) -> bool:
@@ -72,6 +110,10 @@ def _is_segnet(layer: Layer) -> bool:
     pspnet = any(map(layer.param.has, ("slope_filler", "bias_filler", "momentum", "eps", "frozen")))
     if segnet != pspnet:
         return segnet
+    if not layer.saved_blobs and (
+        layer.context.options.bn_blob or _hint_of_inverse_deviation(layer)
+    ):
+        return False
     if layer.saved_blobs not in (2, 4):
         predicate = "could be SegNet's or PSPNet's, and neither its fields nor the weights tell"
         raise layer.error(predicate, code="ambiguous-fork", help="name the caffemodel with `-w`")
@@ -92,26 +134,53 @@ def lrn(layer: Layer, x: Value) -> Value:
 
 @lowers("MVN", "mvn_param", in_place=True)
 def mvn(layer: Layer, x: Value) -> Value:
-    param = layer.param
-    x = x.reshape(*x.shape, *[1] * (4 - x.rank))
-    expect_rank(x.shape, 4)
+    param, x = layer.param, _with_four_axes(x)
     return ops.MVN(1 if param.across_channels else 2, param.eps, param.normalize_variance)(x)
 
 
-@lowers("Normalize", "norm_param", in_place=True, fork="SSD")
-def normalize(layer: Layer, x: Value) -> Value:
+@lowers("Normalize", "norm_param", "normalize_param", in_place=True, fork="SSD, caffe-windows")
+def normalize(layer: Layer, x: Value) -> list[Value]:
     param, channels, whole = layer.param, _channels(x), tuple(range(1, x.rank))
     is_bare = not layer.message.has("norm_param") and not layer.saved_blobs
+    if layer.message.has("normalize_param") or (is_bare and _is_caffe_windows(layer)):
+        return _normalize_positions(layer, x)
     if is_bare and layer.context.parameters.weights:
-        return ops.L2Normalize(whole, 0.0)(x)  # yjxiong's layer of this name has no blob
+        return [ops.L2Normalize(whole, 0.0)(x)]  # yjxiong's layer of this name has no blob
     y = ops.L2Normalize(whole if param.across_spatial else (1,), param.eps)(x)
     shape = () if param.channel_shared else (channels,)
-    return ops.Scale(1)(y, layer.vector(0, shape, Role.SCALE, "scale_filler", otherwise=1.0))
+    return [ops.Scale(1)(y, layer.vector(0, shape, Role.SCALE, "scale_filler", otherwise=1.0))]
+
+
+def _normalize_positions(layer: Layer, x: Value) -> list[Value]:
+    """That of caffe-windows. A second top is the divisor."""
+    param = layer.message.normalize_param
+    if param.normalize_type not in ("L1", "L2"):
+        message = f"{layer.origin} needs `normalize_type` to be `L1` or `L2`"
+        raise error("bad-parameter", message, param.span("normalize_type"))
+    x, summed = _with_four_axes(x), ops.ReduceSum((1,), keep=True)
+    if param.normalize_type == "L1":
+        divisor = summed(ops.Abs()(x)) + 1e-6
+    elif len(layer.tops) == 2:
+        divisor = ops.Sqrt()(summed(ops.Power(2.0)(x)) + 1e-6)
+    else:
+        return [ops.L2Normalize((1,), 1e-6)(x)]
+    return [x / divisor, divisor] if len(layer.tops) == 2 else [x / divisor]
+
+
+@lowers("ChannelNorm", fork="FlowNet 2")
+def channel_norm(layer: Layer, x: Value) -> Value:
+    return ops.Sqrt()(ops.ReduceSum((1,), keep=True)(ops.Power(2.0)(_with_four_axes(x))))
 
 
 @lowers("Softmax", "softmax_param", in_place=True)
 def softmax(layer: Layer, x: Value) -> Value:
     return ops.Softmax(layer.axis(x))(x)
+
+
+def _with_four_axes(x: Value) -> Value:
+    x = x.reshape(*x.shape, *[1] * (4 - x.rank))
+    expect_rank(x.shape, 4)
+    return x
 
 
 def _channels(x: Value) -> int:

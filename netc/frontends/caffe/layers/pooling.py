@@ -6,10 +6,13 @@ import math
 from dataclasses import replace
 
 from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.layers.convolution import ND_FIELDS, nd_window
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Dim, Ints, ShapeError, Value, ops
-from netc.ir.types import FLT_MIN, describe, expect_rank, pinned_shape
+from netc.ir.ops.windows import Pads
+from netc.ir.types import FLT_MIN, agree, describe, expect_rank, pinned_shape
 
+_REPEATED = ("kernel_size", "stride", "pad")
 _CARRIERS = (
     ops.Identity,
     ops.StopGradient,
@@ -24,10 +27,14 @@ _CARRIERS = (
 @lowers("Pooling", "pooling_param")
 def pooling(layer: Layer, x: Value) -> list[Value]:
     param, method = layer.param, layer.param.pool
+    layer.reject(ND_FIELDS, "`NdPooling`")
     wants_mask = method == "MAX" and len(layer.tops) == 2
-    kernel, stride, pad = _geometry(layer)
+    is_volume = x.rank == 5 or any(len(param[name]) == 3 for name in _REPEATED)
+    kernel, stride, pad = _geometry(layer, 3 if is_volume else 2)
     if method not in ("MAX", "AVE") and (method != "STOCHASTIC" or layer.is_training or any(pad)):
         raise layer.error("can pool stochastically only at inference and without `pad`", "pool")
+    if is_volume:
+        return [_cudnn_pool(layer, x, kernel, stride, tuple((cells, cells) for cells in pad))]
     expect_rank(x.shape, 4)
     if not kernel and method != "STOCHASTIC" and not wants_mask:
         return [(ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)]
@@ -52,21 +59,67 @@ def pooling(layer: Layer, x: Value) -> list[Value]:
     return [largest(x) if method == "MAX" else mean(x)]
 
 
-def _geometry(layer: Layer) -> tuple[Ints, Ints, Ints]:
+@lowers("NdPooling", "pooling_param", fork="video-caffe")
+def nd_pooling(layer: Layer, x: Value) -> Value:
+    layer.reject(_REPEATED, "`Pooling`")
+    if layer.param.global_pooling:
+        return _cudnn_pool(layer, x, (), (), ())
+    return _cudnn_pool(layer, x, *nd_window(layer, x))
+
+
+def _cudnn_pool(layer: Layer, x: Value, kernel: Ints, stride: Ints, pads: Pads) -> Value:
+    """The video forks leave it to cuDNN, at BVLC's size. Global pooling has no kernel."""
+    if (method := layer.param.pool) not in ("MAX", "AVE"):
+        raise layer.error("needs `pool` to be MAX or AVE", "pool")
+    if not kernel:
+        return (ops.GlobalMaxPool if method == "MAX" else ops.GlobalAvgPool)()(x)
+    expect_rank(x.shape, 2 + len(kernel))
+    rounds_up = layer.param.ceil_mode and layer.param.round_mode == "CEIL"
+    op = (ops.MaxPool if method == "MAX" else ops.AvgPool)(kernel, stride, pads, rounds_up)
+    layer.check_padding(x, op.floor_pads(x.shape))
+    if method == "AVE" and not agree(
+        op.infer(x.type).shape, replace(op, ceil=False).infer(x.type).shape
+    ):
+        predicate = "has a last window that overhangs, where what cuDNN divides by is not known"
+        raise layer.error(predicate, "pool", code="unsupported")
+    return op(x)
+
+
+def _geometry(layer: Layer, axes: int) -> tuple[Ints, Ints, Ints]:
     """The kernel, stride and pad. Global pooling has no kernel."""
-    stride, pad = _pair(layer, "stride", "stride"), _pair(layer, "pad", "pad")
+    stride, pad = _per_axis(layer, "stride", axes, 1), _per_axis(layer, "pad", axes, 0)
     if layer.param.global_pooling:
         has_kernel = any(map(layer.param.has, ("kernel_size", "kernel_h", "kernel_w")))
         if has_kernel or max(stride) > 1 or any(pad):
             raise layer.error("is global, so it takes no kernel, stride or pad", "global_pooling")
         return (), stride, pad
-    kernel = _pair(layer, "kernel_size", "kernel")
+    kernel = _per_axis(layer, "kernel_size", axes, 0)
     if any(cells >= size for cells, size in zip(pad, kernel, strict=True)):
         raise layer.error("needs `pad` to be smaller than the kernel", "pad")
     return kernel, stride, pad
 
 
-def _pair(layer: Layer, name: str, stem: str) -> Ints:
+def _per_axis(layer: Layer, name: str, axes: int, default: int) -> Ints:
+    """In ECO and R-C3D the field may stand once for each axis."""
+    param, stem = layer.param, name.removesuffix("_size")
+    if param.has(f"{stem}_h") or param.has(f"{stem}_w"):
+        if axes != 2:
+            raise layer.error(f"pools {axes} axes, so it needs `{name}`", code="shape-mismatch")
+        return pair(layer, name, stem)
+    values = param[name] or [default]
+    if axes == 2 and len(set(values)) > 1:
+        raise layer.error(f"takes one `{name}`, or `{stem}_h` and `{stem}_w`", name)
+    if len(values) not in (1, axes):
+        raise layer.error(f"takes one `{name}`, or one for each axis of a volume", name)
+    if name != "pad" and min(values) < 1:
+        raise layer.error(
+            f"needs `{name}` to be positive" if param[name] else f"needs `{name}`", name
+        )
+    return tuple(values) if len(values) == axes else (values[0],) * axes
+
+
+def pair(layer: Layer, name: str, stem: str) -> Ints:
+    """Down and across, from the field `name` or from `stem`_h and `stem`_w."""
     param, (down, across) = layer.param, (f"{stem}_h", f"{stem}_w")
     given = [field for field in (down, across) if param.has(field)]
     if given and (len(given) == 1 or param.has(name)):
@@ -107,7 +160,7 @@ def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
         pinned_shape(x.shape[2:], "with `upsample_h` and `upsample_w`, the size of the input")
         return ops.MaxUnpool((layer.positive("upsample_h"), layer.positive("upsample_w")))(x, mask)
     is_scaled = any(map(param.has, ("scale", "scale_h", "scale_w")))
-    scales = _pair(layer, "scale", "scale") if is_scaled else (2, 2)
+    scales = pair(layer, "scale", "scale") if is_scaled else (2, 2)
     axes = zip(x.shape[2:], scales, (param.pad_out_h, param.pad_out_w), strict=True)
     return ops.MaxUnpool(tuple(extent * scale - int(less) for extent, scale, less in axes))(x, mask)
 
@@ -120,7 +173,8 @@ def _may_be_mask(value: Value) -> bool:
 
 
 @lowers("Interp", "interp_param", fork="DeepLab, PSPNet")
-def interp(layer: Layer, x: Value) -> Value:
+def interp(layer: Layer, x: Value, like: Value | None = None) -> Value:
+    """In the Residual Attention Network, a second bottom gives the size."""
     expect_rank(x.shape, 4)
     param = layer.param
     if max(param.pad_beg, param.pad_end) > 0:
@@ -129,6 +183,12 @@ def interp(layer: Layer, x: Value) -> Value:
         x = x.slice(axis, -param.pad_beg, x.shape[axis] + param.pad_end)
     if x.type.size == 0:
         raise ShapeError(f"the pads leave {describe(x.shape)} of the input")
+
+    if like is not None:
+        for name in filter(param.has, ("height", "width", "zoom_factor", "shrink_factor")):
+            raise layer.error(f"takes its size from `{name}` or a second bottom, not both", name)
+        expect_rank(like.shape, 4, "the second bottom")
+        return ops.ResizeBilinear(like.shape[2:])(x)
 
     def resized(extent: Dim) -> Dim:
         return (extent - 1) // layer.positive("shrink_factor") * layer.positive("zoom_factor") + 1

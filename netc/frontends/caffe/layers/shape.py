@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from netc.frontends.caffe.crop import implied_offsets
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Dim, Op, ShapeError, Value, ops
-from netc.ir.dims import differ, product, symbols
+from netc.ir.dims import differ, falls_short, product, symbols
+from netc.ir.ops.rearrange import flipped
 from netc.ir.types import PinnedSizeError, expect_rank
 from netc.support import limits
 from netc.support.diagnostics import counted, listing
@@ -79,6 +81,8 @@ def slice_(layer: Layer, x: Value) -> list[Value]:
         if differ(extent // parts * parts, extent):
             raise ShapeError(f"an extent of {extent} does not divide into {parts} equal tops")
         points = [extent // parts * i for i in range(1, parts)]
+    elif falls_short(extent, points[-1] + 1):
+        raise layer.misfit(f"has the `slice_point` {points[-1]} on axis {axis}", x, "slice_point")
     return [x.slice(axis, start, stop) for start, stop in pairwise([0, *points, extent])]
 
 
@@ -94,18 +98,76 @@ def crop(layer: Layer, x: Value, like: Value) -> Value:
     first, offsets = layer.axis(x), layer.param.offset
     if len(offsets) not in (0, 1, x.rank - first):
         raise layer.misfit(f"has {len(offsets)} of `offset` from axis {first}", x, "offset")
-    is_open = not layer.message.has("crop_param") and x.shape[2:] != like.shape[2:]
-    if is_open and any(implied := implied_offsets(x, like)):
-        if layer.context.options.implied_crop:
-            offsets = implied
-        else:
-            predicate = f"crops at offset 0, as in BVLC Caffe, but its bottoms line up at {implied}"
-            advice = "the HED and CRF-RNN forks crop there; for their models pass `--implied-crop`"
-            layer.warn("crop-offset", predicate, help=advice)
+    if not layer.message.has("crop_param") and x.shape[2:] != like.shape[2:]:
+        offsets = _unwritten_offsets(layer, x, like)
     offsets = offsets if len(offsets) > 1 else (offsets or [0]) * (x.rank - first)
-    for axis, offset in enumerate(offsets, first):
+    return _cropped(x, like, offsets)
+
+
+def _unwritten_offsets(layer: Layer, x: Value, like: Value) -> list[int]:
+    """BVLC's are 0. The forks of HED and CRF-RNN line the bottoms up, from the same text."""
+    context = layer.context
+    if not any(implied := implied_offsets(x, like)) or context.options.implied_crop:
+        return implied
+    predicate = f"crops at offset 0 in BVLC Caffe, and at {implied} in the HED and CRF-RNN forks"
+    advice = "pass `--implied-crop` for their models, or write `crop_param { offset: 0 }`"
+    # Their nets enlarge a map again, and cut it to the size of the image.
+    looks_like_theirs = context.net.find("Deconvolution") and _is_input(like)
+    if looks_like_theirs and context.parameters.weights:
+        raise layer.error(predicate, code="ambiguous-fork", help=advice)
+    layer.warn("crop-offset", f"{predicate}; netc follows BVLC", help=advice)
+    return []
+
+
+def _is_input(value: Value) -> bool:
+    while value.produced_by(ops.Identity):
+        value = value.node.inputs[0]
+    return value.produced_by(ops.Input) is not None
+
+
+@lowers("AutoCrop", fork="RCF")
+def auto_crop(layer: Layer, x: Value, like: Value) -> Value:
+    expect_rank(x.shape, 4)
+    expect_rank(like.shape, 4, "the second bottom")
+    if not (offsets := implied_offsets(x, like)):
+        raise ShapeError("no cell of the first bottom lies exactly over the corner of the second")
+    return _cropped(x, like, offsets)
+
+
+def _cropped(x: Value, like: Value, offsets: Sequence[int]) -> Value:
+    for axis, offset in enumerate(offsets, x.rank - len(offsets)):
         x = x.slice(axis, offset, offset + like.shape[axis])
     return x
+
+
+@lowers("CropCenter", "crop_center_param", fork="waifu2x")
+def crop_center(layer: Layer, x: Value) -> Value:
+    if len(margins := layer.param.crop_size) != x.rank:
+        raise layer.misfit(f"has {len(margins)} of `crop_size`", x, "crop_size")
+    for axis, margin in enumerate(margins):
+        if falls_short(x.shape[axis], 2 * margin + 1):
+            raise layer.misfit(f"takes {margin} off each end of axis {axis}", x, "crop_size")
+        x = x.slice(axis, margin, x.shape[axis] - margin)
+    return x
+
+
+@lowers("Flip", "flip_param", fork="caffe-windows")
+def flip(layer: Layer, x: Value) -> Value:
+    expect_rank(x.shape, 4)
+    if layer.param.flip_height:
+        x = flipped(x, 2)
+    return flipped(x, 3) if layer.param.flip_width else x
+
+
+@lowers("Tiling", "tiling_param", fork="VPGNet")
+def tiling(layer: Layer, x: Value) -> Value:
+    """Pixel shuffle: each run of channels fills a square of one channel."""
+    expect_rank(x.shape, 4)
+    (batch, channels, height, width), side = x.shape, layer.positive("tile_dim")
+    if differ((depth := channels // side**2) * side**2, channels):
+        raise layer.misfit(f"needs a multiple of {side**2} channels", x, "tile_dim")
+    tiles = x.reshape(batch * depth, side, side, height, width).transpose(0, 3, 1, 4, 2)
+    return tiles.reshape(batch, depth, height * side, width * side)
 
 
 @lowers("Tile", "tile_param")

@@ -1,0 +1,69 @@
+"""Telling a fork's layer or field that netc lacks from a slip of the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from difflib import SequenceMatcher
+
+from netc.formats.proto import Message
+from netc.formats.proto.message import Fault
+
+_LAYERS = {
+    "CRF-RNN": "MultiStageMeanfield",
+    "DeepLab": "DenseCRF DomainTransform ImageSegData SegAccuracy BiasChannel MatRead",
+    "SSD": "MultiBoxLoss DetectionEvaluate",
+    "Faster R-CNN": "SmoothL1Loss",
+    "R-FCN": "BoxAnnotatorOHEM",
+    "MNC": "ROIWarping MaskResize MaskPooling",
+    "RRPN": "RotateROIPooling RotateROIAlign",
+    "C3D": "Deconvolution3D Crop3D Stretch",
+    "video-caffe": "NdDeconvolution",
+    "FlowNet 2": "Correlation1D Accum FlowAugmentation GenerateAugmentationParameters L1Loss",
+    "SphereFace": "MarginInnerProduct",
+    "caffe-windows": "LabelSpecificAdd CenterLoss",
+    "Ristretto": "ConvolutionRistretto DeconvolutionRistretto FcRistretto LRNRistretto",
+    "MobileNet-YOLO": "Yolov3 RegionLoss",
+    "caffe_ocr": "WarpCTCLoss",
+}
+_FIELDS = {
+    "C3D 1.0": "kernel_depth temporal_stride temporal_pad filter_group",
+    "TextBoxes++": "use_polygon",
+    "DeepLab": "strict_dim",
+    "caffe-windows": "normalize",
+    "a port of Faster R-CNN": "anchor_scale max_rois iou_threshold",
+    "a port of Mask R-CNN": "roi_align_param sampling_ratio",
+}
+_LEAST_LIKENESS = 0.8
+
+
+def guess_at_type(layer: Message, known: Iterable[str]) -> str:
+    """Whose layer this is, or which type it may misspell, or nothing."""
+    if fork := _owner(layer.type, _LAYERS):
+        return f"a layer of {fork}"
+    has_own_block = any(fault.field.endswith("_param") for fault in layer.faults)
+    if layer.type == "Python" or has_own_block:
+        return ""
+    word = layer.type.lower().replace("_", "")
+    likeness, closest = max((_likeness(word, kind.lower()), kind) for kind in known)
+    return f"did you mean `{closest}`?" if likeness >= _LEAST_LIKENESS else ""
+
+
+def credited(fault: Fault) -> Fault:
+    """`fault`, with the name of the fork in place of a guess where a fork has that field."""
+    fork = _owner(fault.field, _FIELDS)
+    if not fork or fault.diagnostic.code != "unknown-field":
+        return fault
+    advice = f"{fork} has this field, and netc does not know what it does there; "
+    advice += f"if it leaves the numbers alone, pass `--ignore-field {fault.field}`"
+    return fault._replace(diagnostic=fault.diagnostic._replace(help=advice))
+
+
+def _owner(name: str, table: Mapping[str, str]) -> str:
+    return next((fork for fork, names in table.items() if name in names.split()), "")
+
+
+def _likeness(word: str, kind: str) -> float:
+    """Forks name a variant by adding to a name, as in `Convolution1D`. A slip adds one letter."""
+    if kind in word and len(word) > len(kind) + 1:
+        return 0.0
+    return SequenceMatcher(None, word, kind).ratio()
