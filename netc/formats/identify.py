@@ -59,7 +59,12 @@ _IMPOSTORS = (
     (rb"(?s).{257}ustar[\0 ]", "a tar archive", _UNPACK),
     (rb"\x89PNG|\xff\xd8\xff", "an image", ""),
     (rb"\x93NUMPY", "a NumPy array", ""),
-    (rb"\x80[\x02-\x05]|.{3}\0{5}\{\"", "a pickle or safetensors, which netc does not read", ""),
+    (
+        rb'(?s).{3}\0{5}\{"',
+        "safetensors, which holds weights but no network",
+        "give the prototxt as the model, and this with `-w`",
+    ),
+    (rb"\x80[\x02-\x05]", "a pickle, which netc does not read", ""),
     (rb"\0{64}", "all zeros at its start, as an unfinished download is", _AGAIN),
     (rb"[.\w-]*(/[.\w-]+)+\n?\Z", "a symbolic link, saved as text", "use the file that it names"),
     (rb"[IWEF]\d{4} \d\d:\d\d:\d\d", "a log of Caffe", "use the prototxt that it names"),
@@ -80,14 +85,14 @@ def identify(path: Path, weights_path: Path | None) -> str:
         return "t7ios"
     if is_torch7(model) or (path.suffix == ".t7" and not is_text(model)):
         return "t7"
-    if weights_path and weights_path.is_file() and is_torch7(files.view(weights_path)):
+    if weights_path and _holds_torch7(weights_path):
         message = f"`{weights_path}` is a Torch7 file, which holds its own network"
         raise error("wrong-file", message, help="give it alone, as the model")
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
         is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)
         return "caffe2" if is_netdef else "caffe"
-    if path.suffix == ".pb":
+    if path.suffix.lower() == ".pb":
         return "caffe2"
     if weights_path and len(weights := open_model_file(weights_path)) and is_text(weights):
         message = f"the model `{path}` is binary"
@@ -103,6 +108,10 @@ def identify(path: Path, weights_path: Path | None) -> str:
 def is_torch7(data: bytes | memoryview) -> bool:
     """There is no magic number, but the root is a table or an instance, and its id is 1."""
     return bool(re.match(rb"[\x03\x04]\0\0\0\x01\0\0\0|[34]\r?\n1\r?\n", data))
+
+
+def _holds_torch7(path: Path) -> bool:
+    return os.path.isfile(path) and is_torch7(files.view(path))  # noqa: PTH113 (never raises)
 
 
 def is_text(data: bytes | memoryview) -> bool:

@@ -11,6 +11,7 @@ from netc.frontends.t7.module import Module, Network
 from netc.frontends.versions import needed_for
 from netc.ir import DType, Graph, Tensor, ops
 from netc.ir.requirements import Requirement
+from netc.support import files
 from netc.support.diagnostics import Report, error
 from netc.support.source import Source, Span
 
@@ -22,7 +23,7 @@ def read(options: Reading, report: Report) -> Model:
         raise error("bad-option", "a Torch7 file holds its own weights, so it takes no `-w`")
     path, graph = options.model, Graph(options.model.stem)
     root = boundary.find_network(read_object(path), path)
-    network = Network(graph, Span(Source(str(path))), path.stat().st_size)
+    network = Network(graph, Span(Source(str(path))), len(files.view(path)))
     module, lowerer = Module(root, (), network), Lowerer(network)
     x = lowerer.add_input(Tensor(DType.FLOAT32, boundary.input_shape(module, options)))
     outputs = boundary.choose_outputs(lowerer.run(module, x), lowerer, options)
