@@ -11,9 +11,12 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 import netc
+from netc.cli import truncation
 from netc.cli.console import Console
+from netc.support import files
 from netc.support.diagnostics import NetcError, error
 
 COMMANDS = {
@@ -33,12 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] in ("-h", "--help", "--version"):
         _overview().parse_args(words)
     command = words.pop(0) if words[0] in COMMANDS else "compile"
-    args = command_parser(command).parse_args(words)
+    args = _parse(command_parser(command), words)
     console = Console(args)
+    if argv is None:  # the process is netc's own
+        truncation.report_when_it_strikes(console)
     gc.set_threshold(100_000)  # a graph is many small objects that stay alive
     try:
-        status: int = import_module(f"netc.cli.{command}").main(args, console)
-        console.flush()
+        status = _run(command, args, console)
         sys.stdout.flush()
     except NetcError as failure:
         return console.fail(failure)
@@ -58,21 +62,46 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    args, rest = parser.parse_known_args(words)
+    # argparse gives up on an optional positional once a flag follows the one before it.
+    if len(rest) == 1 and not rest[0].startswith("-") and getattr(args, "weights", "") is None:
+        args.weights = Path(rest.pop())
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return args
+
+
+def _run(command: str, args: argparse.Namespace, console: Console) -> int:
+    files.forget_reads()
+    try:
+        status: int = import_module(f"netc.cli.{command}").main(args, console)
+    except Exception:
+        files.check_unchanged(files.reads())  # whatever failed, this would be the cause
+        raise
+    console.flush()
+    return status
+
+
 def command_parser(command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         f"netc {command}", description=COMMANDS[command], allow_abbrev=False
     )
+    configure(command, parser)
+    return parser
+
+
+def configure(command: str, parser: argparse.ArgumentParser) -> None:
     import_module(f"netc.cli.{command}").configure(parser)
     parser.set_defaults(usage_error=parser.error)
-    return parser
 
 
 def _overview() -> argparse.ArgumentParser:
     commands = "\n".join(f"  {name:12}{purpose}" for name, purpose in COMMANDS.items())
     parser = argparse.ArgumentParser(
         "netc",
-        usage="netc [COMMAND] MODEL [options]",
-        description=f"{netc.__doc__}\n\n  netc deploy.prototxt -w net.caffemodel -O2 --target=onnx",
+        usage="netc [COMMAND] MODEL [WEIGHTS] [options]",
+        description=f"{netc.__doc__}\n\n  netc deploy.prototxt net.caffemodel -O2 --target=onnx",
         epilog=f"commands:\n{commands}\n\n`netc COMMAND --help` lists the options of each.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

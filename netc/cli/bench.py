@@ -29,9 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc.driver import samples
     from netc.driver.compiler import build
     from netc.driver.job import Job
+    from netc.driver.samples import Samples
     from netc.tools.verify.made_up import complete_inputs
 
     # A torch module is moved to its device after it is built.
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
         raise error("bad-option", message)
     compiled = build(Job(options, console, console.watch))
     source = compiled.model.graph
-    given = samples.read_inputs(args.inputs, source, options, console)
+    given = Samples(args.inputs, compiled.model, options, console).only("netc bench").arrays
     inputs = complete_inputs(source, given, options)
     console.flush()
     console.progress("timing")

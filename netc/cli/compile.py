@@ -3,25 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from netc.cli import flags, verify
+from netc.cli import build_step, flags, verify, watching
 from netc.cli.console import Console
-from netc.cli.depfile import depfile
+from netc.driver.destination import Destination
 from netc.driver.options import Options
 from netc.support import files
-from netc.support.diagnostics import counted, error
-from netc.targets import implied_by, target_class
-
-if TYPE_CHECKING:
-    from netc.driver.job import Watcher
-    from netc.ir import Graph
-    from netc.passes.manager import Step
-
-_STDOUT = Path("-")
+from netc.support.diagnostics import counted
+from netc.targets import implied_by, settings_of, target_class
 
 
 class _Product(NamedTuple):
@@ -31,61 +23,36 @@ class _Product(NamedTuple):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="PATH",
-        help="`-` is standard output (default: the model's stem)",
+    flags.add_output(
+        parser, "PATH", "a file, a FOLDER/ or `-` for standard output (default: the model's stem)"
     )
     flags.add_model(parser, nargs="?")
     flags.add_target(parser)
-    group = parser.add_argument_group("as a build step")
-    group.add_argument("--depfile", type=Path, metavar="FILE", help="list the files that were read")
-    group.add_argument(
-        "--manifest", type=Path, metavar="FILE", help="record the version, options and hashes"
-    )
-    group.add_argument(
-        "--verify", action="store_true", help="write nothing unless `netc verify` would pass"
-    )
+    build_step.add_flags(parser)
     verify.add_trial(parser)
-    group = parser.add_argument_group("watching the passes")
-    group.add_argument("--list-passes", action="store_true", help="list them and stop")
-    group.add_argument(
-        "--print-after",
-        nargs="?",
-        const="all",
-        metavar="A,B",
-        help="print the IR after these, or after each change",
-    )
-    group.add_argument("--time-passes", action="store_true", help="print the time of each")
-    group.add_argument("--remarks", action="store_true", help="say why a rewrite was skipped")
+    watching.add_flags(parser)
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
     if args.list_passes:
-        _list_passes()
+        watching.list_passes()
         return 0
     _check_usage(args)
-    implied = args.output and implied_by(args.output.suffix)
+    implied = implied_by(files.named_suffix(args.output))
     options = flags.options(args, target=args.target or implied)
-    is_drawing = any(target_class(name).draws for name in (options.target, implied) if name)
+    # A picture's suffix asks for a drawing of what any other target would get.
+    drawer = next((x for x in (options.target, implied) if x and target_class(x).draws), None)
+    suffixes = settings_of(drawer).suffixes if drawer else options.settings.suffixes
+    destination = Destination.choose(args.output, options, suffixes, force=args.force)
     console.progress(f"reading {options.reading.model}")
-    product = (_draw if is_drawing else _compile)(options, args, console)
+    product = (_draw if drawer else _compile)(options, destination, args, console)
     console.flush()
 
     from netc.cli import summary
 
-    sizes = _write(_with_records(product, options, args), product.sources, console)
+    sizes = _write(product, destination, options, args, console)
     console.say(*summary.lines(product.rows + summary.file_rows(sizes)))
     return 0
-
-
-def _list_passes() -> None:
-    from netc.passes import manager
-
-    for name, purpose in manager.catalogue().items():
-        print(f"{name:18}{purpose}")
 
 
 def _check_usage(args: argparse.Namespace) -> None:
@@ -93,18 +60,19 @@ def _check_usage(args: argparse.Namespace) -> None:
         args.usage_error("the following arguments are required: MODEL")
     if (args.inputs or args.against or args.tolerance) and not args.verify:
         args.usage_error("--input, --against and --tolerance need --verify")
-    if args.output == _STDOUT and (args.depfile or args.manifest):
-        args.usage_error("--depfile and --manifest describe files, so -o cannot be -")
+    build_step.check_usage(args)
 
 
-def _compile(options: Options, args: argparse.Namespace, console: Console) -> _Product:
+def _compile(
+    options: Options, destination: Destination, args: argparse.Namespace, console: Console
+) -> _Product:
     from netc.cli import summary
     from netc.driver.compiler import build
     from netc.driver.job import Job
 
-    compiled = build(Job(options, console, _watcher(args, console)))
+    compiled = build(Job(options, console, watching.watcher(args, console)))
     product = _Product(
-        compiled.emit(args.output or compiled.default_path),
+        compiled.emit(compiled.default_path if args.output is None else destination.path),
         [*compiled.sources],
         summary.model_rows(compiled),
     )
@@ -117,7 +85,9 @@ def _compile(options: Options, args: argparse.Namespace, console: Console) -> _P
     return product
 
 
-def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Product:
+def _draw(
+    options: Options, destination: Destination, args: argparse.Namespace, console: Console
+) -> _Product:
     """The graph that the target gets, or else the source's layers. Neither needs the weights."""
     from netc.driver.job import Job
     from netc.driver.outline import Outline
@@ -125,7 +95,7 @@ def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Prod
 
     if args.verify:
         args.usage_error("a drawing cannot be verified")
-    job = Job(options, console, _watcher(args, console))
+    job = Job(options, console, watching.watcher(args, console))
     outline = Outline.read(options)
     console.extend(outline.remarks)
     console.stop_on_errors()
@@ -136,31 +106,20 @@ def _draw(options: Options, args: argparse.Namespace, console: Console) -> _Prod
         layers = counted(len(outline.model.layers), "layer")
         drawing, subject = outline.drawing(), f"{layers} as the source has them"
     console.progress("drawing")
-    contents = drawing.files(args.output or Path(f"{options.reading.model.stem}.dot"))
+    contents = drawing.files(destination.path)
     return _Product(contents, outline.model.files, [("drew", subject)])
 
 
-def _with_records(product: _Product, options: Options, args: argparse.Namespace) -> files.Files:
-    """The outputs, with the depfile and the manifest that were asked for."""
-    contents, sources = product.contents, [*dict.fromkeys(product.sources)]
-    files.check_distinct([*contents, *filter(None, (args.manifest, args.depfile))])
-    if args.manifest:
-        from netc.cli.manifest import with_manifest
-
-        contents = with_manifest(contents, args.manifest, options, sources)
-    if args.depfile:
-        contents = {**contents, args.depfile: depfile(next(iter(contents)), sources)}
-    return contents
-
-
-def _write(contents: files.Files, sources: list[Path], console: Console) -> dict[Path, int]:
+def _write(
+    product: _Product,
+    destination: Destination,
+    options: Options,
+    args: argparse.Namespace,
+    console: Console,
+) -> dict[Path, int]:
     """Gives the size of each file."""
-    if _STDOUT in contents:
-        if len(contents) > 1:
-            raise error("bad-option", "this target writes several files, so `-o` cannot be `-`")
-        sys.stdout.buffer.writelines(contents[_STDOUT])
-        sys.stdout.flush()
-        return {}
+    sources = [*dict.fromkeys(product.sources)]
+    contents = build_step.with_records(product.contents, sources, options, args)
     sizes = dict.fromkeys(contents, 0)
 
     def measured(path: Path) -> Iterator[files.Chunk]:
@@ -169,24 +128,12 @@ def _write(contents: files.Files, sources: list[Path], console: Console) -> dict
             sizes[path] += memoryview(chunk).nbytes
             yield chunk
 
-    files.save({path: measured(path) for path in contents}, sources=sources)
-    return sizes
-
-
-def _watcher(args: argparse.Namespace, console: Console) -> Watcher:
-    from netc.passes import manager
-
-    printed = (args.print_after or "").split(",")
-    for name in sorted(set(printed) - {"", "all"}):
-        manager.find(name)
-
-    def watch(step: Step, graph: Graph) -> None:
-        console.watch(step, graph)
-        if step.name in printed or (step.changed and "all" in printed):
-            console.write(f"# after {step.name}\n{graph}")
-        if args.time_passes:
-            console.write(f"{step.seconds * 1000:9.1f} ms  {step.name}")
-        for origin, reason in step.declined if args.remarks else ():
-            console.note("skipped", f"`{step.name}` left {origin} alone: {reason}", origin.span)
-
-    return watch
+    is_printed = files.STANDARD_STREAM in contents
+    files.save(
+        contents if is_printed else {path: measured(path) for path in contents},
+        sources=sources,
+        typed=[*destination.typed, *build_step.typed(args)],
+        force=args.force,
+        recorded=build_step.earlier_outputs(args),
+    )
+    return {} if is_printed else sizes

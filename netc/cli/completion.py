@@ -1,94 +1,87 @@
-"""`netc completion`. The scripts are written from the parsers, so they never start Python."""
+"""`netc completion`. shtab writes the scripts from the parsers, so they never start Python."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+import re
+from collections.abc import Callable
+from typing import Any
 
 from netc import cli
+from netc.cli import compile as compile_command
 from netc.cli import console as messages
 from netc.cli.console import Console
 
-# Bash splits `--target=on` into three words, and `--target=` into two. A first word that
-# could start a file name is left to the shell, since `netc MODEL` is the common case.
-_BASH = """\
-_netc() {{
-  local word=${{COMP_WORDS[COMP_CWORD]}} flag=${{COMP_WORDS[COMP_CWORD-1]}} words=
-  [[ $flag == = ]] && flag=${{COMP_WORDS[COMP_CWORD-2]}}
-  [[ $word == = ]] && word=
-  case $flag in
-{choices}
-  esac
-  if [[ $word == -* ]]; then
-    case ${{COMP_WORDS[1]}} in
-{flags}
-    esac
-  elif ((COMP_CWORD == 1)) && ! compgen -f -- "$word" >/dev/null; then
-    words="{commands}"
-  fi
-  COMPREPLY=($(compgen -W "$words" -- "$word"))
-}}
+_PATH_METAVAR = re.compile("FILE|FOLDER|PATH|DUMP|MODEL|WEIGHTS")
+
+# shtab does not know that the first word may be a model as well as a command.
+_FOR_A_BARE_MODEL = {
+    # Bash also splits `--target=on` into three words, and `--target=` into two.
+    "bash": """
+_netc() {
+  local word words=()
+  for word in "${COMP_WORDS[@]:0:COMP_CWORD}"; do [[ $word == = ]] || words+=("$word"); done
+  word=${COMP_WORDS[COMP_CWORD]#=}
+  local COMP_WORDS=("${words[@]}" "$word") COMP_CWORD=${#words[@]}
+  if ((COMP_CWORD > 1)) || ! compgen -f -- "$word" >/dev/null; then _shtab_netc; fi
+}
 complete -o default -F _netc netc
-"""
-_ZSH_PRELUDE = "autoload -Uz bashcompinit && bashcompinit\n"
+""",
+    "zsh": """
+functions[_netc_command]=$functions[_shtab_netc]
+_shtab_netc() {
+  local -a names=(COMMANDS)
+  if ((CURRENT == 2)) && [[ $words[2] != -* ]]; then
+    _files
+  elif ((! $names[(Ie)$words[2]])); then
+    words[1]=(netc compile) && ((CURRENT++))
+  fi
+  _netc_command
+}
+""".replace("COMMANDS", " ".join(cli.COMMANDS)),
+    "fish": """
+complete -c netc -n __fish_use_subcommand -F
+""",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+    parser.add_argument("shell", choices=_FOR_A_BARE_MODEL)
     messages.add_flags(parser)
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    commands = {name: list(_actions(cli.command_parser(name))) for name in cli.COMMANDS}
-    if args.shell == "fish":
-        print(*_fish(commands), sep="\n")
-    else:
-        print(_ZSH_PRELUDE * (args.shell == "zsh") + _bash(commands), end="")
+    import shtab
+
+    parser = _Parser("netc")
+    commands = parser.add_subparsers()
+    for name, purpose in cli.COMMANDS.items():
+        cli.configure(name, commands.add_parser(name, help=purpose))
+    if args.shell != "zsh":  # which would take the flags of a command for those of `compile`
+        compile_command.configure(parser)
+    print(shtab.complete(parser, args.shell) + _FOR_A_BARE_MODEL[args.shell], end="")
     return 0
 
 
-def _actions(parser: argparse.ArgumentParser) -> Iterator[argparse.Action]:
-    for action in parser._actions:
-        yield action
-        if isinstance(action, argparse._SubParsersAction):
-            for subparser in action.choices.values():
-                yield from _actions(subparser)
+class _Parser(argparse.ArgumentParser):
+    """Tells shtab which arguments are paths."""
+
+    def add_argument(self, *flags: Any, **keywords: Any) -> argparse.Action:
+        return _marking_paths(super().add_argument)(*flags, **keywords)
+
+    def add_argument_group(self, *title: Any, **keywords: Any) -> Any:
+        group: Any = super().add_argument_group(*title, **keywords)
+        group.add_argument = _marking_paths(group.add_argument)
+        return group
 
 
-def _choices(action: argparse.Action) -> list[str]:
-    return [str(choice) for choice in action.choices or ()]
+def _marking_paths(add: Callable[..., Any]) -> Callable[..., argparse.Action]:
+    import shtab
 
+    def add_marked(*flags: Any, **keywords: Any) -> Any:
+        action = add(*flags, **keywords)
+        if _PATH_METAVAR.search(str(action.metavar)):
+            action.complete = shtab.FILE
+        return action
 
-def _bash(commands: dict[str, list[argparse.Action]]) -> str:
-    choices: dict[str, dict[str, None]] = {}  # by the word before them
-    flags: dict[str, dict[str, None]] = {}
-    for name, actions in commands.items():
-        for action in actions:
-            flags.setdefault(name, {}).update(dict.fromkeys(action.option_strings))
-            for word in (action.option_strings or [name]) if action.choices else ():
-                choices.setdefault(word, {}).update(dict.fromkeys(_choices(action)))
-    flags["*"] = flags.pop("compile")
-    return _BASH.format(
-        choices=_cases(choices, "    "), flags=_cases(flags, "      "), commands=" ".join(commands)
-    )
-
-
-def _cases(words: dict[str, dict[str, None]], indent: str) -> str:
-    return "\n".join(f'{indent}{key}) words="{" ".join(words[key])}" ;;' for key in words)
-
-
-def _fish(commands: dict[str, list[argparse.Action]]) -> Iterator[str]:
-    yield f"complete -c netc -n __fish_use_subcommand -a '{' '.join(commands)}'"
-    others = " ".join(name for name in commands if name != "compile")
-    for name, actions in commands.items():
-        seen = "__fish_seen_subcommand_from"
-        condition = f"not {seen} {others}" if name == "compile" else f"{seen} {name}"
-        for action in actions:
-            words = [
-                f"-l {flag[2:]}" if flag.startswith("--") else f"-s {flag[1:]}"
-                for flag in action.option_strings
-            ]
-            if action.choices:
-                words.append(f"-xa '{' '.join(_choices(action))}'")
-            if words:
-                yield f"complete -c netc -n '{condition}' {' '.join(words)}"
+    return add_marked

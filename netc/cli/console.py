@@ -9,7 +9,9 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from netc.support.diagnostics import Diagnostic, NetcError, Report, printable
+from netc.support import files
+from netc.support.diagnostics import Diagnostic, NetcError, Report, Severity, printable
+from netc.support.settings import comma_separated
 
 if TYPE_CHECKING:
     from netc.ir import Graph
@@ -25,6 +27,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("-q", "--quiet", action="store_true", help="print only errors and warnings")
     group.add_argument("--werror", action="store_true", help="treat warnings as errors")
     group.add_argument(
+        "--accept",
+        action="extend",
+        type=comma_separated,
+        default=[],
+        metavar="CODE",
+        help="make the warnings of this code notes, which `--werror` lets pass",
+    )
+    group.add_argument(
         "--diagnostics",
         choices=("text", "json"),
         default="text",
@@ -39,6 +49,7 @@ class Console(Report):
         super().__init__()
         self.quiet: bool = getattr(args, "quiet", False)
         self.werror: bool = getattr(args, "werror", False)
+        self.accepted: list[str] = getattr(args, "accept", [])
         self.as_json: bool = getattr(args, "diagnostics", "text") == "json"
         self._shown: set[Diagnostic] = set()
         self._start = time.monotonic()
@@ -46,7 +57,8 @@ class Console(Report):
 
     def flush(self) -> None:
         """Prints what is new. Call it before writing a result, which `--werror` may forbid."""
-        if self.werror and any(diagnostic.severity == "warning" for diagnostic in self):
+        files.check_unchanged(read for read in files.reads() if read.is_in_use)
+        if any(found.severity == "warning" and self._severity(found) == "error" for found in self):
             raise NetcError()
         self.stop_on_errors()
         self.show()
@@ -65,12 +77,18 @@ class Console(Report):
                 self.print(diagnostic)
 
     def print(self, diagnostic: Diagnostic) -> None:
+        diagnostic = diagnostic._replace(severity=self._severity(diagnostic))
         if self.quiet and diagnostic.severity == "note":
             return
-        if self.werror and diagnostic.severity == "warning":
-            diagnostic = diagnostic._replace(severity="error")
         text = json.dumps(diagnostic.to_json()) if self.as_json else str(diagnostic)
-        self.write(text + "\n" * ("\n" in text))
+        self.write(f"{text}\n" if "\n" in text else text)
+
+    def _severity(self, diagnostic: Diagnostic) -> Severity:
+        if diagnostic.severity != "warning":
+            return diagnostic.severity
+        if diagnostic.code in self.accepted:
+            return "note"
+        return "error" if self.werror else "warning"
 
     def say(self, *lines: str) -> None:
         """Words for a person, which a script can do without."""

@@ -7,29 +7,57 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from netc.support.diagnostics import NetcError, error
+from netc.support.diagnostics import error
 
-# Make would read these as a recipe, an assignment, a wildcard, an archive, a home or a directive,
-# and it has no escape for them that Ninja understands too.
-_UNWRITABLE = re.compile(r"[\0-\x1f;=|*?\\]|\)$|^~|^\.[A-Z_]+$")
+READERS = ("make", "ninja")
+
+# What neither has an escape for. To Make these are a recipe, an assignment, an archive, a home or
+# a directive. Ninja ends a name at any sign that compilers do not write.
+_UNREADABLE = {
+    "make": r"[\0-\x1f;=|\\]|\)$|^~|^\.[A-Z_]+$",
+    "ninja": r"""[\0-\x1f\x7f;|\\*?&'"^<>`]""",
+}
+_WILDCARD = r"[*?\[]"  # Make has an escape for these, which Ninja takes for part of the name
 
 
-def depfile(output: Path, sources: Sequence[Path]) -> list[bytes]:
+def depfile(output: Path, sources: Sequence[Path], reader: str | None = None) -> list[bytes]:
     """Each source also gets an empty rule, so that deleting one does not stop Make."""
-    if "%" in output.as_posix():  # which would make it a pattern rule
-        raise _refusal(output, "%")
-    names = [*map(_escaped, sources)]
-    rule = " \\\n  ".join([f"{_escaped(output)}:", *names])
+    names = [_escaped(_readable(source, reader), reader) for source in sources]
+    rule = " \\\n  ".join([f"{_escaped(output, reader, is_target=True)}:", *names])
     empty_rules = (f"\n{name}:\n" for name in names if "%" not in name)
     return [os.fsencode(f"{rule}\n" + "".join(empty_rules))]
 
 
-def _escaped(path: Path) -> str:
-    if found := _UNWRITABLE.search(path.as_posix()):
-        raise _refusal(path, found[0])
-    return re.sub(r"[ #:]", r"\\\g<0>", path.as_posix()).replace("$", "$$")
+def _readable(source: Path, reader: str | None) -> Path:
+    """The trouble is often in a folder above the project, which a relative path does not name."""
+    if source.is_absolute() and _misread(source, reader):
+        from netc.driver.stored import relative
+
+        return Path(relative(source, Path()))
+    return source
 
 
-def _refusal(path: Path, part: str) -> NetcError:
-    message = f"a depfile cannot name `{path}`, since Make gives `{part}` a meaning"
-    return error("bad-option", message, help="rename the file, or link to it under a plain name")
+def _misread(path: Path, reader: str | None, *, is_target: bool = False) -> tuple[str, str] | None:
+    """A tool that cannot read the name, and the part that it stumbles on."""
+    patterns = [(tool, _UNREADABLE[tool]) for tool in READERS if reader in (tool, None)]
+    if reader is None:
+        patterns.append(("make", _WILDCARD))
+    if is_target and reader != "ninja":
+        patterns.append(("make", "%"))  # it would make a pattern rule
+    for tool, pattern in patterns:
+        if found := re.search(pattern, path.as_posix()):
+            return tool, found[0]
+    return None
+
+
+def _escaped(path: Path, reader: str | None, *, is_target: bool = False) -> str:
+    if fault := _misread(path, reader, is_target=is_target):
+        tool, part = fault
+        message = f"a depfile cannot name `{path}`, since {tool.title()} would misread `{part}`"
+        advice = "rename the file, or link to it under a plain name"
+        for other in READERS:
+            if not _misread(path, other, is_target=is_target):
+                advice += f"; for {other.title()} alone, pass `--depfile-for {other}`"
+        raise error("bad-option", message, help=advice)
+    special = f"[ #:]|{_WILDCARD}" if reader == "make" else "[ #:]"
+    return re.sub(special, r"\\\g<0>", path.as_posix()).replace("$", "$$")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from netc.cli import flags
@@ -27,26 +26,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="npz",
         help="binaryproto is a file for each blob, as Caffe's dump_network wrote (default: npz)",
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE.npz|PREFIX",
-        help="the file, or the prefix or folder of the files (default: from the model's stem)",
+    flags.add_output(
+        parser,
+        "FILE.npz|PREFIX",
+        "the file, or the prefix or FOLDER/ of the files (default: from the model's stem)",
     )
     flags.add_model(parser)
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc.driver import samples
+    from netc.driver.arrays import npz
     from netc.driver.job import Job
+    from netc.driver.samples import Samples, check_inputs
     from netc.tools.dump import binaryproto
     from netc.tools.dump.snapshot import Snapshot
 
     options = flags.options(args, target="ir")
+    if args.dump_format == "npz" and not args.force:
+        files.check_format(args.output, ".npz")
+    if args.dump_format == "binaryproto" and args.output == "-":
+        args.usage_error("--format binaryproto writes a file for each blob, so -o cannot be -")
     model = Job(options, console).prepare()
     graph = model.graph
-    given = samples.read_inputs(args.inputs, graph, options, console)
-    inputs = samples.check_inputs(graph, given | _zeros_for_missing(graph, given, console))
+    samples = Samples(args.inputs, model, options, console)
+    given = samples.only("netc dump").arrays
+    inputs = check_inputs(graph, given | _zeros_for_missing(graph, given, console))
     if args.backward and not graph.loss_weights:
         advice = "add a loss layer, or give a layer a `loss_weight`"
         console.warn("no-loss", "the net has no loss, so every gradient is zero", help=advice)
@@ -55,15 +59,22 @@ def main(args: argparse.Namespace, console: Console) -> int:
     snapshot = Snapshot(model, inputs, backward=args.backward)
     contents: files.Files
     if args.dump_format == "npz":
-        output = args.output or f"{options.reading.model.stem}.npz"
-        contents = {Path(output): samples.npz(dict(snapshot.named()))}
+        path = files.output_path(args.output, f"{options.reading.model.stem}.npz")
+        output, contents = str(path), {path: npz(dict(snapshot.named()))}
     else:
         output = args.output or f"{options.reading.model.stem}.dump/"
         contents = binaryproto.contents(snapshot, output, options.reading)
-    sources = [*model.files, *(Path(spec.rpartition("=")[2]) for spec in args.inputs)]
-    files.save(contents, sources=sources)
-    what = counted(len(snapshot.versions), "blob") + " and their gradients" * args.backward
-    console.say(f"saved {what} to {output}" + f" ({len(contents):,} files)" * (len(contents) > 1))
+    files.save(
+        contents,
+        sources=[*model.files, *samples.files],
+        typed=files.typed(args.output, ".npz"),
+        force=args.force,
+    )
+    what = counted(len(snapshot.versions), "blob")
+    if args.backward:
+        what += " and their gradients"
+    where = f"{output} ({len(contents):,} files)" if len(contents) > 1 else output
+    console.say(f"saved {what} to {where}")
     return 0
 
 

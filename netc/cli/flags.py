@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from netc.cli import console
@@ -15,6 +16,9 @@ from netc.targets.settings import WithDType
 def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:
     """Which network the files stand for, and how to talk about it."""
     parser.add_argument("model", **DECLARED["model"].parser, **model)
+    parser.add_argument(
+        "weights", nargs="?", type=Path, action=_OneFile, metavar="WEIGHTS", help="the same as -w"
+    )
     for group in NETWORK_GROUPS:
         _add(parser, group)
     console.add_flags(parser)
@@ -62,4 +66,23 @@ def _add(parser: argparse.ArgumentParser, *groups: type[Settings]) -> None:
     section = parser.add_argument_group(groups[0].title)
     for name, declared in declared_in(*groups).items():
         if declared.flags:
-            section.add_argument(*declared.flags, dest=name, default=None, **declared.parser)
+            keywords = {"action": _OneFile if declared.holds_paths else "store", **declared.parser}
+            section.add_argument(*declared.flags, dest=name, default=None, **keywords)
+
+
+class _OneFile(argparse.Action):
+    """Refuses a second value, where argparse would drop the first without a word."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        earlier = getattr(namespace, self.dest)
+        if earlier is None:
+            setattr(namespace, self.dest, values)
+        elif values not in (None, earlier):
+            flag = DECLARED[self.dest].flags[0]
+            parser.error(f"{flag} takes one value, but both {earlier} and {values} were given")

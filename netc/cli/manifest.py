@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import netc
@@ -11,6 +13,8 @@ from netc.driver.options import Options
 from netc.driver.stored import options_to_json, relative
 from netc.support import files
 from netc.support.files import Chunk, Files, json_bytes
+
+_FORMAT, _VERSION = "netc-manifest", 1
 
 
 def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequence[Path]) -> Files:
@@ -29,11 +33,11 @@ def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequenc
 
     def manifest() -> Iterator[Chunk]:
         document = {
-            "format": "netc-manifest",
-            "version": 1,
+            "format": _FORMAT,
+            "version": _VERSION,
             "netc": netc.__version__,
             "options": options_to_json(options, path.parent, defaults=True),
-            "sources": [entry(source, _sha256(source)) for source in sources],
+            "sources": [entry(source, files.sha256(source)) for source in sources],
             "outputs": [entry(output, hashes[output]) for output in outputs],
         }
         yield from json_bytes(document)
@@ -42,5 +46,11 @@ def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequenc
     return streams | {path: manifest()}
 
 
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(files.view(path)).hexdigest()
+def read_outputs(path: Path) -> dict[Path, str]:
+    """The hash of each output by its resolved path, or nothing where `path` is no manifest."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
+        document = json.loads(path.read_bytes()) if path.is_file() else {}
+        if (document["format"], document["version"]) == (_FORMAT, _VERSION):
+            outputs = document["outputs"]
+            return {(path.parent / each["path"]).resolve(): each["sha256"] for each in outputs}
+    return {}

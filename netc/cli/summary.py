@@ -25,6 +25,7 @@ def model_rows(compiled: Compiled) -> list[Row]:
     return [
         ("weights", _weights(compiled)),
         *_blobs("input", compiled.graph.inputs),
+        *(("fixed", line) for line in compiled.model.kept_fixed),
         *_blobs("output", compiled.graph.outputs),
         ("nodes", _nodes(compiled.model.graph, compiled.graph)),
     ]
@@ -42,12 +43,15 @@ def _weights(compiled: Compiled) -> str:
     parameters = [node.op for node in compiled.model.graph.find(ops.Parameter)]
     total = sum(math.prod(op.shape) for op in parameters)
     filled = sum(math.prod(op.shape) for op in parameters if op.trained is None)
+    reading = compiled.job.options.reading
     if not total:
         return "none needed"
     if filled == total:
-        return f"fillers ({counted(total, 'parameter')}, seed {compiled.job.options.reading.seed})"
-    source = compiled.model.weights or compiled.job.options.reading.model
-    return f"{source} ({counted(total, 'parameter')}{f', {filled:,} from fillers' * bool(filled)})"
+        return f"untrained: fillers ({counted(total, 'parameter')}, seed {reading.seed})"
+    source = compiled.model.weights or reading.model
+    if filled:
+        return f"{source} ({counted(total, 'parameter')}, {filled:,} untrained from fillers)"
+    return f"{source} ({counted(total, 'parameter')})"
 
 
 def _blobs(kind: str, values: Mapping[str, Value]) -> Iterator[Row]:
@@ -60,4 +64,4 @@ def _blobs(kind: str, values: Mapping[str, Value]) -> Iterator[Row]:
 def _nodes(before: Graph, after: Graph) -> str:
     text = f"{len(before.operations):,} before the passes, {len(after.operations):,} after"
     groups = {node.group for node in after.nodes if node.group}
-    return text + f", in {counted(len(groups), 'group')}" * bool(groups)
+    return f"{text}, in {counted(len(groups), 'group')}" if groups else text

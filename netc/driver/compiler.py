@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from netc.driver.destination import Destination
 from netc.driver.job import Job
 from netc.driver.options import Options
 from netc.driver.samples import check_inputs
@@ -31,12 +32,14 @@ class Compiled:
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self._reads: list[files.Read] = []
 
     @classmethod
     def of(cls, job: Job, model: Model, graph: Graph | None = None) -> Compiled:
         """From a model that has been read, and optimised too if there is a `graph`."""
         compiled = cls(job)
         compiled.model, compiled.graph = model, graph or job.optimise(model.graph)
+        compiled._reads = files.reads(model.files)
         return compiled
 
     @cached_property
@@ -74,20 +77,30 @@ class Compiled:
     @property
     def default_path(self) -> Path:
         """Where the command line writes without `-o`. It prints what is meant to be read."""
-        return Path("-") if self.job.target.is_printed else self._stem_path
-
-    @property
-    def _stem_path(self) -> Path:
-        return Path(self.job.options.reading.model.stem + self.job.target.suffix)
+        target, model = self.job.target, self.job.options.reading.model
+        return files.STANDARD_STREAM if target.is_printed else Path(model.stem + target.suffix)
 
     def emit(self, path: Path) -> files.Files:
         return self.job.target.emit(self.graph, path)
 
-    def save(self, path: StrPath | None = None) -> list[Path]:
+    def save(self, path: StrPath | None = None, *, force: bool = False) -> list[Path]:
         """Writes the output and its companions, all or none, and returns their paths."""
-        contents = self.emit(self._stem_path if path is None else Path(path))
-        files.save(contents, sources=self.sources)
+        options = self.job.options
+        destination = Destination.choose(path, options, options.settings.suffixes, force=force)
+        files.check_unchanged(self._mapped_sources())
+        contents = self.emit(destination.path)
+        files.save(
+            contents,
+            sources=self.sources,
+            typed=destination.typed,
+            force=force,
+            reads=self._mapped_sources(),
+        )
         return list(contents)
+
+    def _mapped_sources(self) -> list[files.Read]:
+        """A program is free to rewrite or delete a source that the weights no longer look into."""
+        return [read for read in self._reads if read.is_in_use]
 
     def load(self) -> Any:
         """The model in its runtime: an onnxruntime session, or an `nn.Module`."""
@@ -108,7 +121,8 @@ class Compiled:
     def saved(self) -> Iterator[Path]:
         with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
             path = Path(folder, f"model{self.job.target.suffix}")
-            self.save(path)
+            files.check_unchanged(self._mapped_sources())
+            files.save_scratch(self.emit(path))
             yield path
 
 
@@ -118,6 +132,7 @@ class Unlowered(Compiled):
     def __init__(self, job: Job, nets: Nets, emit: Callable[[Nets, Path], files.Files]) -> None:
         super().__init__(job)
         self.nets, self._emit = nets, emit
+        self._reads = files.reads(nets.files)
 
     @cached_property
     def graph(self) -> Graph:
@@ -157,7 +172,9 @@ def build(job: Job) -> Compiled:
 def _unlowered(job: Job) -> Unlowered | None:
     target, reading, passes = job.target, job.options.reading, job.options.build
     optimises = passes.opt == 2 or passes.passes is not None
-    if optimises or reading.input_shapes or reading.outputs or manager.edits(job.context):
+    reshapes = reading.input_shapes or reading.dynamic or reading.outputs
+    has_other_weights = files.named_suffix(reading.weights) == ".safetensors"
+    if optimises or reshapes or has_other_weights or manager.edits(job.context):
         return None
     if not (isinstance(target, TakesNetDef) or target.draws):
         return None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from netc.driver.options import DECLARED, Options
+from netc.support.diagnostics import error
 from netc.support.settings import StrPath
 
 
@@ -23,8 +24,8 @@ def options_to_json(options: Options, folder: Path, *, defaults: bool = False) -
     chosen, stored = options.keywords(), {}
     for name, declared in DECLARED.items():
         value = chosen.get(name, declared.default)
-        if declared.holds_paths and isinstance(value, str | os.PathLike):
-            value = relative(value, folder)
+        if declared.holds_paths:
+            value = _with_paths(value, lambda path: relative(path, folder))
         elif name == "plugins":
             value = [_plugin_to_json(plugin, folder) for plugin in value]
         if defaults or _plain(value) != _plain(declared.default):
@@ -33,18 +34,29 @@ def options_to_json(options: Options, folder: Path, *, defaults: bool = False) -
 
 
 def options_from_json(stored: Mapping[str, Any], folder: Path) -> Options:
-    def located(path: str) -> Path:
+    def located(path: StrPath) -> Path:
         whole = folder / path
         return whole.parent.resolve().joinpath(whole.name) if ".." in whole.parts else whole
 
     values = dict(stored)
     for name, declared in DECLARED.items():
-        if declared.holds_paths and isinstance(values.get(name), str):
-            values[name] = _short(located(values[name]))
+        if declared.holds_paths and name in values:
+            values[name] = _with_paths(values[name], lambda path: _short(located(path)))
     values["plugins"] = [
         located(name) if "/" in name else name for name in values.get("plugins", ())
     ]
     return Options.of(**values)
+
+
+def _with_paths(value: Any, change: Callable[[StrPath], object]) -> Any:
+    """An option holds a path itself, or paths as the values of a mapping."""
+    if not isinstance(value, Mapping):
+        return change(value) if isinstance(value, str | os.PathLike) else value
+    for key, each in value.items():
+        if not isinstance(each, str | os.PathLike):
+            message = f"the value for `{key}` can be recorded only as a file"
+            raise error("bad-option", message, help="save it as a `.npy`, and give its path")
+    return {key: change(path) for key, path in value.items()}
 
 
 def _plugin_to_json(plugin: StrPath, folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -19,7 +20,7 @@ class Option(NamedTuple):
     default: Any
     flags: tuple[str, ...]  # none for a positional argument
     parser: Mapping[str, Any]  # the keywords of argparse's `add_argument`
-    normalise: Callable[[Any], Any]
+    normalise: Callable[[Any], Any] | None
     holds_paths: bool  # they are stored relative to the file that holds them
     is_recorded: bool  # in golden sets
 
@@ -27,7 +28,7 @@ class Option(NamedTuple):
 def option(
     default: T,
     *flags: str,
-    normalise: Callable[[Any], Any] = lambda value: value,
+    normalise: Callable[[Any], Any] | None = None,
     holds_paths: bool = False,
     is_recorded: bool = True,
     **parser: Any,
@@ -67,14 +68,33 @@ def normalised(name: str, declared: Option, value: Any) -> Any:
         message = f"`{name}` is one of {listing(words)}, not {value!r}"
         raise error("bad-option", message, help=suggest(str(value), words))
     try:
+        if declared.normalise is None:
+            return _as_its_flag_gives(declared, value)
         return declared.normalise(value)
     except (TypeError, ValueError):
         raise error("bad-option", f"`{name}` cannot be {value!r}") from None
 
 
+def _as_its_flag_gives(declared: Option, value: Any) -> Any:
+    """Holds a keyword to the type of its flag, so that `deploy="no"` is not taken for yes."""
+    parser = declared.parser
+    if parser.get("type") is int:
+        return operator.index(value)
+    if parser.get("action") == "store_true":
+        if value not in (False, True, None):
+            raise TypeError
+        return bool(value)
+    if "type" not in parser and "action" not in parser and not isinstance(value, str):
+        raise TypeError
+    return value
+
+
 def as_tuple(value: StrPath | Iterable[Any]) -> tuple[Any, ...]:
     """A lone name stands for a list of one, and not for its letters."""
-    return (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+    names = (value,) if isinstance(value, str | os.PathLike) else tuple(value)
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise TypeError
+    return names
 
 
 def comma_separated(text: str) -> list[str]:

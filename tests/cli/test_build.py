@@ -22,6 +22,8 @@ def twice(layer, x):
     return 2 * x
 """
 
+PLAIN_TO_BOTH = "a#b$(c) d:größe (1)]{x},+@!~.bin"
+
 
 def run(*words):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -55,7 +57,33 @@ def test_warnings_as_errors_and_as_json(cli, model):
     assert [json.loads(err)[key] for key in ("severity", "code")] == ["error", "untrained"]
     status, _, err = cli(path, "--diagnostics", "json")
     assert status == 0 and json.loads(err)["severity"] == "warning"
-    assert "fillers (112 parameters, seed 0)" in cli(path)[2]
+    assert "untrained: fillers (112 parameters, seed 0)" in cli(path)[2]
+
+
+def test_one_warning_is_accepted_by_its_code(cli, model):
+    path = model(data(), conv("conv", "data"))
+    assert cli(path, "--werror", "--accept", "crop-offset")[0] == 1
+    status, _, err = cli(path, "--werror", "--accept", "crop-offset,untrained")
+    assert status == 0 and err.startswith("note[untrained]")
+    assert cli(path, "--werror", "--accept", "untrained", "--quiet") == (0, "", "")
+    assert cli(path, "--outputs", "typo", "--accept", "unknown-blob")[0] == 1
+
+
+@pytest.mark.parametrize("words", ["compile", "run", "dump", "info", "verify", "golden record"])
+def test_the_weights_may_follow_the_model(cli, lenet, words):
+    shutil.copy(ROOT / "examples/lenet/digit.png", ".")
+    Path("far").mkdir()
+    lenet.with_suffix(".caffemodel").rename("far/w.bin")
+    given = ["--input", "digit.png"] if words in ("run", "dump") else []
+    status, _, err = cli(*words.split(), lenet, "--werror", "far/lost.bin")
+    assert status == 1 and "far/lost.bin" in err
+    assert cli(*words.split(), lenet, "far/w.bin", "--werror", *given)[0] == 0
+
+
+@pytest.mark.parametrize("words", ["-w a -w b", "a -w b", "-w a b", "a b", "--mean a --mean b"])
+def test_a_second_file_is_not_dropped(cli, lenet, words):
+    status, _, err = cli(lenet, *words.split())
+    assert status == 2 and " b" in err.splitlines()[-1]
 
 
 def test_progress_shows_only_on_a_terminal(cli, lenet, monkeypatch):
@@ -117,12 +145,21 @@ def test_the_depfile_has_all_that_was_read(cli, lenet):
     assert rule == ["lenet.onnx:", "lenet.prototxt", "lenet.caffemodel", "layers.py", "x.npy"]
 
 
-@pytest.mark.parametrize("tool", ["make", "ninja"])
-@pytest.mark.parametrize("name", ["my net (1).bin", "a#b$(c) d:größe.bin"])
-def test_a_file_name_stays_data_in_the_depfile(cli, lenet, needs, tool, name):
+@pytest.mark.parametrize(
+    ("tool", "name", "flags"),
+    [
+        ("make", PLAIN_TO_BOTH, []),
+        ("ninja", PLAIN_TO_BOTH, []),
+        ("make", "a[1]*?&'\"^<>`.bin", ["--depfile-for", "make"]),
+        ("make", "a[1].bin", ["--depfile-for", "make"]),
+        ("ninja", "~a[1]=(b)", ["--depfile-for", "ninja"]),
+    ],
+)
+def test_a_file_name_stays_data_in_the_depfile(cli, lenet, needs, tool, name, flags):
     needs(tool)
     weights = lenet.with_suffix(".caffemodel").rename(name)
-    assert cli("lenet.prototxt", "-w", name, "--depfile", "m.d")[0] == 0
+    Path("a1.bin").touch()  # which a wildcard would match
+    assert cli("lenet.prototxt", "-w", name, "--depfile", "m.d", *flags)[0] == 0
     Path("Makefile").write_text("lenet.onnx:\n\ttouch $@\ninclude m.d\n")
     Path("build.ninja").write_text(
         "rule r\n command = touch $out\n depfile = m.d\nbuild lenet.onnx: r\n"
@@ -135,8 +172,18 @@ def test_a_file_name_stays_data_in_the_depfile(cli, lenet, needs, tool, name):
     assert "touch" in run(tool)
 
 
-@pytest.mark.parametrize("name", ["a;b", "a=b", "a\nb", "a*", "a|b", "lib(a)", ".IGNORE"])
-def test_a_name_that_make_would_misread_is_refused(cli, lenet, name):
+def test_an_odd_folder_above_the_project_stays_out_of_the_depfile(cli, lenet, monkeypatch):
+    project = lenet.parent / "O'Brien & Co [old]"
+    project.mkdir()
+    for file in lenet.parent.glob("lenet.*"):
+        file.rename(project / file.name)
+    monkeypatch.chdir(project)
+    assert cli(project / lenet.name, "--depfile", "m.d")[0] == 0
+    assert Path("m.d").read_text().split()[:3] == ["lenet.onnx:", "\\", "lenet.prototxt"]
+
+
+@pytest.mark.parametrize("name", [*(f"a{x}b" for x in ";=\n*|&'\"^<>`["), "lib(a)", ".IGNORE"])
+def test_a_name_that_make_or_ninja_would_misread_is_refused(cli, lenet, name):
     lenet.with_suffix(".caffemodel").rename(name)
     status, _, err = cli(lenet, "-w", name, "--depfile", "m.d")
     assert status == 1 and "a depfile cannot name" in err

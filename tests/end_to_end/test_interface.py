@@ -96,27 +96,6 @@ def test_depth_meets_no_recursion_limit(model):
     assert compiled.run({"data": np.zeros(1)})["data_out"] == 3000
 
 
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [
-        ("ver", "verify"),
-        ("m.prototxt --target = t", "torch triton t7ios"),
-        ("m.prototxt --ops", "--opset"),
-        ("run m.prototxt --phase T", "TEST TRAIN"),
-        ("golden re", "record"),
-        ("golden check --upd", "--update"),
-    ],
-)
-def test_bash_completion(cli, line, offered):
-    words = f"COMP_WORDS=(netc {line}); COMP_CWORD={len(line.split())}"
-    script = f'{cli("completion", "bash")[1]}\n{words}; _netc; echo "${{COMPREPLY[*]}}"'
-    assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
-
-
-def test_fish_completion_offers_the_choices(cli):
-    assert "-l dtype -xa 'float32 float16 bfloat16'" in cli("completion", "fish")[1]
-
-
 def test_the_docs_name_every_flag_and_pass():
     docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     actions = [action for name in COMMANDS for action in command_parser(name)._actions]

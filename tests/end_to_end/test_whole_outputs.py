@@ -22,10 +22,17 @@ def earlier(tmp_path, lenet, monkeypatch):
     folder = Path("out")
     folder.mkdir()
     contents = {"m.py": "model", "m.safetensors": "weights"}
-    for name, text in contents.items():
-        (folder / name).write_text(text)
+    files.save({folder / name: [text.encode()] for name, text in contents.items()})
     yield folder
     assert {path.name: path.read_text() for path in folder.iterdir()} == contents
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored, and Python leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def start(*words, **settings):
@@ -58,7 +65,7 @@ def test_a_read_only_folder(earlier, lenet, needs):
     assert done.stderr == "error[cannot-write]: cannot write `out/m.py`: Permission denied\n"
 
 
-def test_ctrl_c_while_the_weights_are_written(cli, earlier, lenet, monkeypatch):
+def test_ctrl_c_while_the_weights_are_written(cli, earlier, lenet, monkeypatch, ctrl_c):
     def interrupted(tensors):
         yield b"half"
         signal.raise_signal(signal.SIGINT)
@@ -76,7 +83,7 @@ def test_a_kill_leaves_no_draft(earlier):
     assert subprocess.run([sys.executable, "-c", script]).returncode == 143
 
 
-def test_ctrl_c_cannot_part_a_model_from_its_weights(tmp_path, monkeypatch):
+def test_ctrl_c_cannot_part_a_model_from_its_weights(tmp_path, monkeypatch, ctrl_c):
     replace = Path.replace
 
     def interrupted(self, target):

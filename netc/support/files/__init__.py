@@ -1,8 +1,16 @@
 """Reading files without copying them, and replacing them whole, with leave, or not at all."""
 
-from netc.support.files.paths import STANDARD_STREAM, check_distinct, output_path, typed
+from netc.support.files.paths import (
+    STANDARD_STREAM,
+    check_distinct,
+    check_format,
+    named_suffix,
+    output_path,
+    typed,
+)
 from netc.support.files.reading import Read, check_unchanged, forget_reads, reads, sha256, view
-from netc.support.files.saving import Chunk, Files, json_bytes, save
+from netc.support.files.saving import Chunk, Files, json_bytes, save, save_scratch
+from netc.support.files.stamps import is_as_written
 
 __all__ = [
     "STANDARD_STREAM",
@@ -10,12 +18,16 @@ __all__ = [
     "Files",
     "Read",
     "check_distinct",
+    "check_format",
     "check_unchanged",
     "forget_reads",
+    "is_as_written",
     "json_bytes",
+    "named_suffix",
     "output_path",
     "reads",
     "save",
+    "save_scratch",
     "sha256",
     "typed",
     "view",

@@ -11,6 +11,17 @@ from netc.support.settings import StrPath
 
 STANDARD_STREAM = Path("-")
 
+# Each of these stands for one format. `.pb`, `.bin`, `.txt` and the like say too little.
+_KNOWN_SUFFIXES = (
+    *(".binaryproto", ".caffemodel", ".prototxt", ".solverstate", ".t7", ".t7ios", ".t7iosb"),
+    *(".ckpt", ".engine", ".gguf", ".h5", ".hdf5", ".keras", ".mlmodel", ".mlpackage", ".mnn"),
+    *(".onnx", ".ort", ".param", ".pkl", ".plan", ".pt", ".pt2", ".pte", ".pth", ".rknn"),
+    *(".safetensors", ".tflite", ".trt", ".weights", ".xml"),
+    *(".a", ".c", ".cc", ".cpp", ".cu", ".dll", ".h", ".o", ".py", ".so"),
+    *(".csv", ".html", ".json", ".mat", ".npy", ".npz"),
+    *(".bmp", ".dot", ".gif", ".jpeg", ".jpg", ".pdf", ".png", ".svg"),
+)
+
 
 def output_path(given: StrPath | None, default_name: str) -> Path:
     """The path for `-o`. Pass the text as it was typed, since `Path` drops a final slash."""
@@ -25,11 +36,28 @@ def output_path(given: StrPath | None, default_name: str) -> Path:
 
 def typed(given: StrPath | None, *suffixes: str) -> list[Path]:
     """The file that the user gave leave to replace, by naming it with one of `suffixes`."""
-    if given is None or _is_folder(given):
+    if given is None or not named_suffix(given):
         return []
     names = (Path(given), Path(os.path.realpath(given)))  # writing to a link replaces its target
-    suits = all(name.suffix and name.suffix.lower() in suffixes for name in names)
+    suits = all(name.suffix.lower() in suffixes for name in names)
     return [Path(given)] if suits else []
+
+
+def named_suffix(given: StrPath | None) -> str:
+    """In lower case, and empty unless `given` names a file."""
+    return "" if given is None or _is_folder(given) else Path(given).suffix.lower()
+
+
+def check_format(given: StrPath | None, *suffixes: str) -> None:
+    """Refuses a name that promises another format than that of `suffixes`."""
+    suffix = named_suffix(given)
+    if suffix not in suffixes and suffix in _KNOWN_SUFFIXES:
+        assert given is not None
+        advice = f"name it `{Path(given).with_suffix(suffixes[0])}`"
+        if suffix == ".caffemodel":
+            advice = "`-w` reads weights, and `-o NAME.prototxt` writes them beside the prototxt"
+        message = f"`{given}` is named as a `{suffix}`, which is not the format being written"
+        raise error("bad-option", message, help=advice)
 
 
 def check_distinct(paths: Iterable[Path]) -> None:

@@ -64,6 +64,15 @@ def save(
     reading.forget_reads(files)
 
 
+def save_scratch(files: Files) -> None:
+    """Writes into a temporary folder, where there is nothing to spare or to stamp."""
+    for path, chunks in files.items():
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as stream:
+                stream.writelines(chunks)
+
+
 def json_bytes(document: object) -> list[bytes]:
     return [json.dumps(document, indent=2).encode(), b"\n"]
 
@@ -106,9 +115,9 @@ def _check_place(path: Path, sources: Iterable[Path]) -> None:
 
 def _check_none_spared(written: Iterable[_Draft], recorded: Mapping[Path, str]) -> None:
     if spared := [str(draft.path) for draft in written if _is_spared(draft, recorded)]:
-        it = "it" if len(spared) == 1 else "them"
-        message = f"{listing(spared)} would be lost: netc did not write {it}, or not as found"
-        advice = f"name another output with `-o`, or replace {it} with `--force`"
+        message = f"this would replace {listing(spared)}, which netc did not write"
+        message += " or which changed since"
+        advice = "name another output with `-o`, or pass `--force`"
         raise error("overwrites-file", message, help=advice)
 
 

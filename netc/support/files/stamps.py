@@ -12,6 +12,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from netc.support.files import reading
+
 _ATTRIBUTE = "user.netc.written"
 _VERSION = 1
 
@@ -28,14 +30,26 @@ def put(draft: Path, place: Path, sha256: str) -> None:
         record.write_bytes(_stamp(sha256))
 
 
+def is_as_written(path: Path) -> bool:
+    """Whether netc wrote this file, and nobody has changed it since."""
+    place = path.resolve()
+    with suppress(OSError):
+        return (stamp := _find(place)) is not None and stamp == _stamp(reading.sha256(place))
+    return False
+
+
 def vouch_for(place: Path, sha256: str) -> bool:
     """Whether netc wrote the file at `place` with this hash."""
+    return _find(place) == _stamp(sha256)
+
+
+def _find(place: Path) -> bytes | None:
     if sys.platform == "linux":
         with suppress(OSError):
-            return os.getxattr(place, _ATTRIBUTE) == _stamp(sha256)
+            return os.getxattr(place, _ATTRIBUTE)
     with suppress(OSError, RuntimeError):
-        return _record(place).read_bytes() == _stamp(sha256)
-    return False
+        return _record(place).read_bytes()
+    return None
 
 
 def _stamp(sha256: str) -> bytes:
