@@ -173,7 +173,7 @@ def _unlowered(job: Job) -> Unlowered | None:
     target, reading, passes = job.target, job.options.reading, job.options.build
     optimises = passes.opt == 2 or passes.passes is not None
     reshapes = reading.input_shapes or reading.dynamic or reading.outputs
-    has_other_weights = files.named_suffix(reading.weights) == ".safetensors"
+    has_other_weights = reading.set_blobs or files.named_suffix(reading.weights) == ".safetensors"
     if optimises or reshapes or has_other_weights or manager.edits(job.context):
         return None
     if not (isinstance(target, TakesNetDef) or target.draws):

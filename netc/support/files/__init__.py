@@ -8,9 +8,16 @@ from netc.support.files.paths import (
     output_path,
     typed,
 )
-from netc.support.files.reading import Read, check_unchanged, forget_reads, reads, sha256, view
+from netc.support.files.reading import (
+    Read,
+    check_unchanged,
+    forget_reads,
+    in_memory,
+    reads,
+    sha256,
+    view,
+)
 from netc.support.files.saving import Chunk, Files, json_bytes, save, save_scratch
-from netc.support.files.stamps import is_as_written
 
 __all__ = [
     "STANDARD_STREAM",
@@ -21,7 +28,7 @@ __all__ = [
     "check_format",
     "check_unchanged",
     "forget_reads",
-    "is_as_written",
+    "in_memory",
     "json_bytes",
     "named_suffix",
     "output_path",

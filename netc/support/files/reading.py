@@ -6,7 +6,9 @@ import mmap
 import os
 import stat
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,10 +47,23 @@ class Read(NamedTuple):
 
 
 _latest: dict[Path, Read] = {}
+_in_memory: ContextVar[Mapping[Path, bytes]] = ContextVar("in_memory")
+
+
+@contextmanager
+def in_memory(contents: Mapping[Path, bytes]) -> Iterator[None]:
+    """Within the block, `view` gives these bytes for these paths, which need not exist."""
+    outer = _in_memory.set(contents)
+    try:
+        yield
+    finally:
+        _in_memory.reset(outer)
 
 
 def view(path: Path) -> memoryview:
     """The bytes of a file. Pages are read when they are touched."""
+    if (held := _in_memory.get({}).get(path)) is not None:
+        return memoryview(held)
     try:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())

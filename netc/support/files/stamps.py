@@ -12,8 +12,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from netc.support.files import reading
-
 _ATTRIBUTE = "user.netc.written"
 _VERSION = 1
 
@@ -28,14 +26,6 @@ def put(draft: Path, place: Path, sha256: str) -> None:
         record = _record(place)
         record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         record.write_bytes(_stamp(sha256))
-
-
-def is_as_written(path: Path) -> bool:
-    """Whether netc wrote this file, and nobody has changed it since."""
-    place = path.resolve()
-    with suppress(OSError):
-        return (stamp := _find(place)) is not None and stamp == _stamp(reading.sha256(place))
-    return False
 
 
 def vouch_for(place: Path, sha256: str) -> bool:
