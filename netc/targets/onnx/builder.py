@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.formats.onnx.schema import DATA_TYPES, SCHEMA
 from netc.formats.proto import Message
-from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Value, ops
+from netc.ir import Array, Dim, DType, Graph, Ints, Node, Op, Tensor, Value, ops
 from netc.ir.dims import symbol
 from netc.ir.naming import blob_names
 from netc.support.names import Namer
@@ -27,15 +27,20 @@ class Builder:
         self.opset = opset
         self.nodes: list[Message] = []
         self.initializers: dict[str, Array] = {}
+        self.stated: dict[str, Tensor] = {}  # the types that shape inference cannot find
         self.counts = {name for node in graph.nodes for name in node.op.defines}
         inputs, outputs = graph.inputs, graph.outputs
         self._fresh_tensor, self._fresh_node = Namer([*inputs, *outputs, ""]), Namer([""])
-        self._names = {value: name for name, value in inputs.items()}
+        self._given = {value: name for name, value in inputs.items()}  # before their guards
+        self._names = dict(self._given)
         self._wanted = blob_names(graph, self._fresh_tensor)
-        self._sources = graph.symbol_sources()
+        self.sources = graph.symbol_sources()
         self._literals: dict[tuple[Any, ...], str] = {}
+        self._shapes: dict[Value, str] = {}
         self._sizes: dict[Dim, str] = {}
+        self._terms: dict[tuple[int | str, ...], str] = {}
         self._layer, self._first = "", 0
+        self.results: tuple[Value, ...] = ()  # of the IR node that is being written
 
     def __call__(self, op_type: str, *inputs: Operand, **attributes: Any) -> str:
         (result,) = self.several(1, op_type, *inputs, **attributes)
@@ -54,15 +59,21 @@ class Builder:
 
     def begin(self, node: Node[Op]) -> None:
         self._layer, self._first = node.origin.layer, len(self.nodes)
+        self.results = node.outputs
+
+    def label(self, name: str) -> None:
+        """Names the latest ONNX node."""
+        self.nodes[-1]["name"] = self._fresh_node(name)
 
     def finish(self, node: Node[Op], results: Iterable[str]) -> None:
         """Names the last ONNX node after the source layer, and its results after their blobs."""
         made = self.nodes[self._first :]
         for value, result in zip(node.outputs, results, strict=True):
-            if made and result in made[-1].output and value in self._wanted:
+            is_named = value in self._wanted and not isinstance(node.op, ops.Input)
+            if is_named and made and result in made[-1].output:
                 made[-1].output[made[-1].output.index(result)] = result = self._wanted[value]
             self._names[value] = result
-        for each in made:
+        for each in (each for each in made if not each.name):
             label = self._layer if each is made[-1] else f"{self._layer}/{each.op_type}"
             each["name"] = self._fresh_node(label)
 
@@ -104,28 +115,44 @@ class Builder:
             return self("Concat", *parts, axis=0)
         return parts[0] if parts else self.constant([])
 
+    def cast(self, x: Operand, dtype: DType) -> str:
+        return self("Cast", x, to=DATA_TYPES[dtype])
+
+    def shape(self, value: Value) -> str:
+        if value not in self._shapes:
+            self._shapes[value] = self("Shape", self._given.get(value, value))
+        return self._shapes[value]
+
     def scalar(self, dim: Dim) -> str:
         if isinstance(dim, int):
             return self.constant(dim)
         return self("Squeeze", self._size(dim), self.constant([0]))
+
+    def range(self, start: Dim, stop: Dim, step: int = 1) -> str:
+        return self("Range", *map(self.scalar, (start, stop, step)))
 
     def _size(self, dim: Dim) -> str:
         if isinstance(dim, int):
             return self.constant([dim])
         if dim not in self._sizes:
             if dim.name:
-                value, axis = self._sources[dim.name]
-                size = self("Gather", self("Shape", value), self.constant([axis]), axis=0)
+                value, axis = self.sources[dim.name]
+                size = self("Gather", self.shape(value), self.constant([axis]), axis=0)
             else:
                 size = dim.fold(lambda name: self._size(symbol(name)), self._arithmetic)
             self._sizes[dim] = size
         return self._sizes[dim]
 
     def _arithmetic(self, operation: str, *operands: int | str) -> str:
+        if (operation, *operands) not in self._terms:
+            self._terms[operation, *operands] = self._term(operation, *operands)
+        return self._terms[operation, *operands]
+
+    def _term(self, operation: str, *operands: int | str) -> str:
         a, b = (self._size(x) if isinstance(x, int) else x for x in operands)
         if (operation, operands[0]) == ("Div", 1):
             # onnxruntime turns (1 / a) * b into b / a, for integers too.
-            return self("Cast", self("Equal", a, b), to=DATA_TYPES[DType.INT64])
+            return self.cast(self("Equal", a, b), DType.INT64)
         # Div rounds toward zero, but an expression in canonical form divides no negative number.
         return self(operation, a, b)
 

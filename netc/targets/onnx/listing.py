@@ -16,7 +16,8 @@ def model_text(data: bytes) -> str:
     opsets = ", ".join(
         f"{entry.domain or 'ai.onnx'} {entry.version}" for entry in model.opset_import
     )
-    return "\n".join([f"ir_version {model.ir_version}, {opsets}", *_graph(model.graph), ""])
+    notes = (f"metadata {entry.key}: {entry.value}" for entry in model.metadata_props)
+    return "\n".join([f"ir_version {model.ir_version}, {opsets}", *notes, *_graph(model.graph), ""])
 
 
 def _graph(graph: Any) -> Iterator[str]:

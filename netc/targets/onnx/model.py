@@ -9,30 +9,33 @@ import numpy as np
 
 from netc.formats.onnx.schema import DATA_TYPES, IR_VERSIONS, SCHEMA
 from netc.formats.proto import Message, wire
-from netc.ir import Array, DType, Graph, Value, ops
+from netc.ir import Array, DType, Graph, Tensor, ops
 from netc.support.files import Chunk, Files
 from netc.targets.onnx.builder import Builder
+from netc.targets.onnx.guards import guarded
 from netc.targets.onnx.spellings import spells
 
 MOST_BYTES = 2**31 - 2**20  # protobuf reads no message of 2 GiB, and a runtime adds to the graph
 _PAGE = 4096  # external weights start on one, so that a runtime can map them
 
 
-def model_files(graph: Graph, opset: int, path: Path) -> Files:
+def model_files(graph: Graph, opset: int, metadata: Mapping[str, str], path: Path) -> Files:
     onnx = _translate(graph, opset)
     tensors = {name: _tensor(name, array) for name, array in onnx.initializers.items()}
     body = SCHEMA["Graph"](
         name=graph.name or "net",
         node=onnx.nodes,
         initializer=list(tensors.values()),
-        input=list(_signature(graph.inputs)),
-        output=list(_signature(graph.outputs)),
+        input=[_typed(name, x.type) for name, x in graph.inputs.items()],
+        output=[_typed(name, y.type) for name, y in graph.outputs.items()],
+        value_info=[_typed(name, type) for name, type in onnx.stated.items()],
     )
     model = SCHEMA["Model"](
         ir_version=IR_VERSIONS[opset],
         producer_name="netc",
         opset_import=[{"domain": "", "version": opset}],
         graph=body,
+        metadata_props=_entries(metadata),
     )
     chunks = wire.write(model)
     if sum(map(len, chunks)) <= MOST_BYTES:
@@ -45,10 +48,12 @@ def model_files(graph: Graph, opset: int, path: Path) -> Files:
 def _translate(graph: Graph, opset: int) -> Builder:
     onnx = Builder(graph, opset)
     for node in graph.nodes:
-        if isinstance(node.op, ops.Input | ops.Stored):
+        if isinstance(node.op, ops.Stored):
             continue
         onnx.begin(node)
-        if isinstance(node.op, ops.Output):
+        if isinstance(node.op, ops.Input):
+            onnx.finish(node, [guarded(onnx, node.output)])
+        elif isinstance(node.op, ops.Output):
             onnx.export(node.op.name, *node.inputs)
             onnx.finish(node, ())
         else:
@@ -62,14 +67,17 @@ def _tensor(name: str, array: Array) -> Message:
     return SCHEMA["Tensor"](name=name, dims=array.shape, data_type=data_type, raw_data=array)
 
 
-def _signature(values: Mapping[str, Value]) -> Iterator[Message]:
-    for name, value in values.items():
-        dims = [
-            {"dim_value": dim} if isinstance(dim, int) else {"dim_param": str(dim)}
-            for dim in value.shape
-        ]
-        tensor = {"elem_type": DATA_TYPES[value.dtype], "shape": {"dim": dims}}
-        yield SCHEMA["ValueInfo"](name=name, type={"tensor_type": tensor})
+def _typed(name: str, type: Tensor) -> Message:
+    dims = [
+        {"dim_value": dim} if isinstance(dim, int) else {"dim_param": str(dim)}
+        for dim in type.shape
+    ]
+    tensor = {"elem_type": DATA_TYPES[type.dtype], "shape": {"dim": dims}}
+    return SCHEMA["ValueInfo"](name=name, type={"tensor_type": tensor})
+
+
+def _entries(values: Mapping[str, object]) -> list[dict[str, str]]:
+    return [{"key": key, "value": str(value)} for key, value in values.items()]
 
 
 def _move_out(tensors: Mapping[str, Message], location: str) -> Iterator[Chunk]:
@@ -80,7 +88,7 @@ def _move_out(tensors: Mapping[str, Message], location: str) -> Iterator[Chunk]:
         if array.nbytes < _PAGE:  # shape inference reads the small ones, and only from the model
             continue
         where = {"location": location, "offset": offset, "length": array.nbytes}
-        tensor["external_data"] = [{"key": key, "value": str(where[key])} for key in where]
+        tensor["external_data"] = _entries(where)
         tensor["data_location"], tensor["raw_data"] = "EXTERNAL", None
         gap = -array.nbytes % _PAGE
         yield from (np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, bytes(gap))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from netc.formats.onnx.schema import DATA_TYPES
 from netc.ir import Dim, DType, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
 from netc.ir.ops.normalization import are_per_channel
 from netc.ir.ops.windows import starts_then_ends
 from netc.targets.onnx.builder import Builder, Operand
+from netc.targets.onnx.top_k import stable_top_k
 from netc.targets.spellings import Spellings
 
 spells = Spellings()
@@ -51,12 +51,17 @@ def _global_pool(onnx: Builder, op: Op, x: Value) -> str:
 
 @spells((ops.Conv, ops.Deconv))
 def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *bias: Value) -> str:
+    data: Operand = x
+    pads = op.pads
+    if isinstance(op, ops.Conv) and set(weight.shape[2:]) == {1} and not op.is_pointwise(weight):
+        # OpenCV 5.0 gives garbage where a 1x1 convolution does its own padding.
+        data, pads = _pad(onnx, ops.Pad(pads), x), ((0, 0),) * len(pads)
     return onnx(
         "Conv" if isinstance(op, ops.Conv) else "ConvTranspose",
-        *(x, weight, *bias),
+        *(data, weight, *bias),
         kernel_shape=weight.shape[2:],
         strides=op.stride,
-        pads=starts_then_ends(op.pads),
+        pads=starts_then_ends(pads),
         dilations=op.dilation,
         group=op.groups,
     )
@@ -107,7 +112,12 @@ def _relu(onnx: Builder, op: ops.ReLU, x: Value) -> str:
 
 @spells(ops.PReLU, fits=lambda op, x, slope: slope.is_stored)
 def _prelu(onnx: Builder, op: ops.PReLU, x: Value, slope: Value) -> str:
-    return onnx("PRelu", x, onnx.stored(slope, (-1, *[1] * (x.rank - 2))))
+    shape = (-1, *[1] * (x.rank - 2))
+    if x.dtype == DType.FLOAT32:
+        return onnx("PRelu", x, onnx.stored(slope, shape))
+    # OpenCV 5.1 reads a 16-bit slope as if it were float32.
+    wide = onnx.constant(slope.array.reshape(shape), DType.FLOAT32)
+    return onnx.cast(onnx("PRelu", onnx.cast(x, DType.FLOAT32), wide), x.dtype)
 
 
 @spells(ops.ELU)
@@ -129,9 +139,13 @@ def _lrn(onnx: Builder, op: ops.LRN, x: Value) -> str:
 
 @spells((ops.ReduceSum, ops.ReduceMean, ops.ReduceMax))
 def _reduce(onnx: Builder, op: ops.Reduce, x: Value) -> str:
+    is_total = len(op.axes) == x.rank and not op.keep  # OpenCV 5.0 cannot reduce to a scalar
+    keep = int(op.keep or is_total)
     if onnx.opset >= 18 or isinstance(op, ops.ReduceSum):
-        return onnx(op.kind, x, onnx.constant(op.axes), keepdims=int(op.keep))
-    return onnx(op.kind, x, axes=op.axes, keepdims=int(op.keep))
+        y = onnx(op.kind, x, onnx.constant(op.axes), keepdims=keep)
+    else:
+        y = onnx(op.kind, x, axes=op.axes, keepdims=keep)
+    return onnx("Reshape", y, onnx.vector()) if is_total else y
 
 
 def _number(onnx: Builder, number: float, dtype: DType) -> str:
@@ -224,12 +238,16 @@ def _slice(onnx: Builder, op: ops.Slice, x: Value) -> str:
 @spells(ops.Pad)
 def _pad(onnx: Builder, op: ops.Pad, x: Value) -> str:
     starts, ends = zip(*op.all_pads(x.rank), strict=True)
-    return onnx("Pad", x, onnx.vector(*starts, *ends), _number(onnx, op.value, x.dtype))
+    is_pooled = any(isinstance(user.op, ops.Pool) for y in onnx.results for user in y.users)
+    # onnxruntime 1.20 merges zeros into a pool's own padding, which is skipped and not read.
+    # It looks at the bytes, so it leaves a negative zero alone.
+    value = -0.0 if is_pooled and op.value == 0 else op.value
+    return onnx("Pad", x, onnx.vector(*starts, *ends), _number(onnx, value, x.dtype))
 
 
 @spells(ops.Cast)
 def _cast(onnx: Builder, op: ops.Cast, x: Value) -> str:
-    return onnx("Cast", x, to=DATA_TYPES[op.dtype])
+    return onnx.cast(x, op.dtype)
 
 
 @spells(ops.Size)
@@ -239,7 +257,7 @@ def _size(onnx: Builder, op: ops.Size) -> str:
 
 @spells(ops.Arange)
 def _arange(onnx: Builder, op: ops.Arange) -> str:
-    return onnx("Range", *map(onnx.scalar, (0, op.stop, 1)))
+    return onnx.range(0, op.stop)
 
 
 # Selection
@@ -256,8 +274,8 @@ def _scatter(onnx: Builder, op: ops.Scatter, x: Value, indices: Value, updates: 
 
 
 @spells(ops.TopK)
-def _top_k(onnx: Builder, op: ops.TopK, x: Value) -> list[str]:
-    return onnx.several(2, "TopK", x, onnx.vector(op.k), axis=x.rank - 1)
+def _top_k(onnx: Builder, op: ops.TopK, x: Value) -> tuple[str, str]:
+    return stable_top_k(onnx, x, op.k)
 
 
 @spells(ops.NonZero)
@@ -269,8 +287,8 @@ def _non_zero(onnx: Builder, op: ops.NonZero, mask: Value) -> str:
 def _suppress(onnx: Builder, op: ops.NonMaxSuppression, boxes: Value, candidates: Value) -> str:
     """The boxes are in order already, so their ranks stand in for scores, and no two are tied."""
     (sets, count), real = candidates.shape, DType.FLOAT32
-    ranks = onnx("Cast", onnx("Range", *map(onnx.scalar, (count, 0, -1))), to=DATA_TYPES[real])
-    scores = onnx("Mul", onnx("Cast", candidates, to=DATA_TYPES[real]), ranks)
+    ranks = onnx.cast(onnx.range(count, 0, -1), real)
+    scores = onnx("Mul", onnx.cast(candidates, real), ranks)
     scores = onnx("Unsqueeze", scores, onnx.constant([1]))
     limit = onnx.vector(count if op.limit is None else op.limit)
     thresholds = (onnx.constant([number], real) for number in (min(op.threshold, 1), 0.5))

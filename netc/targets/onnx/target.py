@@ -14,6 +14,7 @@ from netc.support.diagnostics import Report, error
 from netc.support.extras import require
 from netc.support.files import Files
 from netc.targets.onnx import OnnxSettings
+from netc.targets.onnx.metadata import metadata
 from netc.targets.onnx.model import model_files
 from netc.targets.onnx.spellings import spells
 from netc.targets.target import Runner, Target
@@ -49,7 +50,7 @@ class Onnx(Target[OnnxSettings]):
             message = f"{node.origin} needs `MaxRoiPool`, which onnxruntime lacks in this opset"
             advice = f"use `--opset {_ROI_POOL_OPSET}` or lower"
             self.report.warn("runtime-support", message, node.origin.span, help=advice)
-        return model_files(graph, self.settings.opset, path)
+        return model_files(graph, self.settings.opset, metadata(graph, self.edits), path)
 
     def listing(self, graph: Graph) -> str:
         from netc.targets.onnx.listing import model_text

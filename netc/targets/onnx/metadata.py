@@ -1,0 +1,37 @@
+"""What a model's file says about itself, for whoever gets it without its command line."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from netc.ir import Graph
+from netc.passes.edits import Edits
+from netc.support.settings import StrPath
+
+
+def metadata(graph: Graph, edits: Edits) -> dict[str, str]:
+    entries = {"weights": "untrained"} if graph.is_untrained else {}
+    images = {name: _image(name, edits) for name, x in graph.inputs.items() if x.rank == 4}
+    if images:
+        entries["preprocessing"] = json.dumps(images)
+    return entries
+
+
+def _image(name: str, edits: Edits) -> dict[str, Any]:
+    if edits.image_inputs and name not in edits.image_inputs:
+        edits = Edits()
+    return {
+        "layout": edits.input_layout,
+        "channel_order": "rgb" if edits.input_order == "rgb" else "as trained",
+        "built_in": _steps(edits.mean, edits.scale),
+    }
+
+
+def _steps(mean: Sequence[float] | StrPath, scale: Sequence[float]) -> dict[str, Any]:
+    """A mean file goes by its name alone, since its folder is the builder's own affair."""
+    steps = {"mean": Path(mean).name if isinstance(mean, str | os.PathLike) else mean}
+    return {step: value for step, value in (steps | {"scale": scale}).items() if value}
