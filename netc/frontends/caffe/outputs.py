@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
-from netc.frontends.caffe.wiring import Step, Wiring
+from netc.frontends.caffe.wiring import Wiring
 from netc.ir import Blob
 from netc.support.diagnostics import Report, error, suggest
+from netc.support.names import Namer
 
 LAYER_PREFIX = "layer:"
 
 
 def resolve_outputs(names: Sequence[str], wiring: Wiring, report: Report) -> list[tuple[str, Blob]]:
     """Each output's name and blob. A name that both a blob and a layer have is the blob's."""
-    tops = dict(layer_tops(wiring.steps))
+    tops = layer_tops([(step.layer.name, step.tops) for step in wiring.steps])
     found = []
     for name in dict.fromkeys(names):
         layer = name if name in tops else name.removeprefix(LAYER_PREFIX)
@@ -29,14 +31,21 @@ def resolve_outputs(names: Sequence[str], wiring: Wiring, report: Report) -> lis
     return found
 
 
-def layer_tops(steps: Sequence[Step]) -> Iterator[tuple[str, Blob]]:
-    """As OpenCV names them: `slice`, `slice.1`, and `relu_1` for the second layer called `relu`."""
-    repeats: dict[str, int] = {}
-    own_names = {step.layer.name for step in steps}
-    for step in steps:
-        repeat = repeats[step.layer.name] = repeats.get(step.layer.name, -1) + 1
-        layer = f"{step.layer.name}_{repeat}" if repeat else step.layer.name
-        for index, top in enumerate(step.tops):
-            name = f"{layer}.{index}" if index else layer
-            if name not in own_names or not (repeat or index):
-                yield name, top
+def layer_tops(layers: Sequence[tuple[str, Sequence[Blob]]]) -> dict[str, Blob]:
+    """Every top by the name of its layer. Further tops are `slice.1`, `slice.2` and so on."""
+    names = distinct_names([name for name, _ in layers])
+    fresh = Namer(names)
+    return {
+        fresh(f"{name}.{index}") if index else name: top
+        for name, (_, tops) in zip(names, layers, strict=True)
+        for index, top in enumerate(tops)
+    }
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """As in OpenCV, the second layer that is called `relu` is `relu_1`."""
+    fresh, repeats, distinct = Namer(names), Counter[str](), []
+    for name in names:
+        distinct.append(fresh(f"{name}_{repeats[name]}") if repeats[name] else name)
+        repeats[name] += 1
+    return distinct

@@ -17,6 +17,7 @@ GOLDEN = Path(__file__).with_name("diagnostics.txt")
 INPUT = 'input: "x" input_shape { dim: [1, 2, 5, 5] }\n'
 RELU = layer("y", "ReLU", "x")
 SCALE = layer("y", "Scale", "x")
+FROZEN = "param { lr_mult: 0 } scale_param { filler { value: 20 } }"
 OLD = 'layers { layer { name: "y" type: "relu" pad: 1 } bottom: "x" top: "y" }\n'
 PADDED = "convolution_param { num_output: 1 kernel_size: 1 pad: 1 }"
 IMAGES = "data_param { batch_size: 1 } transform_param { crop_size: 4 scale: 0.5 }"
@@ -45,7 +46,7 @@ CASES = {
     "damaged": [SCALE, saved(data=[1, 2, 3])],
     "default-scale": [layer("y", "Upsample", "x")],
     "duplicate-top": [RELU + layer("z", "TanH", "x", tops="y")],
-    "filler-used": [layer("y", "Scale", "x", "param { lr_mult: 0 }"), saved("z", data=[1, 2])],
+    "filler-used": [layer("y", "Scale", "x", FROZEN), saved("z", data=[1, 2])],
     "fork-reading": [IDS + layer("e", "Embed", "ids", EMBED) + layer("y", "Concat", "ids e")],
     "in-place": [RELU + layer("z", "TanH", "x", tops="x")],
     "limit": [layer("y", "Tile", "x", "tile_param { tiles: 2000000000 }")],
@@ -76,6 +77,7 @@ CASES = {
     "untrained": [SCALE],
     "unused-field": [OLD],
     "weights-mismatch": [layer("y", "Scale", "x", blob([1, 2, 3]))],
+    "weights-nearby": [SCALE, saved(data=[1, 2]), {"weights": None}],
     "wrong-arity": [layer("y", "Eltwise", "x")],
     "wrong-file": [RELU, b"version https://git-lfs.github.com/spec/v1\n"],
 }
@@ -83,6 +85,7 @@ CASES = {
 
 def diagnostics(text, *more):
     Path("net.prototxt").write_text("" if text is None else INPUT + text, encoding="utf-8")
+    Path("w.caffemodel").unlink(missing_ok=True)
     options = {"target": "ir"}
     for item in more:
         if isinstance(item, bytes):

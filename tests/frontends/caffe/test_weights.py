@@ -336,6 +336,11 @@ def test_a_table_from_a_file_completes_the_weights(model, caffemodel, cli, tmp_p
     assert cli(path, "--set-blob", f"table:0={table}", "--werror")[0] == 0
 
 
+def test_a_table_that_looks_transposed_is_remarked_on(model, caffemodel):
+    caffemodel(saved())
+    assert remarks(model(data(1, 3), fc()), set_blobs={"fc": WEIGHT.T}) == ["weights-mismatch"]
+
+
 def test_set_statistics_are_divided_as_saved_ones(model):
     path = model(data(1, 3), layer("bn", "BatchNorm", "data", "batch_norm_param { eps: 0 }"))
     blobs = {"bn": [2, 4, 8], "bn:1": [8, 8, 8], "bn:2": [2]}

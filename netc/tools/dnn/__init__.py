@@ -1,0 +1,1 @@
+"""`netc.dnn`: a network that behaves as one of OpenCV 4."""

@@ -1,0 +1,102 @@
+"""The layers of a model as OpenCV 4 presents them: their names, types, blobs and results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from netc.frontends.caffe.lower import CaffeModel
+from netc.frontends.model import Model, SourceLayer
+from netc.ir import Array
+
+_TYPES = {
+    "ConvolutionDepthwise": "Convolution",
+    "torchMerge": "Concat",
+    "torchMaxUnpooling": "MaxUnpool",
+    "torchCAddTable": "Eltwise",
+}
+
+
+class Layer:
+    """`name`, `type` and `blobs` are public. The blobs may be replaced, or edited in place."""
+
+    def __init__(self, name: str, source: SourceLayer, model: Model) -> None:
+        # The name of a Torch7 layer, such as `l3_ReLU`, ends in OpenCV's type for it.
+        type = source.origin.type if source.message else name.partition("_")[2]
+        self.name, self.type, self.source = name, _TYPES.get(type, type), source
+        self._model = model
+        self._blobs: tuple[Array, ...] | None = None  # as the caller has them
+        self._is_lent = False
+        self.changes: dict[int, Array] = {}  # the blobs that differ from the saved ones
+
+    @property
+    def blobs(self) -> tuple[Array, ...]:
+        if self._blobs is None:
+            self._blobs = tuple(self._shaped(i, x.copy()) for i, x in enumerate(self._saved()))
+        for blob in self._blobs:
+            blob.flags.writeable = True
+        self._is_lent = True
+        return self._blobs
+
+    @blobs.setter
+    def blobs(self, blobs: Iterable[Array]) -> None:
+        self._blobs = tuple(np.array(blob, np.float32) for blob in blobs)
+        self._is_lent = True
+
+    def settle(self) -> bool:
+        """Takes note of what the caller did to the blobs, and says whether that was anything.
+
+        They are read-only until they are asked for again, so that no later edit goes unnoticed.
+        """
+        if not self._is_lent or self._blobs is None:
+            return False
+        self._is_lent, saved = False, self._saved()
+        # In OpenCV a bias that is taken away is gone.
+        blobs = [*self._blobs, *map(np.zeros_like, saved[len(self._blobs) :])]
+        changes = {
+            i: blob.copy()
+            for i, blob in enumerate(blobs)
+            if i >= len(saved) or not _are_equal(blob, saved[i])
+        }
+        for blob in self._blobs:
+            blob.flags.writeable = False
+        old, self.changes = self.changes, changes
+        return old.keys() != changes.keys() or not all(_are_equal(old[i], changes[i]) for i in old)
+
+    def result(self, top: Array, batch: int) -> Array:
+        """One of its tops in the shape that OpenCV gives it."""
+        if self.type == "DetectionOutput" and self.source.message:
+            return _padded(top, self.source.message.detection_output_param.keep_top_k * batch)
+        return _matrix(top)
+
+    def _saved(self) -> Sequence[Array]:
+        message = self.source.message
+        if not isinstance(self._model, CaffeModel) or message is None:
+            return [value.array for _, value in sorted(self.source.parameters.items())]
+        parameters = self._model.parameters
+        blobs = (parameters.saved(message, i) for i in range(parameters.count(message)))
+        return [blob.array for blob in blobs if blob]
+
+    def _shaped(self, index: int, blob: Array) -> Array:
+        if self.type == "InnerProduct":
+            return blob.reshape(1, -1) if index else blob.reshape(-1, blob.shape[-1])
+        return _matrix(blob)
+
+    def __repr__(self) -> str:
+        return f"<netc.dnn.Layer {self.name!r}: {self.type}>"
+
+
+def _are_equal(a: Array, b: Array) -> bool:
+    return np.array_equal(a.ravel(), b.ravel(), equal_nan=True)
+
+
+def _matrix(array: Array) -> Array:
+    """OpenCV 4 has no array of fewer than two axes."""
+    return array.reshape(-1, 1) if array.ndim < 2 else array
+
+
+def _padded(detections: Array, rows: int) -> Array:
+    """With rows of zeros up to `keep_top_k`, and without Caffe's rows of -1 for "none"."""
+    found = detections[:, :, detections[0, 0, :, 1] >= 0]
+    return np.pad(found, ((0, 0), (0, 0), (0, max(rows - found.shape[2], 0)), (0, 0)))

@@ -1,0 +1,235 @@
+"""`netc.dnn`, by itself and beside OpenCV 4 where OPENCV4_PYTHON names a Python that has it."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from frontends.t7 import torch7
+from support import (
+    ROOT,
+    assert_close,
+    batch_norm,
+    conv,
+    data,
+    inner_product,
+    layer,
+    oracle,
+    pool,
+    scale,
+)
+from tools.dnn import program
+
+import netc
+from netc import dnn
+from netc.tools.dnn.source import Source
+
+pytest.importorskip("onnxruntime")
+
+LENET = [str(ROOT / f"examples/lenet/lenet.{suffix}") for suffix in ("prototxt", "caffemodel")]
+BRANCHES = (
+    data(1, 3, 9, 9),
+    conv("conv", "data"),
+    layer("relu", "ReLU", "conv", tops="conv"),
+    layer("halves", "Slice", "conv", "slice_param { slice_point: 2 }", "left right"),
+    layer("relu", "TanH", "left", tops="squashed"),
+    pool("pool", "right"),
+    layer("row", "Reshape", "pool", "reshape_param { shape { dim: -1 } }"),
+)
+TABLE = (
+    data(1, 3, 6, 6),
+    conv("conv", "data"),
+    batch_norm("bn", "conv", tops="conv"),
+    scale("scale", "conv", tops="conv"),
+)
+UNSAVED = (
+    layer("table", "Convolution", "conv", "convolution_param { num_output: 2 kernel_size: 1 }"),
+    layer("quiet", "Silence", "table", tops=""),
+)
+PRIORS = "prior_box_param { min_size: 6 variance: [0.1, 0.1, 0.2, 0.2] }"
+DETECTIONS = """detection_output_param { num_classes: 2 code_type: CENTER_SIZE keep_top_k: 40
+    share_location: true background_label_id: 0
+    confidence_threshold: 0.6 nms_param { nms_threshold: 0.4 top_k: 100 } }"""
+DETECTOR = (
+    data(1, 3, 16, 16),
+    *(
+        conv(name, "data", filters, "kernel_size: 4 stride: 4")
+        + layer(f"{name}_t", "Permute", name, "permute_param { order: [0, 2, 3, 1] }")
+        + layer(f"{name}_f", "Flatten", f"{name}_t")
+        for name, filters in (("loc", 4), ("conf", 2))
+    ),
+    layer("scores", "Sigmoid", "conf_f"),
+    layer("priors", "PriorBox", "loc data", PRIORS),
+    layer("found", "DetectionOutput", "loc_f scores priors", DETECTIONS),
+)
+
+
+@pytest.fixture
+def files(model, tmp_path):
+    """A prototxt, and a caffemodel that has all its layers but those that are `unsaved`."""
+
+    def write(name, layers, unsaved=()):
+        source = model(*layers, name=f"{name}.prototxt")
+        compiled = netc.compile(source, target="caffe", opt=0, allow_missing_weights=True)
+        compiled.graph.is_untrained = False
+        _, weights = compiled.save(tmp_path / "saved" / source.name)
+        return str(model(*layers, *unsaved, name=source.name)), str(weights)
+
+    return write
+
+
+@pytest.fixture
+def t7(tmp_path):
+    modules = torch7.conv(3), torch7.nn("ReLU", inplace=True), torch7.conv(), torch7.nn("Tanh")
+    # `serialise` writes a table backwards, and OpenCV goes by the order in the file.
+    root = torch7.nn("Sequential", modules=dict(reversed([*enumerate(modules, 1)])))
+    (tmp_path / "net.t7").write_bytes(torch7.serialise(root))
+    return tmp_path / "net.t7"
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    calls, compile = [], Source.compile
+    monkeypatch.setattr(Source, "compile", lambda *a, **k: calls.append(k) or compile(*a, **k))
+    return calls
+
+
+def image(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def forward(net, x, *names):
+    net.setInput(x)
+    return net.forward(*names)
+
+
+def test_one_program_sees_the_same_in_opencv_4(files, t7, tmp_path):
+    python, sizes = oracle("OPENCV4_PYTHON"), [[1, 3, 16, 16], [2, 3, 21, 28]]
+    jobs = {
+        "lenet": {"files": LENET[::-1], "shapes": [[1, 1, 28, 28], [3, 1, 27, 27]], "scale": 255},
+        "branches": {"files": files("branches", BRANCHES), "shapes": sizes},
+        "detector": {"files": files("detector", DETECTOR), "shapes": sizes, "every": 4},
+        "torch7": {"files": [str(t7)], "shapes": sizes},
+        "table": {
+            "files": files("table", TABLE, UNSAVED),
+            "shapes": sizes,
+            "blobs": {"table": [[2, 4, 1, 1]], "conv": [[4, 3, 3, 3]]},
+        },
+    }
+    (asked := tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    subprocess.run([python, program.__file__, "cv2.dnn", asked, tmp_path / "cv4.npz"], check=True)
+    theirs, ours = dict(np.load(tmp_path / "cv4.npz")), program.observe_all(dnn, jobs)
+    assert list(ours) == list(theirs)
+    assert 0 < np.count_nonzero(theirs["detector: `` at [1, 3, 16, 16]"][..., 2]) < 40
+    for what, expected in theirs.items():
+        if expected.dtype.kind == "f":
+            assert_close({what: ours[what]}, {what: expected})
+        else:
+            assert ours[what].tolist() == expected.tolist(), what
+
+
+def test_names_and_values_are_those_of_layers(files):
+    net = dnn.readNetFromCaffe(*files("branches", BRANCHES))
+    assert net.getLayerNames() == ("conv", "relu", "halves", "relu_1", "pool", "row")
+    assert net.getUnconnectedOutLayersNames() == ("relu_1", "row")
+    after, before, again = forward(net, image(1, 3, 9, 9), ["relu", "conv", "relu"])
+    assert before.min() < 0
+    assert_close({"a": after, "b": again}, dict.fromkeys("ab", np.maximum(before, 0)))
+    (halves,) = net.forwardAndRetrieve(["halves"])
+    assert_close({"whole": np.concatenate(halves, 1)}, {"whole": after})
+    assert net.forward().shape == (18, 1)
+
+
+def test_a_set_of_outputs_is_compiled_once_for_all_sizes(files, compilations):
+    net = dnn.readNetFromCaffe(*files("branches", BRANCHES))
+    for shape in ((1, 3, 9, 9), (2, 3, 20, 11), (1, 3, 9, 9)):
+        forward(net, image(*shape))
+        net.forward(["conv", "pool"])
+        net.forward(["pool", "conv"])
+        assert net.getLayer("conv").blobs[0].shape == (4, 3, 3, 3)
+    assert len(compilations) == 2
+
+
+def test_a_size_that_the_weights_cannot_take_is_refused(files):
+    net = dnn.readNetFromCaffe(*files("fc", (data(1, 3, 4, 4), inner_product("fc", "data"))))
+    assert forward(net, image(2, 3, 4, 4)).shape == forward(net, image(2, 3, 2, 8)).shape == (2, 5)
+    with pytest.raises(netc.NetcError, match="layer `fc`"):
+        forward(net, image(1, 3, 5, 5))
+
+
+def test_buffers_and_files_that_have_gone(lenet, t7, tmp_path, monkeypatch):
+    weights, x = lenet.with_suffix(".caffemodel"), image(1, 1, 28, 28) * 255
+    expected = netc.compile(lenet, target="ir").run({"data": x})
+    text, binary = lenet.read_bytes(), np.fromfile(weights, np.uint8)
+    nets = [dnn.readNet(weights, lenet), dnn.readNetFromCaffe(text, binary)]
+    nets += [dnn.readNet("caffe", binary, text), dnn.readNet(lenet, weights, "caffe")]
+    torch_nets = dnn.readNetFromTorch(t7), dnn.readNetFromTorch(t7.read_bytes())
+    for path in (lenet, weights, t7):
+        path.unlink()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    monkeypatch.chdir(tmp_path)
+    for net in nets:
+        assert_close({"prob": forward(net, x)}, expected)
+    assert np.array_equal(*(forward(net, image(1, 3, 5, 5)) for net in torch_nets))
+    assert not list(tmp_path.iterdir())
+
+
+def test_blobs_are_set_or_edited_in_place(files):
+    net, x = dnn.readNetFromCaffe(*files("table", TABLE, UNSAVED)), image(1, 3, 6, 6)
+    features = forward(net, x, "scale")
+    with pytest.raises(netc.NetcError, match="lacks `table`"):
+        net.forward()
+    net.getLayer(net.getLayerId("table")).blobs = [np.eye(2, 4)]
+    assert_close({"y": net.forward()}, {"y": features[:, :2]})
+    (table := net.getLayer("table").blobs[0])[:] *= 2
+    assert_close({"y": net.forward()}, {"y": 2 * features[:, :2]})
+    with pytest.raises(ValueError, match="read-only"):
+        table[:] = 0
+
+
+def test_a_blob_of_a_torch7_layer(t7):
+    net = dnn.readNetFromTorch(t7)
+    _, relu, second, _ = net.getLayerNames()
+    rectified = forward(net, image(1, 3, 5, 5), relu)
+    net.setParam(second, 0, np.zeros((4, 4, 3, 3)))
+    assert_close({"y": net.forward(second)[0, :, :1, 0]}, {"y": net.getParam(second, 1)})
+    assert np.array_equal(net.forward(relu), rectified)
+
+
+def test_inputs_by_name_with_a_scale_and_a_mean(model):
+    inputs = data(1, 2, name="a"), data(1, 2, name="b")
+    net = dnn.readNetFromCaffe(model(*inputs, layer("sum", "Eltwise", "a b")))
+    net.setInput(np.uint8([[10, 20]]), "b", 0.5, (2, 4))
+    with pytest.raises(netc.NetcError, match="given for `a`"):
+        net.forward()
+    net.setInput(first := np.float32([[1, 2]]))
+    first[:] = 0
+    assert net.forward().tolist() == [[5, 10]]
+
+
+def test_a_prototxt_alone_never_runs_on_fillers(lenet):
+    with pytest.raises(netc.NetcError, match="weights"):
+        forward(dnn.readNetFromCaffe(lenet), image(1, 1, 28, 28))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: dnn.readNetFromCaffe(LENET[0], "absent.caffemodel"), "cannot read"),
+        (lambda: dnn.readNetFromCaffe(LENET[0], b"<html>"), "HTML"),
+        (lambda: dnn.readNetFromCaffe(*LENET, opt=0), "does not take `opt`"),
+        (lambda: dnn.readNet(*LENET).forward(), "setInput"),
+        (lambda: dnn.readNet(*LENET).forward("ip22"), "did you mean `ip2`"),
+        (lambda: dnn.readNet(*LENET).setInput(image(1), "dtaa"), "the inputs are `data`"),
+    ],
+)
+def test_refusals(call, words):
+    with pytest.raises(netc.NetcError, match=words):
+        call()
+
+
+def test_the_rest_of_the_module_is_opencvs(lenet, tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    assert dnn.blobFromImage is cv2.dnn.blobFromImage
+    (path,) = netc.compile(lenet).save(tmp_path / "lenet.onnx")
+    assert isinstance(dnn.readNet(str(path)), cv2.dnn.Net)
