@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from netc.frontends.caffe.wiring import Wiring
+from netc.frontends.caffe.wiring import Step, Wiring
 from netc.ir import Blob
 from netc.support.diagnostics import Report, error, suggest
 from netc.support.names import Namer
@@ -15,7 +15,7 @@ LAYER_PREFIX = "layer:"
 
 def resolve_outputs(names: Sequence[str], wiring: Wiring, report: Report) -> list[tuple[str, Blob]]:
     """Each output's name and blob. A name that both a blob and a layer have is the blob's."""
-    tops = layer_tops([(step.layer.name, step.tops) for step in wiring.steps])
+    tops = dict(layer_tops(wiring.steps))
     found = []
     for name in dict.fromkeys(names):
         layer = name if name in tops else name.removeprefix(LAYER_PREFIX)
@@ -31,7 +31,11 @@ def resolve_outputs(names: Sequence[str], wiring: Wiring, report: Report) -> lis
     return found
 
 
-def layer_tops(layers: Sequence[tuple[str, Sequence[Blob]]]) -> dict[str, Blob]:
+def layer_tops(steps: Sequence[Step]) -> Iterable[tuple[str, Blob]]:
+    return named_tops([(step.layer.name, step.tops) for step in steps]).items()
+
+
+def named_tops(layers: Sequence[tuple[str, Sequence[Blob]]]) -> dict[str, Blob]:
     """Every top by the name of its layer. Further tops are `slice.1`, `slice.2` and so on."""
     names = distinct_names([name for name, _ in layers])
     fresh = Namer(names)

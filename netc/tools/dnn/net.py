@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from netc.frontends.caffe.lower import CaffeModel
-from netc.frontends.caffe.outputs import LAYER_PREFIX, distinct_names, layer_tops
+from netc.frontends.caffe.outputs import LAYER_PREFIX, distinct_names, named_tops
 from netc.frontends.model import SourceLayer
 from netc.ir import Array, Blob, Origin
 from netc.support.diagnostics import error, listing, suggest
@@ -35,7 +35,7 @@ class Net:
         self._layers += [Layer(name, layer, model) for name, layer in named if layer.bottoms]
         self._ids = {layer.name: i for i, layer in enumerate(self._layers)}
         prefix = LAYER_PREFIX if self._is_caffe else ""
-        tops = layer_tops([(layer.origin.layer, layer.tops) for layer in model.layers])
+        tops = named_tops([(layer.origin.layer, layer.tops) for layer in model.layers])
         self._requests = {top: prefix + name for name, top in tops.items()}  # for `outputs`
 
         self._input_names = [top.name for top in fed]
@@ -172,7 +172,7 @@ class Net:
 
     def _changes(self, needed: set[Blob]) -> dict[str, Array]:
         """For `set_blobs`. The Torch7 front end knows only the layers that are `needed`."""
-        changes = {}
+        changes: dict[str, Array] = {}
         for layer in reversed(self._layers):
             if self._is_caffe or not needed.isdisjoint(layer.source.tops):
                 needed.update(layer.source.bottoms)
