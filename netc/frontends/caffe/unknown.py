@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 
@@ -63,7 +64,8 @@ def _owner(name: str, table: Mapping[str, str]) -> str:
 
 
 def _likeness(word: str, kind: str) -> float:
-    """Forks name a variant by adding to a name, as in `Convolution1D`. A slip adds one letter."""
-    if kind in word and len(word) > len(kind) + 1:
+    """Forks name a variant by a longer name or another number. A slip adds one letter."""
+    is_longer = kind in word and len(word) > len(kind) + 1
+    if is_longer or re.findall(r"\d", word) != re.findall(r"\d", kind):
         return 0.0
     return SequenceMatcher(None, word, kind).ratio()

@@ -97,10 +97,8 @@ class Warp(Op):
         if self.edge == "fade":
             return sample(x, images, column, row, fades=True)
         column, row = column + graph.arange(width), row + graph.arange(height).reshape(height, 1)
-        if self.edge == "pixel":
-            inside = (column < width) & (row < height)
-        else:
-            inside = ~(column > width - 1) & ~(row > height - 1)
-        inside = inside & ~(column < 0) & ~(row < 0)
+        inside = (column < width) & (row < height) & ~(column < 0) & ~(row < 0)
+        if self.edge == "centre":
+            inside = inside & ~(column > width - 1) & ~(row > height - 1)
         warped = sample(x, images, column, row)
         return Where()(inside.reshape(batch, 1, height, width), warped, self.fill)

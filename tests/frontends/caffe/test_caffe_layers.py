@@ -29,6 +29,6 @@ def test_the_caffemodel_alone_gives_them_too(family):
 
 
 def test_every_lowering_is_tested():
-    tests = [*RECORDED.glob("*.prototxt"), *RECORDED.parent.glob("test_*.py")]
+    tests = [*RECORDED.glob("*.prototxt"), *RECORDED.parent.rglob("test_*.py")]
     text = "".join(path.read_text("utf-8") for path in tests)
     assert [kind for kind in Registry() if f'"{kind.split(".")[-1]}"' not in text] == []
