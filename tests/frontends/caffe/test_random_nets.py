@@ -34,21 +34,34 @@ def test_levels_and_targets_agree(model, target, seed):
 
 @pytest.mark.parametrize(("target", "seed"), cases(onnx=20, torch=10))
 def test_symbolic_sizes_give_what_fixed_ones_do(model, target, seed):
-    path = model(random_net(seed + 5000, forks=True, symbolic=True))
-    batch, channels, height, width = declared = netc.compile(path, target="ir").inputs["data"]
-    free = sized(path, ("N", channels, "H", "W"), "pinned-size", target=target, opt=2)
-    free = free or sized(path, ("N", *declared[1:]), "pinned-size", target=target, opt=2)
-    for shape in (declared, (batch + 1, channels, height + 3, width + 2)):
-        fixed = sized(path, shape, "shape-mismatch", "weights-mismatch", target="ir", opt=0)
-        if fixed and free and (shape == declared or "H" in free.inputs["data"]):
-            inputs = random_inputs(fixed)
-            assert_close(free.run(inputs), fixed.run(inputs))
+    path, free_shape, references = resizable_net(model, seed)
+    free = netc.compile(path, input_shapes={"data": free_shape}, target=target, opt=2)
+    for fixed in references:
+        inputs = random_inputs(fixed)
+        assert_close(free.run(inputs), fixed.run(inputs))
 
 
-def sized(path, shape, *excuses, **options):
+def resizable_net(model, seed):
+    """The first net of this seed whose weights take any size, and its builds at two sizes."""
+    for attempt in range(100):
+        path = model(random_net(100 * seed + attempt, forks=True, symbolic=True))
+        declared = netc.compile(path, target="ir", opt=0)
+        batch, channels, height, width = declared.inputs["data"]
+        free_shape, other_shape = (
+            ("N", channels, "H", "W"),
+            (batch + 1, channels, height + 3, width + 2),
+        )
+        if sized(path, free_shape, "pinned-size"):
+            other = sized(path, other_shape, "shape-mismatch", "weights-mismatch")
+            if other:
+                return path, free_shape, (declared, other)
+    pytest.fail("no net took another size")
+
+
+def sized(path, shape, *excuses):
     """The compiled model, or None where it has one of these excuses for not taking that shape."""
     try:
-        return netc.compile(path, input_shapes={"data": shape}, **options)
+        return netc.compile(path, input_shapes={"data": shape}, target="ir", opt=0)
     except netc.NetcError as failure:
         errors = [found for found in failure.diagnostics if found.severity == "error"]
         assert {found.code for found in errors} <= set(excuses)
