@@ -5,7 +5,7 @@ import gzip
 import h5py
 import numpy as np
 import pytest
-from support import assert_close, blob, conv, data, layer, random_inputs, refusal
+from support import assert_close, blob, conv, data, layer, oracle, random_inputs, refusal
 
 import netc
 from netc.formats.caffe.schema import SCHEMA
@@ -334,6 +334,9 @@ def test_a_table_from_a_file_completes_the_weights(model, caffemodel, cli, tmp_p
     assert not compiled.graph.is_untrained
     assert table in compiled.sources
     assert cli(path, "--set-blob", f"table:0={table}", "--werror")[0] == 0
+    assert cli("golden", "record", path, "--set-blob", f"table={table}", "-o", "set")[0] == 0
+    assert cli("golden", "check", "set")[0] == 0
+    assert cli("dump", path, "--set-blob", f"table={table}", "-o", "blobs")[0] == 0
 
 
 def test_a_table_that_looks_transposed_is_remarked_on(model, caffemodel):
@@ -390,8 +393,10 @@ def test_reinit_allows_its_layers_another_size_and_name(model, caffemodel):
         assert refusal(path, reinit="fc")
 
 
-@pytest.mark.parametrize("target", ["ir", "onnx", "torch"])
+@pytest.mark.parametrize("target", ["ir", "onnx", "torch", "caffe", "caffe2"])
 def test_outputs_name_layers_and_their_values_before_an_in_place_layer(model, target):
+    if target.startswith("caffe"):
+        oracle(f"{target.upper()}_PYTHON")
     path = model(
         data(),
         conv("conv", "data"),

@@ -46,7 +46,7 @@ UNSAVED = (
     layer("table", "Convolution", "conv", "convolution_param { num_output: 2 kernel_size: 1 }"),
     layer("quiet", "Silence", "table", tops=""),
 )
-PRIORS = "prior_box_param { min_size: 6 variance: [0.1, 0.1, 0.2, 0.2] }"
+PRIORS = "prior_box_param { min_size: 6 clip: false variance: [0.1, 0.1, 0.2, 0.2] }"
 DETECTIONS = """detection_output_param { num_classes: 2 code_type: CENTER_SIZE keep_top_k: 40
     share_location: true background_label_id: 0
     confidence_threshold: 0.6 nms_param { nms_threshold: 0.4 top_k: 100 } }"""
@@ -104,7 +104,7 @@ def forward(net, x, *names):
 
 
 def test_one_program_sees_the_same_in_opencv_4(files, t7, tmp_path):
-    python, sizes = oracle("OPENCV4_PYTHON"), [[1, 3, 16, 16], [2, 3, 21, 28]]
+    python, sizes = oracle("OPENCV4_PYTHON"), [[1, 3, 16, 16], [2, 3, 20, 28]]
     jobs = {
         "lenet": {"files": LENET[::-1], "shapes": [[1, 1, 28, 28], [3, 1, 27, 27]], "scale": 255},
         "branches": {"files": files("branches", BRANCHES), "shapes": sizes},
