@@ -1,34 +1,45 @@
-"""Times netc's Triton module beside eager PyTorch and torch.compile, in float16 on one GPU.
+"""Times netc's Triton module beside PyTorch, in float16 on one GPU.
 
-All three run the same folded network, after their logits are found within 1e-2 of float32. Each
-prototxt needs its caffemodel beside it. docs/bench.md has the method.
+Every runner has the same folded network, and its logits must be within 1e-2 of float32's before it
+is timed. Each row has a process of its own, so a failure costs only that row. Under
+TRITON_INTERPRET=1 only the answers are checked. docs/triton.md has the method.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
+import os
+import signal
 import statistics
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import safetensors.torch
 import torch
 import torch._inductor.config
 import triton
+from torch import nn
 
 import netc
 from netc.ir import ops
 
-DEVICE = "cuda"
+DEVICE = "cpu" if triton.knobs.runtime.interpret else "cuda"
 TOLERANCE = 1e-2
 TURNS, CALLS = 5, 40
+QUICK_SECONDS = 540  # of ten minutes, so that what is unfinished can still be reported
+TIMING_SHARE = 0.2  # of the time that a group of rows has, kept for timing those that are ready
 
-# Of the one case that a worker process holds: eager PyTorch, torch.compile and netc.
+# Of the one case that a worker process holds: eager PyTorch, the peer and netc.
 _runners: list[Callable[[], object]] = []
 
 
@@ -37,44 +48,72 @@ class Case(NamedTuple):
     batch: int
 
 
-def network_options(case: Case) -> dict[str, Any]:
+def network_options(case: Case, weights: Path | None) -> dict[str, Any]:
     """The batch size, and the logits as a first output, since a softmax would hide errors."""
-    plain = netc.compile(case.prototxt, target="ir", opt=0)
+    plain = netc.compile(case.prototxt, weights, target="ir", opt=0)
     ((name, (_, *item)),) = plain.inputs.items()
     logits = [node.inputs[0].name for node in plain.graph.find(ops.Softmax)[-1:]]
     outputs = list(dict.fromkeys([*logits, *plain.outputs]))
-    return {"input_shapes": {name: (case.batch, *item)}, "outputs": outputs}
+    if plain.graph.is_untrained:
+        raise ValueError("it has no weights; `--draw-weights` makes some")
+    return {"weights": weights, "input_shapes": {name: (case.batch, *item)}, "outputs": outputs}
+
+
+def draw_weights(prototxt: Path, path: Path) -> Path:
+    """Random weights that give each layer's result a deviation of 1, which float16 can hold."""
+
+    def normalise(layer: nn.Module, inputs: object, y: torch.Tensor) -> torch.Tensor:
+        layer.weight /= y.std()
+        return y / y.std()
+
+    fresh = netc.compile(prototxt, target="torch", reinit="*")
+    network, ((_, *item),) = fresh.load(), fresh.inputs.values()
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.register_forward_hook(normalise)
+    network(torch.randn(1, *item))
+    safetensors.torch.save_model(network, str(path))
+    return path
 
 
 @torch.no_grad()
-def prepare(case: Case, tune: bool) -> float:
-    """Builds and checks the three runners. Returns netc's error."""
+def prepare(case: Case, args: argparse.Namespace, scratch: Path) -> float:
+    """Builds and checks the runners. Returns netc's error."""
+    torch.manual_seed(0)
     torch.backends.cudnn.benchmark = torch._inductor.config.freezing = True
-    options = network_options(case)
+    drawn = scratch / f"{os.getpid()}.safetensors"
+    options = network_options(
+        case, draw_weights(case.prototxt, drawn) if args.draw_weights else None
+    )
     (shape,) = options["input_shapes"].values()
-    image = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(DEVICE)
-    exact = netc.compile(case.prototxt, target="torch", opt=0, **options).load()(image.cpu())
-
-    options |= {"opt": 2, "dtype": "float16"}
-    ours = netc.compile(case.prototxt, target="triton", tune=tune, **options).load()
-    eager = netc.compile(case.prototxt, target="torch", **options).load()
-    eager = eager.to(DEVICE, memory_format=torch.channels_last)
-    peer = torch.compile(eager, dynamic=False, mode="max-autotune-no-cudagraphs")
-    planar = image.half()
+    first, image = torch.randn(2, *shape)
+    exact = netc.compile(case.prototxt, target="torch", opt=0, **options).load()(image)
+    planar = image.to(DEVICE).half()
     packed = planar.contiguous(memory_format=torch.channels_last)
 
-    check(case, "eager PyTorch", eager(packed), exact)
-    check(case, "torch.compile", peer(packed), exact)
-    error = check(case, "netc", ours(planar), exact)
-    _runners[:] = partial(eager, packed), Graphed(partial(peer, packed)), ours.plan(planar).replay
+    options |= {"opt": 2, "dtype": "float16"}
+    ours = netc.compile(case.prototxt, target="triton", tune=args.tune, **options).load()
+    ours.overlap = args.overlap
+    ours(first)  # this call captures, so the next is the one to judge
+    error = check("netc", ours(planar), exact)
+
+    eager = netc.compile(case.prototxt, target="torch", **options).load()
+    peer = eager = eager.to(DEVICE, memory_format=torch.channels_last)
+    check("eager PyTorch", eager(packed), exact)
+    if not args.quick:
+        peer = torch.compile(eager, dynamic=False, mode="max-autotune-no-cudagraphs")
+        check("torch.compile", peer(packed), exact)
+    if DEVICE == "cuda":
+        graphed = Graphed(partial(peer, packed))
+        _runners[:] = partial(eager, packed), graphed, ours.plan(planar).replay
     return error
 
 
-def check(case: Case, who: str, got: Any, exact: Any) -> float:
+def check(who: str, got: Any, exact: Any) -> float:
     got, exact = ((y[0] if isinstance(y, tuple) else y).float().cpu() for y in (got, exact))
     error = float((got - exact).norm() / exact.norm())
     if not error <= TOLERANCE:
-        raise ArithmeticError(f"{who} is off by {error:.2g} on {case.prototxt} at {case.batch}")
+        raise ArithmeticError(f"{who} is off by {error:.2g}")
     return error
 
 
@@ -114,43 +153,93 @@ def microseconds(run: Callable[[], object]) -> list[float]:
     return [1000 * start.elapsed_time(end) for start, end in pairwise(events)]
 
 
-def results(cases: Sequence[Case], jobs: int, tune: bool) -> Iterator[tuple[float, list[float]]]:
-    """`jobs` cases compile side by side, each in its own process, and are then timed one by one."""
-    for first in range(0, len(cases), jobs):
-        with ExitStack() as stack:
-            workers = {
-                case: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
-                for case in cases[first : first + jobs]
-            }
-            pending = [worker.submit(prepare, case, tune) for case, worker in workers.items()]
-            errors = [future.result() for future in pending]
-            for error, worker in zip(errors, workers.values(), strict=True):
-                yield error, worker.submit(measure).result()
+class Row:
+    """A case in a process of its own. `failure` says why it has no figures."""
+
+    def __init__(self, case: Case, worker: ProcessPoolExecutor) -> None:
+        self.case, self.worker, self.failure = case, worker, ""
+        self._process = worker.submit(os.getpid)
+
+    def result(self, future: Future[Any], deadline: float) -> Any:
+        try:
+            return future.result(None if math.isinf(deadline) else deadline - time.monotonic())
+        except TimeoutError:
+            os.kill(self._process.result(), signal.SIGKILL)
+            self.failure = "out of time"
+        except Exception as fault:
+            self.failure = next(iter(str(fault).splitlines()), type(fault).__name__)
+        return None
+
+
+def rows(
+    cases: Sequence[Case], args: argparse.Namespace, deadline: float
+) -> Iterator[tuple[Row, float, list[float]]]:
+    """The cases compile side by side and give their answers. Then they are timed one by one."""
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        new_worker = partial(ProcessPoolExecutor, 1, get_context("spawn"))
+        group = [Row(case, stack.enter_context(new_worker())) for case in cases]
+        pending = [row.worker.submit(prepare, row.case, args, scratch) for row in group]
+        ready = (1 - TIMING_SHARE) * deadline + TIMING_SHARE * time.monotonic()
+        errors = []
+        for row, future in zip(group, pending, strict=True):
+            errors.append(error := row.result(future, ready))
+            answer = row.failure or f"right to {error:.1e}"
+            print(f"{row.case.prototxt} at batch {row.case.batch}: {answer}", file=sys.stderr)
+        for row, error in zip(group, errors, strict=True):
+            times = None if row.failure else row.result(row.worker.submit(measure), deadline)
+            yield row, error, times or []
+
+
+def table(batch: int, args: argparse.Namespace, deadline: float) -> bool:
+    """Prints the rows of one batch size, and tells whether all have their figures."""
+    cases = [Case(path, batch) for path in dict.fromkeys(args.prototxts)]
+    ratios, failures = [], 0
+    for first in range(0, len(cases), args.jobs):
+        if time.monotonic() > deadline:
+            print(f"| {len(cases) - first} more | {batch} | | | | | out of time |")
+            return False
+        for row, error, times in rows(cases[first : first + args.jobs], args, deadline):
+            cells = ["", "", "", ""]
+            if times:
+                ratios.append(times[1] / times[2])
+                cells = [*(f"{each:.0f}" for each in times), f"{ratios[-1]:.2f}x"]
+            cells = [row.case.prototxt.stem, str(batch), *cells, row.failure or f"{error:.1e}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+            failures += bool(row.failure)
+    if len(ratios) == len(cases):
+        print(f"| geometric mean | {batch} | | | | {statistics.geometric_mean(ratios):.2f}x | |")
+    return not failures
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("prototxts", nargs="+", type=Path)
+    add("--batches", nargs="+", type=int, default=[1, 32])
+    add("--jobs", type=int, help="networks that compile side by side (default: 4; all if quick)")
+    add("--quick", action="store_true", help="end within ten minutes, and leave out torch.compile")
+    add("--draw-weights", action="store_true", help="use random weights, and no caffemodel")
+    add("--tune", action="store_true", help="build netc's module with --tune")
+    add("--overlap", action="store_true", help="overlap its launches; needs capability 9.0")
+    args = parser.parse_args()
+    if DEVICE == "cuda" and not torch.cuda.is_available():
+        parser.exit(1, "this benchmark needs a CUDA GPU\n")
+    args.jobs = args.jobs or (len(args.prototxts) if args.quick else 4)
+    return args
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prototxts", nargs="+", type=Path)
-    parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
-    parser.add_argument("--jobs", type=int, default=4, help="networks that compile side by side")
-    parser.add_argument("--tune", action="store_true", help="build netc's module with --tune")
-    args = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.exit(1, "this benchmark needs a CUDA GPU\n")
-
+    args = arguments()
+    deadline = time.monotonic() + QUICK_SECONDS if args.quick else math.inf
+    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "Triton's interpreter"
     versions = f"PyTorch {torch.__version__}, Triton {triton.__version__}"
-    print(f"{torch.cuda.get_device_name()}, {versions}, CUDA {torch.version.cuda}\n")
-    print("| Network | Batch | Eager, µs | torch.compile, µs | netc, µs | Speed-up | Error |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for batch in args.batches:
-        cases = [Case(path, batch) for path in dict.fromkeys(args.prototxts)]
-        ratios = []
-        for case, (error, times) in zip(cases, results(cases, args.jobs, args.tune), strict=True):
-            ratios.append(times[1] / times[2])
-            cells = " | ".join(f"{time:.0f}" for time in times)
-            name = case.prototxt.stem
-            print(f"| {name} | {batch} | {cells} | {ratios[-1]:.2f}x | {error:.1e} |", flush=True)
-        print(f"| geometric mean | {batch} | | | | {statistics.geometric_mean(ratios):.2f}x | |")
+    print(f"{card}, {versions}, CUDA {torch.version.cuda}\n")
+    peer = "Eager in a graph" if args.quick else "torch.compile"
+    print(f"| Network | Batch | Eager, µs | {peer}, µs | netc, µs | Speed-up | Error |")
+    print("|---|--:|--:|--:|--:|--:|--:|", flush=True)
+    complete = [table(batch, args, deadline) for batch in args.batches]
+    sys.exit(not all(complete))
 
 
 if __name__ == "__main__":

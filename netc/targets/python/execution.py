@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from netc.ir import Array, DType, Graph
+from netc.support.diagnostics import error
 
 
 def to_tensor(array: Array) -> torch.Tensor:
@@ -27,7 +28,11 @@ def run(
     module: torch.nn.Module, graph: Graph, inputs: Mapping[str, Array], device: str = "cpu"
 ) -> dict[str, Array]:
     arrays = (np.asarray(inputs[name], value.dtype.numpy) for name, value in graph.inputs.items())
-    with torch.no_grad():
-        results = module(*(to_tensor(array).to(device) for array in arrays))
+    given = [to_tensor(array).to(device) for array in arrays]
+    try:
+        with torch.no_grad():
+            results = module(*given)
+    except ValueError as fault:
+        raise error("shape-mismatch", str(fault)) from None
     tensors = results if isinstance(results, tuple) else (results,)
     return dict(zip(graph.outputs, map(to_array, tensors), strict=True))

@@ -77,6 +77,11 @@ class Product(NamedTuple):
         """Whether each operand is split into a high and a low half, which doubles its room."""
         return self.passes > 2
 
+    @property
+    def changes_operand(self) -> bool:
+        """Whether the input passes through registers: for a prologue, or to be rounded to TF32."""
+        return self.prologue > 0 or self.passes == 2
+
 
 def tiles(work: Product) -> Iterator[Tile]:
     """Those that fit the registers and the shared memory of every card."""
@@ -119,11 +124,11 @@ def _tile_registers(work: Product, m: int, n: int, k: int) -> int:
     if work.is_halved:
         return 2 * m * n + 4 * (m + n) * k
     loaded = min(work.residuals, 2) * m * n * work.itemsize // 4
-    return m * n + max(loaded, addresses + 2 * m * k * (work.prologue > 0))
+    return m * n + max(loaded, addresses + 2 * m * k * work.changes_operand)
 
 
 def _shared_bytes(work: Product, m: int, n: int, k: int, buffers: int) -> int:
-    copies = buffers + 2 * work.is_halved + (work.prologue > 0)
+    copies = buffers + 2 * work.is_halved + work.changes_operand
     return max((m + n) * k * copies, m * n) * work.itemsize + 1024
 
 

@@ -19,6 +19,11 @@ _FUNCTIONS = {
     series = x * (1 + x * x * (-1 / 3 + x * x * (2 / 15 - x * x * (17 / 315))))
     return tl.where(tl.abs(x) < 0.2, series, 1 - 2 / (1 + tl.exp(2 * x)))
     """,
+    "round_to_tf32": """
+    (x):
+    bits = (x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000
+    return tl.where(x == x, bits.to(tl.float32, bitcast=True), x)  # the carry could undo a NaN
+    """,
     "unweave": """
     (tile, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     # Columns 0, 8, 16..., then 1, 9, 17..., and so on. It only renames a thread's registers.

@@ -14,6 +14,7 @@ from netc.ir import DType, Node, Op, Value, ops
 from netc.ir.dims import product
 from netc.passes.schedule.fused import Fused, pixels
 from netc.passes.schedule.kernels import extended, is_literal
+from netc.targets.python.decisions import feeds_decision, is_decisive
 from netc.targets.python.source import literal
 from netc.targets.spellings import Spellings
 from netc.targets.triton.kernel import Kernel, statements
@@ -39,6 +40,7 @@ _FORMS: dict[type[Op], str] = {
     ops.Equal: "{} == {}",
     ops.Where: "tl.where({}, {}, {})",
 }
+_EXACT_FORMS: dict[type[Op], str] = {ops.Div: "tl.div_rn({}, {})", ops.Sqrt: "tl.sqrt_rn({})"}
 _DEVICE_FUNCTIONS: dict[type[Op], str] = {ops.Max: "maximum", ops.Min: "minimum", ops.Tanh: "tanh"}
 
 
@@ -56,6 +58,13 @@ def read(kernel: Kernel, fused: Fused, fill: str = "0.0", *, pads: bool = True) 
         padded = f"tl.where(inside & has_channel, {result}, {fill})"
         lines.append(f"a = {padded if pads else result}")
     return statements(lines)
+
+
+def mean(fused: Fused, total: str, count: str) -> str:
+    """The result of an average pooling."""
+    if feeds_decision(fused.lead.output):
+        return f"tl.div_rn({total}, tl.cast({count}, tl.float32))"
+    return f"{total} / {count}"
 
 
 def add_bias(kernel: Kernel, fused: Fused) -> str:
@@ -158,6 +167,11 @@ class _Tiles(NamedTuple):
 
     kernel: Kernel
     names: Mapping[Value, str]
+
+
+@spells(_EXACT_FORMS, fits=is_decisive)
+def _exact_form(tiles: _Tiles, op: Op, *operands: Value) -> str:
+    return _EXACT_FORMS[type(op)].format(*(tiles.names[x] for x in operands))
 
 
 @spells(_FORMS)

@@ -49,9 +49,10 @@ _GROUPED_COLUMNS = """
 """
 
 # Where a step stays within one cell of the window, the cell is a scalar and costs next to nothing.
+# Triton 3.6 cannot tell that `start % CHANNELS` is aligned, and would load element by element.
 _ONE_CELL = """
     cell = start // CHANNELS
-    channel = start % CHANNELS + tl.arange(0, BLOCK_K)[None, :]
+    channel = start // BLOCK_K % (CHANNELS // BLOCK_K) * BLOCK_K + tl.arange(0, BLOCK_K)[None, :]
 """
 _SEVERAL_CELLS = """
     cell = k[None, :] // CHANNELS
@@ -66,7 +67,7 @@ _WIDEN = """
 _REDUCE = """
     # The last program to finish a tile adds up its parts, always in the same order.
     place = tl.arange(0, BLOCK_M)[:, None] * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
-    parts = partials + tile * (SPLIT * BLOCK_M * BLOCK_N) + place
+    parts = partials + tile.to(tl.int64) * (SPLIT * BLOCK_M * BLOCK_N) + place
     tl.store(parts + tl.program_id(1) * (BLOCK_M * BLOCK_N), acc, has_row)
     tl.debug_barrier()
     if tl.atomic_add(arrivals + tile, 1, sem="acq_rel") < SPLIT - 1:
@@ -100,7 +101,9 @@ def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
     read = elementwise.read(kernel, fused, pads=any(map(any, window.pads)))
     weight = fused.lead.inputs[1]
     shape = (fused.columns, channels, *window.kernel)
-    kernel.pointer("weight", kernel.tensors.weight(weight, "weight", shape, (0, 2, 3, 1)))
+    rounds = tf32 and weight.dtype == DType.FLOAT32
+    stored = kernel.tensors.weight(weight, "weight", shape, (0, 2, 3, 1), as_tf32=rounds)
+    kernel.pointer("weight", stored)
     if split > 1:
         kernel.pointer("partials", kernel.tensors.scratch(fused.lead))
         kernel.pointer("arrivals", f"plan.counters({kernel.tensors.dim(kernel.grid[0])})")
@@ -116,7 +119,7 @@ def write(kernel: Kernel, fused: Fused, *, tf32: bool) -> None:
         channels=_channels(fused, is_aligned=channels % config["block_k"] == 0),
         cells="" if is_plain else fill(windows.CELL),
         read=read,
-        product=_product(fused, tf32=tf32),
+        product=_product(kernel, fused, tf32=tf32),
         reduce=fill(_REDUCE) if split > 1 else "",
         epilogue=elementwise.epilogue(kernel, fused),
     )
@@ -147,10 +150,15 @@ def _channels(fused: Fused, *, is_aligned: bool) -> str:
     return f"{text}{offset}has_channel = k[None, :] < DEPTH\n"
 
 
-def _product(fused: Fused, *, tf32: bool) -> str:
+def _product(kernel: Kernel, fused: Fused, *, tf32: bool) -> str:
     if (dtype := fused.lead.output.dtype) != DType.FLOAT32:
         narrow = "a = a.to(b.dtype)\n" if fused.prologue else ""
         widen = fill(_WIDEN) if dtype == DType.BFLOAT16 else ""
         return f"{narrow}{widen}acc = tl.dot(a, b, acc)\n"
+    if tf32:
+        # The tensor cores drop the low bits, a bias that adds up. The weights are stored rounded.
+        return (
+            f'acc = tl.dot({kernel.call("round_to_tf32", "a")}, b, acc, input_precision="tf32")\n'
+        )
     # Three TF32 products of the high and low halves keep the precision of float32.
-    return f'acc = tl.dot(a, b, acc, input_precision="{"tf32" if tf32 else "tf32x3"}")\n'
+    return 'acc = tl.dot(a, b, acc, input_precision="tf32x3")\n'

@@ -46,7 +46,6 @@ class Kernel:
         self.name = Namer()
         self.pointers: dict[str, str] = {}
         self.sizes: dict[str, Dim] = {"BLOCK_M": config["block_m"], "BLOCK_N": config["block_n"]}
-        self.loop_bounds: set[str] = set()  # sizes that are constants even where symbolic
         self.called: set[str] = set()
         self.grid: tuple[Dim, ...] = ()
         self.body = ""
@@ -71,10 +70,18 @@ class Kernel:
         self.sizes[f"{name.upper()}_STRIDE"] = self.tensors.places[value].stride
         return name
 
+    @property
+    def decorator(self) -> str:
+        """Triton would compile again where a number is 1 or a multiple of 16."""
+        varying = tuple(name for name, size in self.sizes.items() if not isinstance(size, int))
+        if not varying:
+            return "@triton.jit"
+        return "\n".join(wrapped(call("@triton.jit", do_not_specialize=varying)))
+
     def definition(self) -> str:
         """All that follows `def name`."""
         sizes = [
-            f"{name}: tl.constexpr" if isinstance(size, int) or name in self.loop_bounds else name
+            f"{name}: tl.constexpr" if isinstance(size, int) else name
             for name, size in self.sizes.items()
         ]
         parameters = packed([*self.pointers, *sizes, "OVERLAP: tl.constexpr"], INDENT)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from netc.ir import Array, Dim, Expr, Graph, Node, Op
+from netc.ir import Array, Dim, Expr, Graph, Node, Op, ops
 from netc.ir.schedule import Engine
 from netc.ir.types import plain_shape
 from netc.passes.schedule import fusion, streams
@@ -18,6 +18,7 @@ from netc.passes.schedule.machine import GPU, Kind
 from netc.passes.schedule.streams import Task
 from netc.targets.python import helpers, weights
 from netc.targets.python.checks import requirement_checks
+from netc.targets.python.decisions import feeds_decision
 from netc.targets.python.source import (
     INDENT,
     Identifiers,
@@ -62,14 +63,14 @@ from torch import nn
 '''
 
 _ENTRY = '''\
-def build(weights, device={device}, overlap=True):
-    return Network(schedule, SHAPES, weights, device, overlap=overlap, tf32={tf32})
+def build(weights, device={device}, overlap=False, graph=True):
+    return Network(schedule, SHAPES, weights, device, overlap=overlap, graph=graph, tf32={tf32})
 
 
-def load(device={device}, overlap=True):
+def load(device={device}, overlap=False, graph=True):
     """The network on a GPU, or on the CPU under TRITON_INTERPRET=1."""
     weights = safetensors.torch.load_file(Path(__file__).with_name({weights}))
-    return build(weights, device, overlap)
+    return build(weights, device, overlap, graph)
 '''
 
 
@@ -88,7 +89,9 @@ class Module(NamedTuple):
 def generate(graph: Graph, settings: TritonSettings, weights_file: str = "") -> Module:
     writer = _Writer(graph, settings, Identifiers([*_RESERVED, *helpers.reserved()]))
     schedule = writer.schedule()
-    kernels = [f"@triton.jit\ndef {name}{text.rstrip()}" for text, name in writer.kernels.items()]
+    kernels = [
+        f"{head}\ndef {name}{text.rstrip()}" for (head, text), name in writer.kernels.items()
+    ]
     entry = _ENTRY.format(
         device=literal(settings.device), tf32=settings.tf32, weights=literal(weights_file)
     )
@@ -125,7 +128,7 @@ class _Writer:
         self.tasks = streams.schedule(self.steps, GPU)
         self.arena = Arena(graph, self.steps, self.tasks, Layout(self.steps, GPU), self._scratch())
         self.tensors = Tensors(graph, self.arena, identifiers)
-        self.kernels: dict[str, str] = {}  # the name for each definition, which layers share
+        self.kernels: dict[tuple[str, str], str] = {}  # names by definition, which layers share
         self.called: set[str] = set()  # the functions of device.py
         self.functions: list[str] = []
 
@@ -188,13 +191,15 @@ class _Writer:
         else:
             gemm.write(kernel, fused, tf32=self.settings.tf32)
         self.called |= kernel.called
-        if (definition := kernel.definition()) not in self.kernels:
+        if (definition := (kernel.decorator, kernel.definition())) not in self.kernels:
             self.kernels[definition] = self.tensors.identifiers(_name(fused, engine))
         what = [self.kernels[definition], sequence(map(dim, kernel.grid))]
         settings = [f"{name}={dim(size)}" for name, size in kernel.sizes.items()]
         settings += [
             f"{name}={config[key]}" for key, name in _LAUNCH_OPTIONS.items() if key in config
         ]
+        if fused.kind == Kind.POINTWISE and any(map(_is_decisive_product, fused.epilogue)):
+            settings.append("enable_fp_fusion=False")
         return [*what, sequence(kernel.pointers.values())], settings
 
     def _finish(self) -> str:
@@ -208,6 +213,11 @@ class _Writer:
     def _define(self, function: tuple[str, str]) -> str:
         self.functions.append(function[0])
         return function[1]
+
+
+def _is_decisive_product(node: Node[Op]) -> bool:
+    """A fused multiply-add would skip the rounding of its result."""
+    return isinstance(node.op, ops.Mul) and feeds_decision(node.output)
 
 
 def _name(fused: Fused, engine: Engine) -> str:

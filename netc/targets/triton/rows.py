@@ -34,7 +34,7 @@ _GLOBAL_POOL = """
     has_channel = has_column
     $wait
     $start
-    for first in range(0, PLANE, BLOCK_M):
+    $loop
         place = first + tl.arange(0, BLOCK_M)[:, None]
         pixel = row * PLANE + place
         inside = place < PLANE
@@ -42,6 +42,15 @@ _GLOBAL_POOL = """
         $combine
     $finish
     $epilogue
+"""
+_FIXED_LOOP = """
+    for first in range(0, PLANE, BLOCK_M):
+"""
+# Triton's interpreter takes only a constant in `range`, and a constant is compiled for each size.
+_SYMBOLIC_LOOP = """
+    first = -BLOCK_M
+    while first + BLOCK_M < PLANE:
+        first += BLOCK_M
 """
 
 
@@ -92,16 +101,17 @@ def global_pool(kernel: Kernel, fused: Fused) -> None:
     kernel.declare(
         ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across, PLANE=pixels(fused.x)
     )
-    kernel.loop_bounds.add("PLANE")
     kernel.grid = (fused.rows * across,)
     is_max = isinstance(fused.lead.op, ops.GlobalMaxPool | ops.MaxPool)
-    result = "tl.max(seen, 0)[None, :]" if is_max else "tl.sum(seen, 0)[None, :] / PLANE"
+    mean = elementwise.mean(fused, "tl.sum(seen, 0)[None, :]", "PLANE")
+    result = "tl.max(seen, 0)[None, :]" if is_max else mean
     widened = "a.to(tl.float32)"
     combined = kernel.call("maximum", "seen", widened) if is_max else f"seen + {widened}"
     neutral = 'float("-inf")' if is_max else "0.0"
     kernel.body = fill(
         _GLOBAL_POOL,
         wait=WAIT,
+        loop=fill(_FIXED_LOOP if isinstance(pixels(fused.x), int) else _SYMBOLIC_LOOP),
         start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, tl.float32)\n",
         read=elementwise.read(kernel, fused, neutral),
         combine=f"seen = {combined}\n",

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -15,9 +15,17 @@ import triton.language as tl
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
+# PyTorch's flags, streams and cuBLAS workspaces belong to the process, and every generated module
+# has its own copy of this code. So they find one lock, and the last stream of each device, here.
+LOCK, LAST_STREAMS = vars(torch).setdefault("_netc_turns", (threading.RLock(), {}))
+
 
 class NoDeviceError(RuntimeError):
     """The kernels cannot run on the device that was asked for."""
+
+
+class ReplayError(RuntimeError):
+    """A captured graph does not give what its kernels give one by one."""
 
 
 class Work:
@@ -80,8 +88,12 @@ class Plan:
     inputs: Sequence[torch.Tensor]
     outputs: Sequence[torch.Tensor] | Callable[[], Sequence[torch.Tensor]]
 
-    def __init__(self, device: torch.device, overlap: bool, tf32: bool) -> None:
+    def __init__(
+        self, device: torch.device, overlap: bool = False, graph: bool = True, tf32: bool = False
+    ) -> None:
         self.device, self.overlap, self.tf32 = device, overlap, tf32
+        self.captures = graph and device.type == "cuda"
+        self._is_compiled = False
         self.steps: list[Work] = []
         self.slots: Sequence[torch.Tensor] = ()
         self.graph: Any = None
@@ -127,7 +139,8 @@ class Plan:
         **settings: Any,
     ) -> None:
         step = Launch(kernel, grid, arguments, settings, layers, stream, after)
-        settings.update(OVERLAP=self.overlap, enable_fp_fusion=True)
+        settings["OVERLAP"] = self.overlap
+        settings.setdefault("enable_fp_fusion", True)
         follows_kernel = isinstance(self._last.get(stream), Launch) and not step.calls_library
         if self.overlap and follows_kernel and not after:
             settings["launch_pdl"] = True
@@ -149,21 +162,48 @@ class Plan:
 
     def replay(self) -> None:
         """Runs every step on what `inputs` hold. The first time, it compiles and captures them."""
-        if self.graph is None and self.steps and self.device.type == "cuda":
+        if self.device.type == "cuda" and not self._is_compiled:
             self.compile()
-            count = 1 + max(step.stream for step in self.steps)
-            self.graph = self._capture(self._enqueue, count)
+        if self.captures and self.steps and self.graph is None:
+            graph = self._capture(self._enqueue, 1 + max(step.stream for step in self.steps))
+            self._check(graph)
+            self.graph = graph
         if self.graph is not None:
             self.graph.replay()
         else:
+            self._run_in_order()
+
+    def _run_in_order(self, wait: Callable[[], None] = lambda: None) -> None:
+        with library_settings(self.tf32):
             for step in self.steps:
                 step()
+                wait()
+
+    def _check(self, graph: Any) -> None:
+        """A step that starts too early reads NaN from the poisoned arena, not an earlier result."""
+        given = [x.clone() for x in self.inputs]
+
+        def results(run: Callable[[], None]) -> list[torch.Tensor]:
+            for slot in self.slots:
+                slot.fill_(0xFF)
+            self.feed(given)
+            run()
+            return [y.clone() for y in self.finish()]
+
+        expected = results(lambda: self._run_in_order(lambda: torch.cuda.synchronize(self.device)))
+        if not all(map(are_same, results(graph.replay), expected)):
+            advice = "load it without `overlap`" if self.overlap else "load it with `graph=False`"
+            raise ReplayError(f"the CUDA graph differs from its kernels run one by one; {advice}")
+
+    def feed(self, inputs: Sequence[torch.Tensor]) -> None:
+        for place, x in zip(self.inputs, inputs, strict=True):
+            place.copy_(x)
 
     def finish(self) -> Sequence[torch.Tensor]:
         """The outputs, until the next replay. Those whose shape the data decides are made here."""
         if not callable(self.outputs):
             return self.outputs
-        with library_settings(self.tf32):
+        with library_settings(self.tf32, search=False):  # it would search again for each shape
             return self.outputs()
 
     def compile(self) -> None:
@@ -172,6 +212,7 @@ class Plan:
             for step in self.steps:
                 if isinstance(step, Launch) and not step.calls_library:
                     step.compile()
+        self._is_compiled = True
 
     def time(self, step: Work, repeats: int = 10, rounds: int = 7) -> float:
         """The seconds that a step takes by itself. The steps before it should have run."""
@@ -186,23 +227,32 @@ class Plan:
 
     def _capture(self, enqueue: Callable[[Sequence[Any]], None], count: int) -> Any:
         cuda: Any = torch.cuda
+        # A graph that is dropped frees the cuBLAS workspace of the stream that it was captured on,
+        # which other graphs may hold too. So that stream does no work, and has a pool of its own.
+        origin = cuda.Stream(self.device, priority=-1)
         streams = [cuda.Stream(self.device) for _ in range(count)]
-        graph = cuda.CUDAGraph()
-        with library_settings(self.tf32, search=True):
-            # A first run loads the kernels and lets the libraries allocate, which capture forbids.
-            cuda.synchronize(self.device)
+
+        def fork_and_join() -> None:
+            for stream in streams:
+                stream.wait_stream(origin)
             with cuda.stream(streams[0]):
                 enqueue(streams)
+            for stream in streams:
+                origin.wait_stream(stream)
+
+        graph = cuda.CUDAGraph()
+        with library_settings(self.tf32):
+            # A first run loads the kernels and lets the libraries allocate, which capture forbids.
             cuda.synchronize(self.device)
-            with cuda.graph(graph, stream=streams[0], capture_error_mode="thread_local"):
-                enqueue(streams)
+            fork_and_join()
+            cuda.synchronize(self.device)
+            with cuda.graph(graph, stream=origin, capture_error_mode="thread_local"):
+                fork_and_join()
         return graph
 
     def _enqueue(self, streams: Sequence[Any]) -> None:
         awaited = {number for step in self.steps for number in step.after}
         events: dict[int, Any] = {}
-        for side in streams[1:]:
-            side.wait_stream(streams[0])
         for number, step in enumerate(self.steps):
             stream = streams[step.stream]
             for earlier in step.after:
@@ -211,8 +261,6 @@ class Plan:
                 step()
             if number in awaited:
                 events[number] = stream.record_event()
-        for side in streams[1:]:
-            streams[0].wait_stream(side)
 
 
 class Network(torch.nn.Module):
@@ -227,6 +275,7 @@ class Network(torch.nn.Module):
         weights: Mapping[str, torch.Tensor],
         device: torch.device | str | None,
         overlap: bool,
+        graph: bool,
         tf32: bool,
     ) -> None:
         super().__init__()
@@ -235,16 +284,14 @@ class Network(torch.nn.Module):
         self.weights = {name: tensor.to(self.device) for name, tensor in weights.items()}
         is_gpu = self.device.type == "cuda"
         self.overlap = overlap and is_gpu and torch.cuda.get_device_capability(self.device)[0] >= 9
+        self.captures = graph and is_gpu
         self._plans: dict[tuple[int, ...], Plan] = {}
-        self._lock = threading.Lock()
-        self._stream: Any = None
         self.eval()
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor | tuple[torch.Tensor, ...]:
-        with self._lock, torch.no_grad(), self.turn():
+        with self.turn(), torch.no_grad():
             plan = self.plan(*inputs)
-            for place, x in zip(plan.inputs, inputs, strict=True):
-                place.copy_(x)
+            plan.feed(inputs)
             plan.replay()
             outputs = tuple(y.clone(memory_format=torch.contiguous_format) for y in plan.finish())
         return outputs[0] if len(outputs) == 1 else outputs
@@ -257,7 +304,7 @@ class Network(torch.nn.Module):
                 if self.device.type == "cuda":
                     torch.cuda.synchronize(self.device)
                 del self._plans[next(iter(self._plans))]
-            plan = Plan(self.device, self.overlap, self.tf32)
+            plan = Plan(self.device, self.overlap, self.captures, self.tf32)
             with torch.inference_mode(False):  # or only calls in that mode could write to them
                 plan.inputs, plan.outputs = self.schedule(plan, self.weights, self.device, *sizes)
         self._plans[sizes] = plan
@@ -276,16 +323,21 @@ class Network(torch.nn.Module):
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Calls share their buffers, so one on another stream has to wait for the call before."""
-        if self.device.type != "cuda":
-            yield
-            return
-        with torch.cuda.device(self.device):
-            stream = torch.cuda.current_stream()
-            if self._stream is not None and self._stream != stream:
-                stream.wait_stream(self._stream)
-            self._stream = stream
-            yield
+        """Calls share buffers and workspaces, so one on another stream waits for the one before."""
+        with LOCK:
+            if self.device.type != "cuda":
+                yield
+                return
+            with torch.cuda.device(self.device):
+                stream = torch.cuda.current_stream()
+                if (last := LAST_STREAMS.get(self.device, stream)) != stream:
+                    stream.wait_stream(last)
+                LAST_STREAMS[self.device] = stream
+                yield
+
+
+def are_same(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
 def choose_device(wanted: torch.device | str | None) -> torch.device:
@@ -323,15 +375,21 @@ def seconds(function: Callable[[], Any], device: torch.device, rounds: int) -> f
 
 
 @contextmanager
-def library_settings(tf32: bool, search: bool = False) -> Iterator[None]:
-    """PyTorch's own default lets cuDNN round float32 to TF32, and a caller may have autocast on."""
-    backends: Any = torch.backends
-    conv, matmul = backends.cudnn.conv, backends.cuda.matmul
-    before = conv.fp32_precision, matmul.fp32_precision, backends.cudnn.benchmark
-    conv.fp32_precision = matmul.fp32_precision = "tf32" if tf32 else "ieee"
-    backends.cudnn.benchmark = search or before[2]
-    try:
-        with torch.autocast("cuda", enabled=False):
-            yield
-    finally:
-        conv.fp32_precision, matmul.fp32_precision, backends.cudnn.benchmark = before
+def library_settings(tf32: bool, search: bool = True) -> Iterator[None]:
+    """PyTorch's own default lets cuDNN round float32 to TF32, and a caller may have autocast on.
+
+    cuDNN looks for its fastest algorithm among those that give the same bits each time.
+    """
+    cudnn: Any = torch.backends.cudnn
+    precision = "tf32" if tf32 else "ieee"
+    flags = (
+        (cudnn.conv, "fp32_precision", precision),
+        (torch.backends.cuda.matmul, "fp32_precision", precision),
+        (cudnn, "benchmark", search),
+        (cudnn, "deterministic", True),
+    )
+    with LOCK, ExitStack() as undo, torch.autocast("cuda", enabled=False):
+        for owner, name, value in flags:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield

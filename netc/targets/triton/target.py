@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from netc.formats import safetensors
 from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.schedule import Engine
@@ -110,22 +112,25 @@ class Triton(Target[TritonSettings]):
         return module.generate(graph, self.settings).network
 
     def load(self, graph: Graph, path: Path) -> Any:
-        extras.require("loading Triton kernels", "torch", "safetensors", "triton")
-        generated = source.execute(path.read_text(encoding="utf-8"), str(path))
-        try:
-            return generated.load()
-        except generated.NoDeviceError as fault:
-            raise error("no-gpu", str(fault)) from None
+        return _load(_imported(path))
 
     def runner(self, graph: Graph, path: Path) -> Runner:
-        network = self.load(graph, path)
+        network = _load(generated := _imported(path))
         from netc.targets.python import execution
 
+        captured: set[object] = set()
+
         def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+            shapes = tuple(np.shape(inputs[name]) for name in graph.inputs)
             try:
+                # The call that captures also runs the kernels one by one. So a later one counts,
+                # and what the first left in the arena must not pass for its results.
+                if network.captures and shapes not in captured:
+                    execution.run(network, graph, _with_other_images(inputs))
+                    captured.add(shapes)
                 return execution.run(network, graph, inputs)
-            except ValueError as fault:
-                raise error("shape-mismatch", str(fault)) from None
+            except generated.ReplayError as fault:
+                raise error("bad-replay", str(fault)) from None
 
         return run
 
@@ -135,6 +140,23 @@ class Triton(Target[TritonSettings]):
         from netc.targets.triton.timing import time_triton
 
         return time_triton(self.load(graph, path), graph, inputs, rounds)
+
+
+def _imported(path: Path) -> Any:
+    extras.require("loading Triton kernels", "torch", "safetensors", "triton")
+    return source.execute(path.read_text(encoding="utf-8"), str(path))
+
+
+def _load(generated: Any) -> Any:
+    try:
+        return generated.load()
+    except generated.NoDeviceError as fault:
+        raise error("no-gpu", str(fault)) from None
+
+
+def _with_other_images(inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Labels and regions stay, since not every number is a valid one."""
+    return {name: np.flip(x) if np.ndim(x) == 4 else x for name, x in inputs.items()}
 
 
 TARGET = Triton

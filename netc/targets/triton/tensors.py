@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from netc.ir import Array, Dim, Graph, Ints, Node, Op, Shape, Value
 from netc.ir.dims import symbols
 from netc.ir.types import pinned_shape
@@ -24,7 +26,7 @@ class Tensors:
                     self.symbol(name)
         self._scratch = arena.scratch
         self._key = Namer(reserved=["__metadata__"])
-        self._keys: dict[tuple[Value, Shape | None, Ints | None], str] = {}
+        self._keys: dict[tuple[Value, Shape | None, Ints | None, bool], str] = {}
         self._variables: dict[Value, str] = {}
         self._declarations: list[str] = []
 
@@ -56,10 +58,13 @@ class Tensors:
         role: str = "constant",
         shape: Shape | None = None,
         order: Ints | None = None,
+        *,
+        as_tf32: bool = False,
     ) -> str:
         """A stored value, saved in `shape` and then with its axes in `order`."""
-        if (form := (value, shape, order)) not in self._keys:
+        if (form := (value, shape, order, as_tf32)) not in self._keys:
             array = value.array.reshape(pinned_shape(value.shape if shape is None else shape, "it"))
+            array = _rounded_to_tf32(array) if as_tf32 else array
             layer = value.node.origin.layer.encode("ascii", "backslashreplace").decode()
             key = self._keys[form] = self._key(f"{layer}.{role}")
             self.weights[key] = array if order is None else array.transpose(order)
@@ -75,3 +80,9 @@ class Tensors:
             return call("plan.planes", *common)
         stride = None if place.stride == value.shape[1] else place.stride
         return call("plan.pixels", *common, stride=stride, first=place.first or None)
+
+
+def _rounded_to_tf32(array: Array) -> Array:
+    """To the nearest number with ten bits of mantissa."""
+    bits = (array.view(np.int32) + 0x1000) & -0x2000
+    return np.where(np.isnan(array), array, bits.view(np.float32))

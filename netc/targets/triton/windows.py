@@ -125,7 +125,7 @@ def pool(kernel: Kernel, fused: Fused) -> None:
     if isinstance(op := fused.lead.op, ops.AvgPool):
         visit = elementwise.read(kernel, fused) + "acc += a.to(tl.float32)\n"
         divisor = fill(_WITH_PADS if op.count_pads else _WITHOUT_PADS)
-        finish = f"{divisor}acc = acc / (height * width).to(tl.float32)\n"
+        finish = f"{divisor}acc = {elementwise.mean(fused, 'acc', '(height * width)')}\n"
         ends = {"END_H": op.pads[0][1], "END_W": op.pads[1][1]} if op.count_pads else {}
         slide(kernel, fused, start=_OWN_CHANNEL + _ZEROS, visit=visit, finish=finish, sizes=ends)
         return

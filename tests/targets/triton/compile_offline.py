@@ -1,14 +1,17 @@
-"""Compiles every kernel of a generated module for a card that is not there.
+"""Compiles the kernels of a generated module for a card that is not there.
 
-    python tests/targets/triton/compile_offline.py MODULE.py 80 90
+    python tests/targets/triton/compile_offline.py MODULE.py 80 90 [--sizes 1 --sizes 16]
 
-It prints a JSON object for each launch. Run it without TRITON_INTERPRET.
+It prints a JSON object for each distinct binary. Run it without TRITON_INTERPRET.
 """
 
+import argparse
 import json
+import re
 import runpy
-import sys
+import subprocess
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import torch
 import triton
@@ -31,19 +34,48 @@ class Driver:
         return 0
 
 
-def main(path, *capabilities):
+def stack_bytes(kernel):
+    """The kernels have no arrays and no calls, so a stack holds only spilled registers."""
+    with NamedTemporaryFile(suffix=".cubin") as binary:
+        Path(binary.name).write_bytes(kernel.asm["cubin"])
+        words = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", binary.name]
+        return int(re.search(r"STACK:(\d+)", subprocess.check_output(words, text=True))[1])
+
+
+def facts(step, kernel):
+    return {
+        "name": step.name,
+        "layers": step.layers,
+        "settings": step.settings,
+        "shared": kernel.metadata.shared,
+        "stack": stack_bytes(kernel),
+        "ptx": kernel.asm["ptx"],
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("module", type=Path)
+    parser.add_argument("capabilities", nargs="+", type=int)
+    parser.add_argument("--sizes", nargs="+", type=int, action="append", help="of the symbols")
+    args = parser.parse_args()
+
     triton.runtime.driver.set_active(driver := Driver())
-    module = runpy.run_path(path)
-    weights = load_file(Path(path).with_suffix(".safetensors"))
-    for driver.capability in map(int, capabilities):
-        plan = module["Plan"](torch.device("cpu"), driver.capability >= 90, False)
-        module["schedule"](plan, weights, "cpu")
-        plan.compile()
-        for step in plan.steps:
-            kernel = step.compile()
-            facts = {"name": step.name, "shared": kernel.metadata.shared, "ptx": kernel.asm["ptx"]}
-            print(json.dumps({"capability": driver.capability, **facts}))
+    module = runpy.run_path(str(args.module))
+    # The copies are aligned, as they are on a card.
+    stored = load_file(args.module.with_suffix(".safetensors"))
+    weights = {name: tensor.clone() for name, tensor in stored.items()}
+    seen = set()
+    for driver.capability in args.capabilities:
+        for sizes in args.sizes or [()]:
+            plan = module["Plan"](torch.device("cpu"), overlap=driver.capability >= 90)
+            module["schedule"](plan, weights, "cpu", *sizes)
+            plan.compile()
+            for step in plan.steps:
+                if (kernel := step.compile()).hash not in seen:
+                    seen.add(kernel.hash)
+                    print(json.dumps({"capability": driver.capability, **facts(step, kernel)}))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

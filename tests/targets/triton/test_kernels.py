@@ -1,18 +1,25 @@
-"""The kernels' numbers under the interpreter, and their machine code for real cards."""
+"""The kernels' numbers under the interpreter."""
 
-import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
+from dataclasses import replace
 
+import numpy as np
 import pytest
-from support import batch_norm, conv, data, inner_product, layer, pool, scale
+from support import (
+    batch_norm,
+    conv,
+    data,
+    inner_product,
+    layer,
+    pool,
+    random_inputs,
+    refusal,
+    scale,
+)
 
 import netc
-from netc.ir.schedule import Engine
-from netc.targets.triton import costs, engines
+from netc.ir import ops
+from netc.passes.schedule.machine import GPU
 
 EVERY_KIND = (
     data(2, 3, 18, 18),
@@ -28,20 +35,6 @@ EVERY_KIND = (
     inner_product("fc", "mean", 16),
     layer("prob", "Softmax", "fc"),
 )
-
-
-@pytest.fixture
-def force_tile(monkeypatch):
-    def force(*sizes):
-        tile = Engine("triton", tuple(costs.Tile(*sizes)._asdict().items()))
-        ranked = engines.candidates
-
-        def candidates(fused, *args, **settings):
-            return [tile] if fused.kind in ("conv", "linear") else ranked(fused, *args, **settings)
-
-        monkeypatch.setattr(engines, "candidates", candidates)
-
-    return force
 
 
 @pytest.mark.parametrize(
@@ -93,6 +86,30 @@ def test_float32_is_exact_unless_tf32_is_asked_for(model, tmp_path):
         assert re.findall(r'input_precision="(\w+)"', text) == [precision]
 
 
+def test_tf32_has_no_bias_on_tensor_cores_that_truncate(model, monkeypatch):
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    def truncating(builder, a, b, *rest, dot=InterpreterBuilder.create_dot):
+        cut = (
+            TensorHandle((x.data.view(np.int32) & -0x2000).view(np.float32), x.dtype)
+            for x in (a, b)
+        )
+        return dot(builder, *cut, *rest)
+
+    monkeypatch.setattr(InterpreterBuilder, "create_dot", truncating)
+    layers = [conv(f"c{i + 1}", f"c{i}", 32, "kernel_size: 1 bias_term: false") for i in range(8)]
+    path = model(data(1, 32, 4, 4, name="c0"), *layers)
+    exact = netc.compile(path, target="ir")
+    inputs = random_inputs(exact)
+    inputs["c0"].view(np.int32)[0, 0, 0, 0] = 0x7FFFFFFF  # the NaN that CUDA makes
+    got, wanted = (
+        c.run(inputs)["c8"] for c in (netc.compile(path, target="triton", tf32=True), exact)
+    )
+    assert (np.isnan(got) == np.isnan(wanted)).all()
+    # Truncating both operands loses 7e-4 in each layer.
+    assert abs(np.nansum(got * wanted) / np.nansum(wanted * wanted) - 1) < 3e-4
+
+
 def test_float16_lrn_squares_in_float32(checked):
     large = layer("big", "Power", "data", "power_param { scale: 1000 }")
     checked(data(1, 8, 3, 3), large, layer("y", "LRN", "big"), dtype="float16", tolerance=1e-2)
@@ -108,32 +125,26 @@ def test_a_kernel_touches_only_weights_before_it_waits(model, tmp_path):
         assert set(re.findall(r"tl\.(?:load|store|atomic_add)\(\s*(\w+)", before)) <= {"bias"}
 
 
-def machine_code(path, folder, dtype, *capabilities):
-    module, _ = netc.compile(path, target="triton", opt=2, dtype=dtype).save(folder / "m.py")
-    environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
-    words = [sys.executable, Path(__file__).with_name("compile_offline.py"), module, *capabilities]
-    done = subprocess.run(words, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+@pytest.mark.parametrize("target", ["torch", "triton"])
+@pytest.mark.parametrize("is_claimed", [False, True])
+def test_a_primitive_without_a_spelling_is_refused_by_name(
+    model, tmp_path, monkeypatch, target, is_claimed
+):
+    """Also where the machine's table of pointwise ops has learnt it before the kernels have."""
 
+    class Erf(ops.Abs):
+        pass
 
-def test_float16_compiles_to_tensor_cores_for_sm80_and_sm90(model, tmp_path, force_tile):
-    force_tile(64, 32, 32, 2, 4, 3)
-    kernels = machine_code(model(*EVERY_KIND), tmp_path, "float16", "80", "90")
-    assert len(kernels) == 16
-    for kernel in kernels:
-        is_hopper = kernel["capability"] == 90
-        assert kernel["shared"] <= costs.PORTABLE_SHARED_BYTES
-        assert ("griddepcontrol.wait" in kernel["ptx"]) == is_hopper
-        if re.search("conv|linear", kernel["name"]):
-            instruction = "wgmma.mma_async" if is_hopper else "mma.sync"
-            assert re.search(rf"{instruction}\S*\.f32\.f16\.f16", kernel["ptx"])
-        if "conv" in kernel["name"]:
-            assert "cp.async" in kernel["ptx"]
-
-
-@pytest.mark.parametrize(("dtype", "operands"), [("bfloat16", "bf16"), ("float32", "tf32")])
-def test_other_types_compile_to_tensor_cores(model, tmp_path, dtype, operands):
-    path = model(data(1, 16, 8, 8), layer("r", "ReLU", "data"), conv("y", "r", 16))
-    (kernel,) = machine_code(path, tmp_path, dtype, "90")
-    assert f".f32.{operands}.{operands}" in kernel["ptx"]
+    monkeypatch.setattr(ops, "Erf", Erf, raising=False)
+    if is_claimed:
+        machine = replace(GPU, pointwise=GPU.pointwise | {Erf})
+        monkeypatch.setattr("netc.targets.triton.target.GPU", machine)
+    (plugin := tmp_path / "erf.py").write_text(
+        "from netc.plugin import lowers, ops\n"
+        "@lowers('ErrorFunction')\n"
+        "def erf(layer, x): return ops.Erf()(x)\n"
+    )
+    path = model(data(), conv("c", "data"), layer("y", "ErrorFunction", "c"))
+    (fault,) = refusal(path, target=target, opt=2, plugins=[plugin])
+    assert fault.code == "unsupported"
+    assert "`Erf`" in str(fault)

@@ -1,14 +1,17 @@
 """The generated module's runtime. A mock of CUDA's streams and graphs stands in for the card."""
 
 import random
+import threading
 from contextlib import contextmanager
 
 import pytest
 import torch
-from support import conv, data, inner_product, layer, pool
+from support import conv, data, inner_product, layer, pool, random_inputs
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import netc
+from netc.targets.python import execution, source
+from netc.targets.triton import target
 
 
 def inception(name, bottom):
@@ -39,8 +42,9 @@ class Cuda:
         for name in ("Stream", "CUDAGraph", "stream", "graph", "synchronize"):
             monkeypatch.setattr(torch.cuda, name, getattr(self, name))
 
-    def Stream(self, device):
+    def Stream(self, device, priority=0):
         self.streams.append(Stream())
+        self.streams[-1].priority = priority
         return self.streams[-1]
 
     def CUDAGraph(self):
@@ -57,7 +61,7 @@ class Cuda:
 
     @contextmanager
     def graph(self, graph, stream, capture_error_mode):
-        self.capturing, stream.follows = graph, {"capture"}
+        self.capturing, self.origin, stream.follows = graph, stream, {"capture"}
         with self.stream(stream):
             yield
         assert stream.follows == {"capture", *graph.nodes}, "a stream was not joined"
@@ -67,6 +71,7 @@ class Cuda:
         if not self.capturing:
             return work()
         assert "capture" in self.current.follows, "a stream was not forked from the capture"
+        assert self.current.priority != self.origin.priority, "its workspace goes with the graph"
         self.capturing.nodes[work] = self.current.follows - {"capture"}
         self.current.follows = self.current.follows | {work}
         return None
@@ -106,19 +111,87 @@ def on_cpu(path, **options):
     return netc.compile(path, target="triton", opt=2, **options).load()
 
 
+def on_mock(plan, monkeypatch):
+    cuda = Cuda(monkeypatch)
+    for kind in {type(step) for step in plan.steps}:
+        run = kind.__call__
+        monkeypatch.setattr(kind, "__call__", lambda step, run=run: cuda.enqueue(run.__get__(step)))
+    plan.device, plan.captures = torch.device("cuda", 0), True
+    return cuda
+
+
 def test_any_order_that_the_graph_allows_gives_the_same_numbers(model, monkeypatch):
     network = on_cpu(model(*BRANCHES))
     images = torch.randn(3, 1, 4, 3, 3)
     expected = [network(x) for x in images]
-    cuda, plan = Cuda(monkeypatch), network.plan(images[0])
-    for kind in {type(step) for step in plan.steps}:
-        run = kind.__call__
-        monkeypatch.setattr(kind, "__call__", lambda step, run=run: cuda.enqueue(run.__get__(step)))
-    plan.device = torch.device("cuda", 0)
+    cuda = on_mock(plan := network.plan(images[0]), monkeypatch)
     for x, wanted in zip(images, expected, strict=True):
         torch.testing.assert_close(network(x), wanted, rtol=0, atol=0)
-    assert len(cuda.streams) == 4
+    assert len(cuda.streams) == 5
     assert len(plan.graph.nodes) == len(plan.steps) > len(plan.slots)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_graph_that_lacks_its_waits_is_never_used(model, monkeypatch):
+    network, x = on_cpu(model(*BRANCHES)), torch.randn(1, 4, 3, 3)
+    network(x)  # so that the arena holds the right results
+    on_mock(plan := network.plan(x), monkeypatch)
+    for step in plan.steps:
+        step.after = ()
+    with pytest.raises(RuntimeError, match=r"differs from its kernels.*graph=False"):
+        network(x)
+    assert plan.graph is None
+
+
+def test_overlap_is_off_and_capture_on_unless_asked(model, tmp_path, monkeypatch):
+    path = netc.compile(model(data(), conv("y", "data")), target="triton").save(tmp_path / "m.py")[
+        0
+    ]
+    generated = source.execute(path.read_text(), str(path))
+    monkeypatch.setattr(generated, "choose_device", lambda wanted: torch.device("cuda", 0))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    usual, other = generated.build({}), generated.build({}, overlap=True, graph=False)
+    assert (usual.overlap, usual.captures) == (False, True)
+    assert (other.overlap, other.captures) == (True, False)
+    assert not generated.Plan(other.device, graph=False).captures
+
+
+def test_a_runner_answers_with_a_later_call_than_the_one_that_captures(model, monkeypatch):
+    seen, run, load = [], execution.run, target._load
+
+    def capturing(generated):
+        network = load(generated)
+        network.captures = True
+        return network
+
+    monkeypatch.setattr(target, "_load", capturing)
+    monkeypatch.setattr(execution, "run", lambda *given: seen.append(given[2]) or run(*given))
+    compiled = netc.compile(model(data(1, 2, 2, 2), layer("y", "AbsVal", "data")), target="triton")
+    inputs = random_inputs(compiled)
+    assert (compiled.run(inputs)["y"] == abs(inputs["data"])).all()
+    assert [(given["data"] == inputs["data"]).all() for given in seen] == [False, True]
+
+
+def test_two_modules_in_two_threads_take_turns_with_pytorchs_flags(model):
+    def flags():
+        cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+        return cudnn.conv.fp32_precision, matmul.fp32_precision, cudnn.benchmark, cudnn.allow_tf32
+
+    path, x = model(data(1, 2, 2, 2), layer("y", "AbsVal", "data")), torch.ones(1, 2, 2, 2)
+    exact, rough, before, seen = on_cpu(path), on_cpu(path, tf32=True), flags(), []
+    rival = threading.Thread(target=rough, args=(x,))
+
+    def interrupted():
+        rival.start()
+        rival.join(0.2)
+        seen.append(torch.backends.cudnn.conv.fp32_precision)
+
+    exact.plan(x).steps[:] = [interrupted]
+    rough.plan(x).steps[:] = [lambda: seen.append(torch.backends.cudnn.conv.fp32_precision)]
+    exact(x)
+    rival.join()
+    assert seen == ["ieee", "tf32"]
+    assert flags() == before
 
 
 def test_only_a_kernel_that_follows_a_kernel_alone_is_launched_early(model):
@@ -162,7 +235,7 @@ def test_sizes_come_and_go_and_wrong_ones_are_refused(model):
     with torch.inference_mode():
         assert [network(torch.ones(1, 3, n, 4)).shape[2] for n in (3, 4, 5)] == [1, 2, 3]
     assert [network(torch.ones(1, 3, n, 4)).shape[2] for n in (5, 3)] == [3, 1]
-    with pytest.raises(ValueError, match="too small"):
+    with pytest.raises(ValueError, match="needs H to be at least 3"):
         network(torch.ones(1, 3, 2, 4))
     with pytest.raises(ValueError, match="expected"):
         network(torch.ones(1, 3, 4, 5))
