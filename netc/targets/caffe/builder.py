@@ -159,7 +159,9 @@ def _changed(message: Message, values: dict[str, Any]) -> Message:
 
 
 def _set_filler(own: Message, op: ops.Parameter) -> None:
-    names = ["bias_filler"] * (op.role == ops.Role.BIAS) + ["weight_filler", "filler"]
-    name = next((name for name in names if name in own.schema.fields), None)
+    if len(op.shape) > 4 and op.filler.kind not in ("constant", "gaussian", "uniform"):
+        return  # Caffe 1.0 aborts where the others meet a blob of five axes
+    names = ["bias_filler"] if op.role == ops.Role.BIAS else []
+    name = next((n for n in (*names, "weight_filler", "filler") if n in own.schema.fields), None)
     if name and op.filler != Filler():
         own[name] = _changed(own[name], dict(zip(FILLER_FIELDS, op.filler, strict=True)))

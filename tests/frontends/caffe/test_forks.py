@@ -74,6 +74,13 @@ def test_a_trained_net_that_looks_like_hed_is_refused_until_the_user_chooses(mod
     )
 
 
+def test_the_caffe_target_marks_what_fillers_made_up(model, tmp_path):
+    for body, is_marked in (("", True), (blob([2]), False)):
+        path, _ = write(model, "Scale", body, THREE)
+        text, _ = netc.compile(path, target="caffe").save(tmp_path / f"out/{is_marked}.prototxt")
+        assert text.read_text().startswith("# untrained") == is_marked
+
+
 def test_no_fork_crops_between_two_cells(model):
     diagnostics = netc.compile(enlarging(model, 0, 3), target="ir").diagnostics
     assert [found.code for found in diagnostics] == ["untrained"]
