@@ -60,8 +60,9 @@ def _read_hdf5(path: Path, data: memoryview) -> dict[str, dict[int, SavedBlob]]:
     extras.require("reading HDF5 weights", "h5py")
     import h5py
 
+    source = io.BytesIO(data.obj) if isinstance(data.obj, bytes) else path
     try:
-        with h5py.File(io.BytesIO(data), "r") as file:
+        with h5py.File(source, "r") as file:
             if not isinstance(file.get("data"), h5py.Group):
                 message = f"`{path}` is HDF5, but has no group `data` of Caffe weights"
                 raise error("wrong-file", message)

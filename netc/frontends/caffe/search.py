@@ -13,6 +13,7 @@ from pathlib import Path
 from netc.formats import safetensors
 from netc.formats.caffe.weights import read_weights
 from netc.frontends.nearby import files_nearby, find_beside, stem_of
+from netc.support import files
 from netc.support.diagnostics import NetcError, error, listing
 
 _SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
@@ -41,12 +42,19 @@ def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
         is_namesake = re.match(f"({stems}){_SURE}", path.name, re.IGNORECASE)
         if not (is_namesake or (_POSSIBLE.search(path.name) and os.path.isfile(path))):  # noqa: PTH113
             continue
+        was_read = files.reads([path])
         try:
             if _holds_any(path, layers):
                 holders.append(path)
         except NetcError as failure:
-            if is_namesake or _is_gzip_of(path, layers):
+            lacks_reader = (
+                failure.diagnostics[0].code == "missing-extra" and "caffemodel" in path.name
+            )
+            if is_namesake or lacks_reader or _mentions_any(path, layers):
                 return _unreadable(failure, path)
+        finally:
+            if not was_read:  # it is no source, so it may change or be replaced
+                files.forget_reads([path])
     if not holders:
         return None
     verb = "holds" if len(holders) == 1 else "hold"
@@ -69,14 +77,15 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name)
 
 
-def _is_gzip_of(path: Path, layers: Collection[str]) -> bool:
-    """Whether its start has one of these names as a caffemodel would, after its tag and length."""
+def _mentions_any(path: Path, layers: Collection[str]) -> bool:
+    """Whether a gzipped or damaged file names one of these layers as a caffemodel would."""
     try:
-        with gzip.open(path) as file:
+        with gzip.open(path) if path.name.lower().endswith("gz") else path.open("rb") as file:
             head = file.read(_PEEK_BYTES)
     except (OSError, EOFError, zlib.error):
         return False
-    names = [name.encode(errors="replace") for name in layers][:8]
+    # The tag of `name` in a current or a V1 layer, its length, and the name.
+    names = [name.encode(errors="replace") for name in layers if name][:8]
     fields = (bytes([tag, len(name) % 128]) + name for name in names for tag in (0x0A, 0x22))
     return any(field in head for field in fields)
 

@@ -260,6 +260,18 @@ def test_gzipped_weights_are_named(model, caffemodel, tmp_path, name):
     assert "unpack" in found.help
 
 
+def test_a_cut_download_under_another_name_is_named(model, caffemodel):
+    weights = caffemodel(saved(), name="other.caffemodel")
+    weights.write_bytes(weights.read_bytes()[:-5])
+    assert "other.caffemodel" in refusal(model(data(1, 3), fc()))[0].message
+
+
+@pytest.mark.parametrize("output", ["out.prototxt", "out.py"])
+def test_an_untrained_build_can_be_repeated(model, cli, output):
+    path = model(data(), conv("conv", "data"))
+    assert [cli(path, "-o", output, "--seed", seed)[0] for seed in (1, 2)] == [0, 0]
+
+
 def test_weights_beside_the_target_of_a_link_are_named(model, caffemodel, tmp_path):
     caffemodel(saved())
     (link := tmp_path / "cwd/link.prototxt").symlink_to(model(data(1, 3), fc()))
