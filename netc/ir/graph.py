@@ -191,6 +191,7 @@ class Graph:
         self.loss_weights: dict[Blob, float] = {}
         self.force_backward = False
         self.phase = "TEST"
+        self.source = self  # the graph as it was lowered and edited, before any other pass
         self.is_untrained = False  # some parameter holds its filler's values, frozen or not
         self.requirements: tuple[Requirement, ...] = ()  # the source's, which outlive its nodes
 
@@ -262,7 +263,7 @@ class Graph:
         twin = Graph(self.name)
         twin.loss_weights, twin.force_backward = dict(self.loss_weights), self.force_backward
         twin.phase, twin.is_untrained = self.phase, self.is_untrained
-        twin.requirements = self.requirements
+        twin.requirements, twin.source = self.requirements, self.source
         values: dict[Value, Value] = {}
         for node in self.nodes:
             with twin.at(*node.origins):

@@ -35,6 +35,11 @@ def trace(
     last_user = {value: node for node in graph.nodes for value in node.inputs}
     live: dict[Value, Array] = {}
     sizes: dict[str, int] = {}
+    for name, x in graph.inputs.items():
+        _bind(x, np.asarray(inputs[name]), sizes)
+    for each in graph.requirements:
+        if not each.holds(sizes):
+            raise error("shape-mismatch", str(each), each.origin.span)
     for node in graph.nodes:
         if isinstance(node.op, Output):
             continue
