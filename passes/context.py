@@ -21,6 +21,9 @@ class Signature(Protocol):
     def io_precision(self) -> str: ...
 
     @property
+    def takes_uint8(self) -> bool: ...
+
+    @property
     def leads_with_last_layer(self) -> bool: ...
 
 

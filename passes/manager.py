@@ -15,7 +15,7 @@ from netc.support.diagnostics import error, suggest
 
 # The passes of each stage. A stage is a folder, and a pass is the module of its name there.
 STAGES = {
-    "edits": ("reinit", "preprocess"),
+    "edits": ("reinit", "preprocess", "detections"),
     "simplify": (
         *("dead-code", "no-ops", "merge-batch-norm", "freeze"),
         *("fold-constants", "fold-affine", "fold-input"),
@@ -48,7 +48,11 @@ class Step(NamedTuple):
 
 def edits(context: Context) -> tuple[str, ...]:
     """The passes that change what the model computes, because the user asked them to."""
-    asked = {"reinit": context.edits.reinit is not None, "preprocess": context.edits.preprocesses}
+    asked = {
+        "reinit": context.edits.reinit is not None,
+        "preprocess": context.edits.preprocesses,
+        "detections": context.edits.detections is not None,
+    }
     named = context.build.passes or ()
     return tuple(name for name in STAGES["edits"] if asked[name] or name in named)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from netc.ir import Graph, Node, Op, Origin, Value
-from netc.ir.ops import Input, Stored
+from netc.ir.ops import Input, Output, Stored
 from netc.ir.verifier import InvalidGraphError
 from netc.passes.context import Context
 
@@ -57,6 +57,40 @@ def apply(graph: Graph, context: Context, *rules: Rule) -> bool:
             kept.append(node)
     graph.nodes = [node for node in kept if node not in erased]
     return bool(erased)
+
+
+def rebuild(graph: Graph, function: Callable[[Node[Op]], tuple[Value, ...] | None]) -> bool:
+    """One sweep in order, for a rewrite that changes the types along a stretch of nodes.
+
+    `function` emits and returns what replaces a node's results, or None to keep the node. Within
+    the stretch it returns no results, and must then replace each of the node's readers too.
+    """
+    nodes, graph.nodes = graph.nodes, []
+    changed = False
+    for node in nodes:
+        with graph.at(*node.origins):
+            results = function(node)
+        if results is None:
+            graph.nodes.append(node)
+            continue
+        for old, new in zip(node.outputs, results, strict=bool(results)):
+            _redirect(old, new, is_new=True)
+        node.set_inputs(())
+        changed = True
+    return changed
+
+
+def prune(graph: Graph, is_needed: Callable[[Node[Op]], bool]) -> bool:
+    """Removes the other nodes. It asks from last to first, so each sees only readers that stay."""
+    kept = []
+    for node in reversed(graph.nodes):
+        if is_needed(node):
+            kept.append(node)
+        else:
+            node.set_inputs(())
+    changed = len(kept) < len(graph.nodes)
+    graph.nodes = kept[::-1]
+    return changed
 
 
 def _try(
@@ -129,4 +163,6 @@ def _erase(node: Node[Op], erased: set[Node[Op]]) -> None:
 def _is_dead(node: Node[Op]) -> bool:
     if any(value.users for value in node.outputs):
         return False
-    return isinstance(node.op, Stored) or not (isinstance(node.op, Input) or node.op.defines)
+    if isinstance(node.op, Input | Output):
+        return False
+    return isinstance(node.op, Stored) or not node.op.defines

@@ -28,6 +28,10 @@ class TargetSettings(Settings):
         return "float32"
 
     @property
+    def takes_uint8(self) -> bool:
+        return False
+
+    @property
     def leads_with_last_layer(self) -> bool:
         """Whether the last layer's output comes first, unless the user gave an order."""
         return False
@@ -55,6 +59,10 @@ class WithDType(TargetSettings):
     @property
     def io_precision(self) -> str:
         return "float32" if self.float32_io else self.dtype
+
+    @property
+    def takes_uint8(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)

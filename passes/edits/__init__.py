@@ -10,7 +10,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from netc.support.diagnostics import error
 from netc.support.settings import Settings, StrPath, as_tuple, option
+
+_MOST_ROWS = 1_000_000
 
 
 def _parse_numbers(text: str) -> list[float]:
@@ -34,6 +37,15 @@ def _numbers(value: Any) -> tuple[float, ...]:
 
 def _numbers_or_path(value: Any) -> tuple[float, ...] | StrPath:
     return value if isinstance(value, str | os.PathLike) else _numbers(value)
+
+
+def _boxes_or_rows(value: Any) -> str | int:
+    if value == "boxes":
+        return "boxes"
+    if not (str(value).isdecimal() and 0 < int(value) <= _MOST_ROWS):
+        message = f"`--detections` is `boxes`, or from 1 to {_MOST_ROWS:,} rows"
+        raise error("bad-option", f"{message}, not `{value}`")
+    return int(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +81,12 @@ class Edits(Settings):
         choices=("nchw", "nhwc"),
         help="the layout of the caller's image (default: nchw)",
     )
+    input_dtype: str = option(
+        "float",
+        "--input-dtype",
+        choices=("float", "uint8"),
+        help="the type of the caller's pixels (default: float)",
+    )
     image_inputs: Sequence[str] = option(
         (),
         "--image-input",
@@ -76,6 +94,13 @@ class Edits(Settings):
         action="append",
         normalise=as_tuple,
         help="where several inputs could be the image",
+    )
+    detections: str | int | None = option(
+        None,
+        "--detections",
+        metavar="boxes|ROWS",
+        normalise=_boxes_or_rows,
+        help="end an SSD before its NMS, or pad it to so many rows an image",
     )
     name: str | None = option(None, "--name", help="the net's name")
     reinit: str | None = option(
@@ -89,5 +114,5 @@ class Edits(Settings):
 
     @property
     def preprocesses(self) -> bool:
-        reordered = (self.input_order, self.input_layout) != ("bgr", "nchw")
-        return reordered or self.mean != () or self.scale != ()
+        form = self.input_order, self.input_layout, self.input_dtype
+        return form != ("bgr", "nchw", "float") or self.mean != () or self.scale != ()

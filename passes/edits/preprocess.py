@@ -1,31 +1,32 @@
-"""Builds `--input-layout`, `--input-order`, `--mean` and `--scale` into the model.
+"""Builds the `--input-…` flags, `--mean` and `--scale` into the model.
 
 The mean and the scale are in the order of the model's own channels, as in `transform_param`.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from netc.ir import Array, DType, Graph, Node, Op, Value, ops
+from netc.ir import Array, DType, Graph, Node, Op, Origin, Tensor, Value, ops
 from netc.ir.types import describe
 from netc.passes.context import Context
+from netc.passes.rewriter import apply, rewrite
 from netc.support.diagnostics import error, listing, suggest
 
 
 def run(graph: Graph, context: Context) -> bool:
     images = _images(graph, context)
-    nodes, graph.nodes = graph.nodes, []
-    for node in nodes:
-        if node not in images:
-            graph.nodes.append(node)
-            continue
-        with graph.at(*node.origins):
-            node.output.replace_with(_prepared(images[node], node.output, context))
-    return True
+
+    @rewrite(ops.Input)
+    def prepare(node: Node[ops.Input], context: Context) -> Value | None:
+        return _prepared(node, context) if node in images else None
+
+    return apply(graph, context, prepare)
 
 
-def _images(graph: Graph, context: Context) -> dict[Node[Op], str]:
+def _images(graph: Graph, context: Context) -> set[Node[Op]]:
     inputs = graph.inputs
     names = context.edits.image_inputs or [name for name, x in inputs.items() if x.rank == 4]
     if len(names) != 1 and not context.edits.image_inputs:
@@ -37,16 +38,16 @@ def _images(graph: Graph, context: Context) -> dict[Node[Op], str]:
         if name not in inputs or inputs[name].rank != 4:
             message = f"`--image-input` names `{name}`, which is no input with four axes"
             raise error("bad-option", message, help=suggest(name, inputs.keys() - {name}))
-    return {inputs[name].node: name for name in names}
+    return {inputs[name].node for name in names}
 
 
-def _prepared(name: str, old: Value, context: Context) -> Value:
-    edits, graph, (batch, channels, height, width) = context.edits, old.graph, old.shape
+def _prepared(node: Node[ops.Input], context: Context) -> Value:
+    edits, graph, old = context.edits, node.graph, node.output
+    name, channels = node.op.name, old.shape[1]
+    x = graph.add(_given(node, context)).output
     if edits.input_layout == "nhwc":
-        given = graph.add_input(name, old.type.shaped(batch, height, width, channels))
-        x = given.transpose(0, 3, 1, 2)
-    else:
-        x = given = graph.add_input(name, old.type)
+        x = x.transpose(0, 3, 1, 2)
+    x = x.cast(old.dtype)
     if edits.input_order == "rgb":
         if channels != 3:
             message = f"`--input-order rgb` needs 3 channels, but `{name}` has {channels}"
@@ -57,8 +58,33 @@ def _prepared(name: str, old: Value, context: Context) -> Value:
         x = ops.Bias(1)(x, -mean)
     if (scale := np.array(edits.scale, np.float32).ravel()).size:
         x = ops.Scale(1)(x, _per_channel("scale", scale, old))
-    given.blob, x.blob = None, old.blob
     return x
+
+
+def _given(node: Node[ops.Input], context: Context) -> ops.Input:
+    """The input as the caller will give it."""
+    edits, given = context.edits, node.op
+    batch, channels, height, width = given.type.shape
+    if context.mean is not None:
+        given = replace(given, mean=())
+    if edits.scale:
+        given = replace(given, scale=1.0)
+    if edits.input_layout == "nhwc":
+        given = replace(given, type=given.type.shaped(batch, height, width, channels))
+    if edits.input_dtype == "uint8":
+        _check_bytes_suffice(given, node.origin, context)
+        given = replace(given, type=Tensor(DType.UINT8, given.type.shape))
+    return given
+
+
+def _check_bytes_suffice(given: ops.Input, origin: Origin, context: Context) -> None:
+    if not context.target.settings.takes_uint8:
+        message = "this target takes only float inputs, so `--input-dtype uint8` does not apply"
+        raise error("bad-option", message)
+    left_out = {"--mean": given.mean != (), "--scale": given.scale != 1}
+    if flags := [flag for flag, is_left_out in left_out.items() if is_left_out]:
+        message = f"uint8 cannot hold `{given.name}` after the `transform_param` of {origin}"
+        raise error("bad-option", message, origin.span, help=f"build it in with {listing(flags)}")
 
 
 def _per_channel(flag: str, numbers: Array, image: Value) -> Array:

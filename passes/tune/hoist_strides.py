@@ -10,6 +10,7 @@ from operator import mul
 
 from netc.ir import Graph, Ints, Node, Op, Value, ops
 from netc.passes.context import Context
+from netc.passes.rewriter import rebuild
 
 _PER_ELEMENT = (ops.Activation, ops.Add, ops.Mul, ops.Max, ops.WeightedSum)
 _PER_CHANNEL = (ops.PReLU, ops.Scale, ops.Bias, ops.BatchNorm)
@@ -18,21 +19,18 @@ _PER_CHANNEL = (ops.PReLU, ops.Scale, ops.Bias, ops.BatchNorm)
 def run(graph: Graph, context: Context) -> bool:
     steps = _steps(graph)
     thinned: dict[Value, Value] = {}
-    nodes, graph.nodes = graph.nodes, []
-    for node in nodes:
+
+    def thin(node: Node[Op]) -> tuple[Value, ...] | None:
         starts = isinstance(node.op, ops.Conv) and node.output in steps
         if not starts and not any(value in thinned for value in node.inputs):
-            graph.nodes.append(node)
-            continue
-        with graph.at(*node.origins):
-            new = _rebuild(node, steps.get(node.output), thinned)
-        if node.output in steps:
-            thinned[node.output] = new
-        else:
-            node.output.replace_with(new)
-            new.blob = node.output.blob
-        node.set_inputs(())
-    return bool(thinned)
+            return None
+        new = _successor(node, steps.get(node.output), thinned)
+        if node.output not in steps:
+            return (new,)
+        thinned[node.output] = new
+        return ()
+
+    return rebuild(graph, thin)
 
 
 def _steps(graph: Graph) -> dict[Value, Ints]:
@@ -61,7 +59,7 @@ def _step_of(user: Node[Op], value: Value, steps: dict[Value, Ints]) -> Ints | N
     return _times(user.op.stride, steps.get(user.output))
 
 
-def _rebuild(node: Node[Op], step: Ints | None, thinned: dict[Value, Value]) -> Value:
+def _successor(node: Node[Op], step: Ints | None, thinned: dict[Value, Value]) -> Value:
     if isinstance(node.op, ops.Conv):
         x, *parameters = node.inputs
         stride = (1,) * (x.rank - 2) if x in thinned else _times(node.op.stride, step)

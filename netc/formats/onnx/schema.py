@@ -7,6 +7,7 @@ SCHEMA = Schema.beside(__file__, "onnx.schema")
 
 DATA_TYPES = {
     DType.FLOAT32: 1,
+    DType.UINT8: 2,
     DType.INT64: 7,
     DType.BOOL: 9,
     DType.FLOAT16: 10,

@@ -8,26 +8,28 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from netc.ir import Graph
+from netc.ir import Graph, ops
 from netc.passes.edits import Edits
 from netc.support.settings import StrPath
 
 
 def metadata(graph: Graph, edits: Edits) -> dict[str, str]:
     entries = {"weights": "untrained"} if graph.is_untrained else {}
-    images = {name: _image(name, edits) for name, x in graph.inputs.items() if x.rank == 4}
+    inputs = (node.op for node in graph.find(ops.Input))
+    images = {x.name: _image(x, edits) for x in inputs if x.type.rank == 4}
     if images:
         entries["preprocessing"] = json.dumps(images)
     return entries
 
 
-def _image(name: str, edits: Edits) -> dict[str, Any]:
-    if edits.image_inputs and name not in edits.image_inputs:
+def _image(x: ops.Input, edits: Edits) -> dict[str, Any]:
+    if edits.image_inputs and x.name not in edits.image_inputs:
         edits = Edits()
     return {
         "layout": edits.input_layout,
         "channel_order": "rgb" if edits.input_order == "rgb" else "as trained",
         "built_in": _steps(edits.mean, edits.scale),
+        "not_built_in": _steps(x.mean, () if x.scale == 1 else (x.scale,)),
     }
 
 

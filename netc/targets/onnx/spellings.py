@@ -16,10 +16,24 @@ from netc.targets.spellings import Spellings
 
 spells = Spellings()
 
+# pnnx loses the axis of a ReduceSum, so Normalize gets a ReduceSumSquare, which does the squaring.
+
+
+def _is_summed_square(y: Value) -> bool:
+    square = y.produced_by(ops.Mul)
+    is_summed = all(isinstance(user.op, ops.ReduceSum) for user in y.users)
+    return square is not None and square.inputs[0] is square.inputs[1] and is_summed
+
+
+@spells(ops.Mul)
+def _multiply(onnx: Builder, op: ops.Mul, a: Value, b: Value) -> str:
+    return onnx.name(a) if _is_summed_square(onnx.results[0]) else onnx("Mul", a, b)
+
+
 # Operators that take the op's own operands
 
 
-@spells((ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Max, ops.Min, ops.MatMul))
+@spells((ops.Add, ops.Sub, ops.Div, ops.Pow, ops.Max, ops.Min, ops.MatMul))
 @spells((ops.Neg, ops.Abs, ops.Exp, ops.Log, ops.Sqrt, ops.Floor, ops.Tanh, ops.Sigmoid))
 @spells((ops.And, ops.Or, ops.Not, ops.Greater, ops.Equal, ops.Where))
 def _namesake(onnx: Builder, op: Op, *operands: Value) -> str:
@@ -141,10 +155,11 @@ def _lrn(onnx: Builder, op: ops.LRN, x: Value) -> str:
 def _reduce(onnx: Builder, op: ops.Reduce, x: Value) -> str:
     is_total = len(op.axes) == x.rank and not op.keep  # OpenCV 5.0 cannot reduce to a scalar
     keep = int(op.keep or is_total)
-    if onnx.opset >= 18 or isinstance(op, ops.ReduceSum):
-        y = onnx(op.kind, x, onnx.constant(op.axes), keepdims=keep)
+    kind = "ReduceSumSquare" if _is_summed_square(x) else op.kind
+    if onnx.opset >= 18 or kind == "ReduceSum":
+        y = onnx(kind, x, onnx.constant(op.axes), keepdims=keep)
     else:
-        y = onnx(op.kind, x, axes=op.axes, keepdims=keep)
+        y = onnx(kind, x, axes=op.axes, keepdims=keep)
     return onnx("Reshape", y, onnx.vector()) if is_total else y
 
 
