@@ -26,7 +26,7 @@ STAGES = {
     ),
     "legalize": ("order-outputs", "narrow-floats", "expand", "rename-in-place", "assign-engines"),
     "schedule": (
-        *("group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
+        *("fit-kernels", "group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
         *("fuse-prologues", "fuse-subsamples", "share-buffers"),
     ),
 }
