@@ -10,12 +10,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from netc.ir.dims import Assumption, Dim, Expr, assumptions, substitute, symbol, symbols
-from netc.ir.graph import Graph, Origin
+from netc.ir.graph import Graph, Node, Origin
+from netc.ir.op import Op
 from netc.support import limits
 
 
 class Requirement(NamedTuple):
-    """`left == right`, or else `left >= right`. Its symbols are all sizes of inputs."""
+    """`left == right`, or else `left >= right`."""
 
     left: Dim
     right: Dim
@@ -33,10 +34,11 @@ class Requirement(NamedTuple):
 
 
 def requirements_of(graph: Graph) -> tuple[Requirement, ...]:
-    """Those that the front end stated and those of the nodes, with one lower bound a symbol."""
+    """What the front end and the nodes ask of the inputs, with one lower bound for a symbol."""
     known = symbols(tuple(x.shape for x in graph.inputs.values()))
     found: dict[object, Requirement] = {}
-    for each in (*graph.requirements, *_of_nodes(graph)) if known else ():
+    of_nodes = (each for node in graph.operations for each in requirements_of_node(node))
+    for each in (*graph.requirements, *of_nodes) if known else ():
         gap = each.left - each.right
         if isinstance(gap, int) or not symbols(gap) <= known:
             continue
@@ -51,13 +53,13 @@ def requirements_of(graph: Graph) -> tuple[Requirement, ...]:
     return tuple(found.values())
 
 
-def _of_nodes(graph: Graph) -> Iterator[Requirement]:
-    for node in graph.operations:
-        assumed: list[Assumption] = []
-        if any(isinstance(dim, Expr) for x in (*node.inputs, *node.outputs) for dim in x.shape):
-            with assumptions(assumed):
-                node.op.infer(*(x.type for x in node.inputs))
-        yield from (Requirement(*each, node.origin) for each in assumed)
+def requirements_of_node(node: Node[Op]) -> list[Requirement]:
+    """These may also speak of sizes that the data decides."""
+    assumed: list[Assumption] = []
+    if any(isinstance(dim, Expr) for x in (*node.inputs, *node.outputs) for dim in x.shape):
+        with assumptions(assumed):
+            node.op.infer(*(x.type for x in node.inputs))
+    return [Requirement(*each, node.origin) for each in dict.fromkeys(assumed)]
 
 
 def _is_met_by(requirement: Requirement, name: str, size: Dim) -> bool:

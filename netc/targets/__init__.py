@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from netc.targets.settings import TargetSettings
     from netc.targets.target import Target
 
-TARGETS = ("onnx", "torch", "triton", "caffe2", "caffe", "t7ios", "ir", "dot")
+TARGETS = ("onnx", "c", "torch", "triton", "caffe2", "caffe", "t7ios", "ir", "dot")
 
 
 def settings_of(name: str) -> type[TargetSettings]:

@@ -47,11 +47,11 @@ class Arena:
         tasks: Sequence[Task],
         layout: Layout,
         scratch: Mapping[Node[Op], Dim],
-        aliases: Mapping[Value, Value] | None = None,
+        aliases: Mapping[Value, Value | None] | None = None,
     ) -> None:
         """`scratch` has the bytes that some tasks need for themselves, by one of their nodes.
 
-        `aliases` has the values that are read in the memory of another, and need none.
+        `aliases` gives the value in whose memory another is read, or None for memory elsewhere.
         """
         self.slots: list[dict[Dim, None]] = []  # each is as large as the largest of its sizes
         self._layout, self._aliases = layout, aliases or {}
@@ -89,9 +89,10 @@ class Arena:
                 self._tenant(x).is_pinned = True
 
     def _tenant(self, value: Value) -> _Tenant:
-        if (key := self._layout.owner(self._aliases.get(value, value))) not in self._tenants:
-            size = self._layout.elements(value) * value.dtype.numpy.itemsize
-            self._tenants[key] = _Tenant(size)
+        if (home := self._aliases.get(value, value)) is None:
+            return _Tenant(0)
+        if (key := self._layout.owner(home)) not in self._tenants:
+            self._tenants[key] = _Tenant(self._layout.bytes(home))
         return self._values.setdefault(value, self._tenants[key])
 
     def _assign(self, sizes: Mapping[str, int]) -> None:

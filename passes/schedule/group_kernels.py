@@ -15,6 +15,9 @@ def run(graph: Graph, context: Context) -> bool:
         raise error("bad-option", "the pass `group-kernels` needs `expand` before it")
     machine = context.target.machine
     dynamic = _dynamic(graph) if machine.replays else {}
+    kinds = {node: kind_of(node, machine) for node in graph.operations}
+    if not machine.replays:
+        kinds |= dict.fromkeys(_stray(kinds), Kind.COLD)
     nodes: list[Node[Op]] = []
     cold: list[Node[Op]] = []  # the current run of them, which leaves may pass
     for node in graph.nodes:
@@ -26,7 +29,7 @@ def run(graph: Graph, context: Context) -> bool:
             or _flattens_for_linear(node, machine)
         ):
             continue
-        elif (kind := kind_of(node, machine)) == Kind.COLD and machine.replays:
+        elif (kind := kinds[node]) == Kind.COLD and machine.replays:
             cold.append(node)
         else:
             producer = node.inputs[0].node
@@ -48,6 +51,23 @@ def _dynamic(graph: Graph) -> dict[Node[Op], None]:
         if waits or any(x.node in found for x in node.inputs):
             found[node] = None
     return found
+
+
+def _stray(kinds: dict[Node[Op], Kind]) -> set[Node[Op]]:
+    """The elementwise ops and views that neither follow a kernel nor lead to one.
+
+    Such as those that decode boxes: to put their channels last would cost more than they do.
+    """
+    light = [node for node, kind in kinds.items() if kind in (Kind.POINTWISE, Kind.VIEW)]
+    heavy = {node for node, kind in kinds.items() if kind != Kind.COLD}.difference(light)
+    after, before = set(heavy), set(heavy)
+    for node in light:
+        if any(x.node in after and x.shape[2:] == node.output.shape[2:] for x in node.inputs):
+            after.add(node)
+    for node in reversed(light):
+        if not before.isdisjoint(node.output.users):
+            before.add(node)
+    return {node for node in light if node.output.rank > 2} - after - before
 
 
 def _flattens_for_linear(node: Node[Op], machine: Machine) -> bool:

@@ -44,8 +44,9 @@ class Layout:
         channels = value.shape[1] if value.rank > 1 else 1
         return Rows(self._machine.row_stride(channels) if isinstance(channels, int) else channels)
 
-    def elements(self, value: Value) -> Dim:
+    def bytes(self, value: Value) -> Dim:
         """Of all the memory of its owner."""
-        if self.is_planar(value) or value.rank < 2:
-            return value.type.size
-        return value.shape[0] * pixels(value) * self.rows(value).stride
+        elements = value.type.size
+        if value.rank > 1 and not self.is_planar(value):
+            elements = value.shape[0] * pixels(value) * self.rows(value).stride
+        return elements * self._machine.element_bytes(value)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from netc.ir import Node, Op, ops
+from netc.ir import Node, Op, Value, ops
 
 
 class Kind(StrEnum):
@@ -42,10 +42,12 @@ class Machine:
     lrn_reach: int  # channels to each side
     widest_softmax: int
     # Whether the steps are recorded once and replayed. Then what waits for the data runs last,
-    # and neighbouring cold nodes share a step.
+    # and neighbouring cold nodes share a step. Otherwise a cold node is a plain loop, as cheap
+    # to start as a kernel.
     replays: bool
     reads_planar: Callable[[Node[Op]], bool]  # whether this user takes Caffe's own layout
     row_stride: Callable[[int], int]  # the elements to a pixel, for so many channels
+    element_bytes: Callable[[Value], int]
 
 
 def _is_layout_free(node: Node[Op]) -> bool:
@@ -71,4 +73,5 @@ GPU = Machine(
     replays=True,
     reads_planar=_is_layout_free,
     row_stride=lambda channels: channels,
+    element_bytes=lambda value: value.dtype.numpy.itemsize,
 )

@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from netc.ir import Dim, Graph
 from netc.ir.dims import substitute, symbols
 
-_BATCH, _EXTENT = 8, 224
+_EXTENT = 224
+_COUNT = 128  # of what the data decides, such as regions
 
 
-def typical_sizes(graph: Graph) -> dict[str, int]:
+def typical_sizes(graph: Graph, batch: int = 8) -> dict[str, int]:
     shapes = [x.shape for x in graph.inputs.values()]
     sizes = {name: _EXTENT for shape in shapes for name in symbols(shape)}
-    return sizes | {name: _BATCH for shape in shapes for name in symbols(shape[:1])}
+    sizes |= {name: _COUNT for node in graph.nodes for name in node.op.defines}
+    return sizes | {name: batch for shape in shapes for name in symbols(shape[:1])}
 
 
 def typical(dim: Dim, sizes: Mapping[str, int]) -> int:

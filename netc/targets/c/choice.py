@@ -1,0 +1,56 @@
+"""The engine of each group: the one that `--engine` names where that can run it, else the cheapest."""
+
+from __future__ import annotations
+
+from netc.ir import Graph, Node, Op, ops
+from netc.ir.schedule import Engine
+from netc.ir.types import pinned
+from netc.passes.schedule import fusion
+from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fused import Fused
+from netc.passes.schedule.layout import Layout
+from netc.passes.schedule.machine import Kind
+from netc.passes.schedule.sizes import typical_sizes
+from netc.targets.c import engines
+from netc.targets.c.machine import CPU
+
+
+class Choices:
+    """For one graph. Only the leading node of a group carries its engine, and a view has none."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.steps = fusion.steps(graph)
+        self._layout = Layout(list(self.steps.values()), CPU)
+        self._sizes = typical_sizes(graph, batch=1)
+        stored = (node.output.type.size for node in graph.find(ops.Stored))
+        self._model_bytes = 4 * pinned(sum(stored), "the weights")
+
+    def ranked(self, node: Node[Op]) -> list[Engine]:
+        if node.group is None or (step := self.steps[node.group]).kind == Kind.VIEW:
+            return []
+        if step.kind == Kind.COLD:
+            return [Engine("plain")]
+        if (fused := Fused.of(step)).lead is not node:
+            return []
+        if not engines.is_product(fused):
+            return [_only_engine(fused)]
+        is_planar, window = self._layout.is_planar(fused.x), fused.window
+        problem = engines.Problem.of(fused, self._sizes, is_planar=is_planar, model_bytes=self._model_bytes)
+        covers = window.kernel == (fused.x.shape[2:] or (1, 1))
+        return engines.ranked(problem, is_whole=covers and not any(map(any, window.pads)))
+
+
+def _only_engine(fused: Fused) -> Engine:
+    match op := fused.lead.op:
+        case ops.Conv():
+            return Engine("depthwise")
+        case ops.Deconv() if op.groups == width(fused.x) == width(fused.y):
+            return Engine("spread")
+        case ops.Deconv():
+            floats = width(fused.x) + width(fused.y) * op.stride[0] * op.stride[1]
+            return Engine("phases", (("pixels", engines.band_pixels(floats)),))
+        case ops.MaxPool() | ops.GlobalMaxPool():
+            return Engine("max_pool")
+        case ops.AvgPool() | ops.GlobalAvgPool():
+            return Engine("average_pool")
+    return Engine(fused.kind.value)

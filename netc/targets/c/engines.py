@@ -1,0 +1,166 @@
+"""The ways to run a convolution, and what each would cost.
+
+Costs are cycles of a core that does two multiply-adds of eight floats in each. Wider cores speed
+all engines up about alike, so one choice serves every processor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from netc.ir import Trait, Value, ops
+from netc.ir.dims import ceil_div
+from netc.ir.schedule import Engine
+from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fused import Fused, Window
+from netc.passes.schedule.machine import Kind
+from netc.passes.schedule.sizes import typical
+
+CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may name
+
+_DENSITY = 0.55  # the share of values that a ReLU is taken to leave
+_BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
+_CACHED_MODEL = 12 << 20  # bytes of weights that stay in the last-level cache from run to run
+_POINTS = (4, 6, 8)
+
+
+class Problem(NamedTuple):
+    """A convolution at its typical size. `channels` and `filters` are those of one group."""
+
+    window: Window
+    channels: int
+    filters: int
+    images: int
+    height: int  # of the result
+    width: int
+    is_planar: bool
+    has_prologue: bool
+    has_zeros: bool
+    may_skip: bool  # a zero times an infinite weight is NaN, so that product has to be taken
+    bandwidth: float  # bytes of weights that arrive in a cycle
+
+    @classmethod
+    def of(cls, fused: Fused, sizes: Mapping[str, int], *, is_planar: bool, model_bytes: int) -> Problem:
+        window, y = fused.window, fused.y
+        height, breadth = (typical(n, sizes) for n in y.shape[2:] or (1, 1))
+        with np.errstate(all="ignore"):
+            is_finite = bool(np.isfinite(fused.lead.inputs[1].array.sum()))
+        return cls(
+            window,
+            width(fused.x) // window.groups,
+            width(y) // window.groups,
+            typical(y.shape[0], sizes),
+            height,
+            breadth,
+            is_planar,
+            bool(fused.prologue),
+            _has_zeros(fused.core[0].inputs[0]),
+            is_finite and not is_planar and window.groups == 1,
+            6 if model_bytes > _CACHED_MODEL else 20,
+        )
+
+    @property
+    def pixels(self) -> int:
+        return self.images * self.height * self.width
+
+    @property
+    def taps(self) -> int:
+        return self.window.kernel[0] * self.window.kernel[1]
+
+    @property
+    def spacing(self) -> int:
+        """The pixels of the input to each of the result."""
+        return self.window.stride[0] * self.window.stride[1]
+
+    def with_weights(self, cycles: float, floats: float) -> float:
+        """Weights are fetched ahead, so their time mostly overlaps that of the arithmetic."""
+        fetching = 4 * floats / self.bandwidth
+        return max(cycles, fetching) + 0.3 * min(cycles, fetching)
+
+
+def _has_zeros(value: Value, depth: int = 64) -> bool:
+    """Whether a ReLU made it, with nothing between that would fill the zeros in."""
+    node = value.node
+    match node.op:
+        case ops.ReLU(slope=0) | ops.Clip(low=0):
+            return True
+        case op if depth and (op.has(Trait.MOVES) or isinstance(op, ops.MaxPool)):
+            return _has_zeros(max(node.inputs, key=lambda x: x.type.size == value.type.size), depth - 1)
+    return False
+
+
+def is_product(fused: Fused) -> bool:
+    """Whether the group is a convolution that mixes channels, and so has a choice of engines."""
+    if fused.kind == Kind.DEPTHWISE:
+        return width(fused.y) != width(fused.x)
+    return fused.kind in (Kind.CONV, Kind.LINEAR)
+
+
+def ranked(problem: Problem, *, is_whole: bool) -> list[Engine]:
+    """The cheapest first. `is_whole` says that the one window of an image covers all of it."""
+    costs = dict([_direct(problem), *_sparse(problem), *_winograd(problem)])
+    if is_whole and problem.may_skip and not problem.has_prologue:
+        costs[Engine("linear")] = _linear(problem)
+    return sorted(costs, key=costs.__getitem__)
+
+
+def band_pixels(floats: float, least: int = 48) -> int:
+    """How many pixels make a band, when each keeps so many floats in the cache."""
+    return max(int(_BAND_BYTES / (4 * floats)) // 24 * 24, least)
+
+
+def _product_cycles(rows: int, depth: int, filters: int) -> float:
+    vectors = ceil_div(filters, 8)
+    step = 0.7 if vectors == 1 else 0.53 * vectors  # for one row and one element of the depth
+    rows = ceil_div(rows, 3) * 3 if rows > 2 else 4 * rows
+    return rows * (depth * step + 2 * vectors + 2)
+
+
+def _direct(p: Problem) -> tuple[Engine, float]:
+    depth = p.taps * p.channels
+    cycles = _product_cycles(p.pixels, depth, p.filters) + p.pixels * p.spacing * p.channels / 8
+    floats = (p.channels * p.spacing + p.filters / 2) * p.window.groups
+    return Engine("direct", (("pixels", band_pixels(floats)),)), p.with_weights(cycles, depth * p.filters)
+
+
+def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:
+    if not p.may_skip:
+        return
+    density = _DENSITY if p.has_zeros else 1
+    panel = p.taps * (p.channels * density * 4.6 + 25 * ceil_div(p.channels, 96))
+    listing = p.spacing * p.channels * 0.6
+    cycles = p.pixels * (ceil_div(p.filters, 64) * panel + listing)
+    engine = Engine("sparse", (("pixels", band_pixels(p.channels * p.spacing * 0.5 + 64, 200)),))
+    yield engine, p.with_weights(cycles, p.taps * p.channels * p.filters)
+
+
+def _winograd(p: Problem) -> Iterator[tuple[Engine, float]]:
+    (size, other_size), (fold, other_stride) = p.window.kernel, p.window.stride
+    if (size, fold, p.window.dilation) != (other_size, other_stride, (1, 1)):
+        return
+    if fold > 1 and not p.is_planar:
+        return
+    size, channels = ceil_div(size, fold), p.channels * fold * fold
+    if fold > 1 and p.window.groups > 1:
+        return
+    for points in (points for points in _POINTS if points > size >= 2):
+        side, area = points - size + 1, points * points
+        tiles = p.images * ceil_div(p.height, side) * ceil_div(p.width, side)
+        vectors = ceil_div(channels, 8) * 1.1 + ceil_div(p.filters, 8)
+        transforms = tiles * area * vectors * (1.4 + points / 5)
+        staging = p.pixels * channels * (1.5 if p.is_planar else 0.25)
+        cycles = area * (_product_cycles(tiles, channels, p.filters) + 60) + transforms + staging
+        at_once = band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
+        if area * channels * p.filters * 4 > _CACHED_MODEL / 4:  # so the weights pass only once
+            at_once = max(at_once, 72)
+        config = (("tile", side), ("pixels", at_once * side * side))
+        yield Engine("winograd", config), p.with_weights(cycles, area * channels * p.filters)
+
+
+def _linear(p: Problem) -> float:
+    rows = p.taps * p.channels * (_DENSITY if p.has_zeros else 1)
+    cycles = p.images * (rows * ceil_div(p.filters, 8) * 0.7 + 2 * p.taps * p.channels)
+    return p.with_weights(cycles, rows * p.filters * ceil_div(p.images, 8))

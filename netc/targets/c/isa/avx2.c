@@ -1,0 +1,33 @@
+/* AVX2 with FMA: 16 registers of 8 floats. */
+
+#define TARGET __attribute__((target("avx2,fma,popcnt")))
+#define LANES 8
+#define PANEL 2
+#define TILE_ROWS(vectors) ((vectors) == 3 ? 4 : (vectors) == 2 ? 6 : 8)
+#define IN_REGISTER(value) __asm__("" : "+x"(value))
+
+typedef float vec __attribute__((vector_size(32)));
+
+INLINE vec splat(float x) { return _mm256_set1_ps(x); }
+INLINE vec mul_add(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vec larger(vec a, vec b) { return _mm256_max_ps(a, b); }
+INLINE vec smaller(vec a, vec b) { return _mm256_min_ps(a, b); }
+INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
+INLINE vec rough_inverse_root(vec x) { return _mm256_rsqrt_ps(x); }
+INLINE vec leak(vec x, vec slope) { return _mm256_blendv_ps(x, x * slope, x); }
+
+/* In pieces, since a masked store takes dozens of cycles on AMD's processors. */
+INLINE void store_first(float *y, vec x, int count) {
+    __m128 rest = _mm256_castps256_ps128(x);
+    if (count & 4) {
+        _mm_storeu_ps(y, rest);
+        rest = _mm256_extractf128_ps(x, 1);
+        y += 4;
+    }
+    if (count & 2) {
+        memcpy(y, &rest, 2 * sizeof(float));
+        rest = _mm_movehl_ps(rest, rest);
+        y += 2;
+    }
+    if (count & 1) _mm_store_ss(y, rest);
+}

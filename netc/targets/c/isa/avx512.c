@@ -1,0 +1,24 @@
+/* AVX-512: 32 registers of 16 floats. */
+
+#define TARGET __attribute__((target("avx512f,avx2,fma,popcnt")))
+#define LANES 16
+#define PANEL 4
+#define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
+
+typedef float vec __attribute__((vector_size(64)));
+
+INLINE vec splat(float x) { return _mm512_set1_ps(x); }
+INLINE vec mul_add(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); }
+INLINE vec smaller(vec a, vec b) { return _mm512_min_ps(a, b); }
+INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
+INLINE vec rough_inverse_root(vec x) { return _mm512_rsqrt14_ps(x); }
+
+INLINE vec leak(vec x, vec slope) {
+    return _mm512_mask_mul_ps(x, _mm512_cmp_ps_mask(x, splat(0), _CMP_LT_OQ), x, slope);
+}
+
+INLINE void store_first(float *y, vec x, int count) {
+    _mm512_mask_storeu_ps(y, (__mmask16)((1u << count) - 1), x);
+}

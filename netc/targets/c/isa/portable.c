@@ -1,0 +1,28 @@
+/* Any processor: the compiler maps vectors of 4 floats to what it has. */
+
+#define TARGET
+#define LANES 4
+#define PANEL 2
+#define TILE_ROWS(vectors) ((vectors) == 3 ? 3 : 4)
+#define IN_REGISTER(value) (void)(value)
+
+typedef float vec __attribute__((vector_size(16)));
+typedef int32_t bits __attribute__((vector_size(16)));
+
+INLINE vec either(bits is_first, vec a, vec b) {
+    return (vec)((is_first & (bits)a) | (~is_first & (bits)b));
+}
+
+INLINE vec splat(float x) { return (vec){x, x, x, x}; }
+INLINE vec mul_add(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec larger(vec a, vec b) { return either(a > b, a, b); }
+INLINE vec smaller(vec a, vec b) { return either(a < b, a, b); }
+INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
+INLINE vec rough_inverse_root(vec x) { return 1 / square_root(x); }
+INLINE vec leak(vec x, vec slope) { return either(x < 0, x * slope, x); }
+
+INLINE void store_first(float *y, vec x, int count) {
+    y[0] = x[0];
+    if (count > 1) y[1] = x[1];
+    if (count > 2) y[2] = x[2];
+}

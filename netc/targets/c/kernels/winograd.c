@@ -1,0 +1,176 @@
+/* Winograd's convolution: a tile of m x m results of a k x k window takes n x n multiplications,
+   where n = m + k - 1.
+
+   Tiles and filters are read as polynomials and evaluated at n points: 0, pairs of opposite
+   numbers, and infinity. Each of the n x n points is then one matrix product over the channels. */
+
+enum { MOST_POINTS = 8 };
+
+/* The positive half of each pair, chosen to keep the rounding error small. */
+HELPER float node(int points, int pair) {
+    if (points == 4) return 1;
+    if (points == 6) return pair ? 1.5f : 0.625f;
+    return pair == 0 ? 1 : pair == 1 ? 2 : 0.5f;
+}
+
+typedef struct Tiles {
+    int points, side;
+    Int first, count;
+    float *transformed; /* a matrix [count, channels] for each point */
+    Int point_stride, tile_stride;
+    int channels;
+    /* The input: each tile begins at x[windows[tile]]. */
+    const float *x;
+    const Int *windows;
+    Strides strides;
+    /* The result: images of `height` by `width` pixels. */
+    Output out;
+    Int height, width;
+} Tiles;
+
+static int points_of(const Layer *layer) { return layer->tile + layer->height - 1; }
+
+/* Row i evaluates a filter at point i, and divides by that point's distances from the others. */
+static void filter_transform(float matrix[][MOST_POINTS], int points, int size) {
+    double at[MOST_POINTS] = {0};
+    for (int i = 1; i < points - 1; i++) at[i] = node(points, (i - 1) / 2) * (i % 2 ? 1 : -1);
+    for (int i = 0; i < points - 1; i++) {
+        double entry = 1;
+        for (int j = 0; j < points - 1; j++) entry /= i == j ? 1 : at[i] - at[j];
+        for (int k = 0; k < size; k++, entry *= at[i]) matrix[i][k] = (float)entry;
+    }
+    for (int k = 0; k < size; k++) matrix[points - 1][k] = k == size - 1;
+}
+
+/* y = the sum of gains[i] * x[i * stride], for a block of filters. */
+static void mix_block(float *restrict y, const float *restrict x, Int stride, const float *gains, int count) {
+    for (int f = 0; f < FILTER_BLOCK; f++) y[f] = gains[0] * x[f];
+    for (int i = 1; i < count; i++)
+        for (int f = 0; f < FILTER_BLOCK; f++) y[f] += gains[i] * x[i * stride + f];
+}
+
+/* For each group and block of filters, the packed matrices of the points follow each other. */
+static int pack_winograd(State *state, const float *matrix) {
+    const Layer *layer = state->layer;
+    int size = layer->height, points = points_of(layer), blocks = blocks_of_group(layer);
+    Int channels = layer->channels / layer->groups, filters = layer->filters / layer->groups;
+    Int area = channels * FILTER_BLOCK, packed = channels * round_up(filters, state->isa->lanes);
+    float gains[MOST_POINTS][MOST_POINTS];
+    filter_transform(gains, points, size);
+    TRY(reserve_floats(&state->weights, layer->groups * points * points * packed));
+    TRY(reserve_floats(&state->tables, (size + 1) * area));
+    float *to = state->weights.data, *halfway = state->tables.data, *whole = halfway + size * area;
+    for (int block = 0; block < layer->groups * blocks; block++) {
+        int first = block % blocks * FILTER_BLOCK;
+        const float *from = matrix + block / blocks * size * size * channels * filters + first;
+        for (int i = 0; i < points; i++) {
+            for (Int k = 0; k < size * channels; k++)
+                mix_block(halfway + k * FILTER_BLOCK, from + k * filters, size * channels * filters, gains[i], size);
+            for (int j = 0; j < points; j++) {
+                for (Int k = 0; k < area; k += FILTER_BLOCK) mix_block(whole + k, halfway + k, area, gains[j], size);
+                to = pack_panels(to, whole, FILTER_BLOCK, channels, (int)least(filters - first, FILTER_BLOCK), state->isa);
+            }
+        }
+    }
+    free(state->tables.data);
+    state->tables = (Block){0};
+    return OK;
+}
+
+/* The tiles that are transformed together: those of a band, unless one row of it has too many. */
+static Int tiles_at_once(const State *state) {
+    int side = state->layer->tile;
+    Int tiles = state->bands.images * (state->bands.rows / side) * ceil_div(state->sizes.out_width, side);
+    Int wanted = most(state->layer->pixels / (side * side), 1);
+    Int runs = most(tiles / wanted, 1);
+    return runs == 1 ? tiles : round_up(ceil_div(tiles, runs), 6);
+}
+
+static Int input_stride(const Layer *layer) { return padded_stride(round_up(layer->channels / layer->groups, 16)); }
+static Int product_stride(const Layer *layer) { return least(round_up(layer->filters / layer->groups, 16), FILTER_BLOCK); }
+
+/* An odd number of cache lines, so that the points of one tile fall into different sets. */
+static Int point_stride(Int tiles, Int tile_stride) { return round_up(tiles * tile_stride, 32) + 16; }
+
+/* The tables have the channels, the rows of a point's matrix, and the tiles of a band. */
+static int plan_winograd(State *state, int threads) {
+    const Layer *layer = state->layer;
+    const Bands *bands = &state->bands;
+    int side = layer->tile, points = points_of(layer);
+    plan_bands(state, state->sizes.out_height, state->sizes.out_width, side, 0, threads);
+    Int tiles = tiles_at_once(state), down = bands->rows / side, across = ceil_div(state->sizes.out_width, side);
+    Int each = point_stride(tiles, input_stride(layer)) + point_stride(tiles, product_stride(layer));
+    state->scratch = bands->staged + points * points * each;
+    TRY(reserve(&state->tables, times(layer->channels + tiles + bands->images * down * across, sizeof(Int))));
+    Int *table = list_windows(state->tables.data, 1, 1, layer->channels, (Strides){.column = 1});
+    table = list_windows(table, 1, 1, tiles, (Strides){.column = input_stride(layer)});
+    Strides s = bands->strides;
+    list_windows(table, bands->images, down, across, (Strides){s.image, 0, side * s.row, side * s.column});
+    return OK;
+}
+
+/* One block of filters on tiles that are transformed already. */
+static void multiply_tiles(const Work *work, const Band *band, const Tiles *input, Tiles *sums, int block) {
+    const State *state = work->state;
+    const Layer *layer = state->layer;
+    int points = input->points * input->points, blocks = blocks_of_group(layer);
+    int first = filter_of_block(layer, block), end = filter_of_block(layer, block + 1);
+    Int group_filters = round_up(layer->filters / layer->groups, state->isa->lanes);
+    Int skipped = block / blocks * group_filters + block % blocks * FILTER_BLOCK;
+    const Int *tables = state->tables.data;
+    Product product = {
+        .x = input->transformed,
+        .rows = tables + layer->channels,
+        .taps = tables,
+        .count = input->count,
+        .depth = input->channels,
+        .weights = (const float *)state->weights.data + skipped * points * input->channels,
+        .end = end - first,
+        .out = {.y = sums->transformed, .stride = sums->tile_stride, .room = (int)sums->tile_stride},
+    };
+    Int packed = input->channels * round_up(product.end, state->isa->lanes);
+    for (int point = 0; point < points; point++) {
+        state->isa->multiply(&product);
+        product.x += input->point_stride;
+        product.weights += packed;
+        product.out.y += sums->point_stride;
+    }
+    sums->channels = end - first;
+    sums->out = output_at(work, band->pixel, first, end);
+    state->isa->transform_output(sums);
+}
+
+static void run_winograd(const Work *work, Int task, float *scratch) {
+    const State *state = work->state;
+    const Layer *layer = state->layer;
+    Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
+    const float *x = stage(work, &band, scratch);
+    int side = layer->tile, points = points_of(layer), blocks = blocks_of_group(layer);
+    Int at_once = tiles_at_once(state);
+    Int tiles = band.images * ceil_div(band.rows, side) * ceil_div(state->sizes.out_width, side);
+    Tiles input = {
+        .points = points, .side = side, .transformed = scratch + state->bands.staged,
+        .point_stride = point_stride(at_once, input_stride(layer)), .tile_stride = input_stride(layer),
+        .channels = layer->channels / layer->groups,
+        .windows = (const Int *)state->tables.data + layer->channels + at_once, .strides = state->bands.strides,
+    };
+    Tiles sums = {
+        .points = points, .side = side, .transformed = input.transformed + points * points * input.point_stride,
+        .point_stride = point_stride(at_once, product_stride(layer)), .tile_stride = product_stride(layer),
+        .height = band.rows, .width = state->sizes.out_width,
+    };
+    for (Int first = 0; first < tiles; first += at_once) {
+        input.first = sums.first = first;
+        input.count = sums.count = least(at_once, tiles - first);
+        for (int block = band.first; block < band.end; block++) {
+            if (block == band.first || block % blocks == 0) {
+                input.x = x + block / blocks * input.channels;
+                state->isa->transform_input(&input);
+            }
+            multiply_tiles(work, &band, &input, &sums, block);
+        }
+    }
+    finish_band(work, &band);
+}
+
+static const Kernel winograd = {pack_winograd, plan_winograd, run_winograd};

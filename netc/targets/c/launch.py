@@ -1,0 +1,105 @@
+"""The step that runs a fused group in its kernel."""
+
+from __future__ import annotations
+
+from netc.ir import Array, Shape, Value
+from netc.ir.schedule import Engine
+from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fused import Fused, pixels
+from netc.passes.schedule.fusion import Step
+from netc.passes.schedule.machine import Kind
+from netc.targets.c import layers, text
+from netc.targets.c.body import Body
+from netc.targets.c.epilogue import Epilogue, affine
+from netc.targets.c.maps import Map, write_map
+
+_ADD_RESIDUALS = ("direct", "sparse", "winograd", "linear", "phases")
+_ACTIVATE = (*_ADD_RESIDUALS, "depthwise", "spread")
+_BY_PIXEL = (Kind.POINTWISE, Kind.LRN, Kind.SOFTMAX)
+_WIDEST_VECTOR = 16
+
+
+def launch(body: Body, step: Step) -> None:
+    unit, fused = body.unit, Fused.of(step)
+    engine, layout = fused.lead.engine, unit.memory.layout
+    assert engine is not None
+    x = fused.x if fused.core else None
+    is_planar = x is not None and layout.is_planar(x)
+    epilogue = _epilogue(fused, engine)
+    before = Map() if is_planar else write_map(unit, fused.prologue, x)
+    after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
+
+    def stored(array: Array | None) -> int:
+        return 0 if array is None else unit.weights.store(array)
+
+    own, matrix = layers.describe(fused, engine)
+    has_bias = matrix is not None and len(fused.lead.inputs) > 2
+    members = {
+        "channels": width(x if x is not None else fused.y),
+        "filters": width(fused.y),
+        "groups": 1,
+        **own,
+        "is_planar": int(is_planar),
+        "affine": stored(affine(fused.x, fused.prologue)) if is_planar else 0,
+        "before": before.number,
+        "bias": stored(fused.lead.inputs[2].array) if has_bias else 0,
+        "activation": epilogue.activation,
+        "slope": stored(epilogue.slope),
+        "low": epilogue.low and text.number(epilogue.low),
+        "high": epilogue.high and text.number(epilogue.high),
+        "after": after.number,
+        "is_serial": int(_reads_beside_its_result(body, step)),
+    }
+    if engine.name == "winograd":
+        side, size = members["tile"], members["height"]
+        assert isinstance(side, int) and isinstance(size, int)
+        unit.tiles.add((side + size - 1, side))
+
+    y, residual = body.result(fused.y), epilogue.residual
+    call = text.designated(
+        sizes=_sizes(body, fused, x, engine),
+        x=x is not None and body.pointer(body.view(x)),
+        y=body.pointer(y),
+        y_stride=layout.rows(fused.y).stride,
+        room=unit.memory.room(fused.y),
+        residual=residual is not None and body.pointer(body.view(residual)),
+        residual_stride=residual is not None and layout.rows(residual).stride,
+        before=before.operands,
+        after=after.operands,
+    )
+    body.add(f"TRY(run_layer(net, {unit.layer(engine.name, matrix, **members)}, &(Call){call}));")
+
+
+def _epilogue(fused: Fused, engine: Engine) -> Epilogue:
+    if engine.name not in _ACTIVATE:
+        return Epilogue(fused.lead.output, fused.epilogue)
+    adds_residual = engine.name in _ADD_RESIDUALS
+    return Epilogue.split(fused.lead.output, fused.epilogue, adds_residual=adds_residual)
+
+
+def _sizes(body: Body, fused: Fused, x: Value | None, engine: Engine) -> str:
+    """The batch, the height and width of the input and of the result, and the input's strides."""
+    layout, y = body.unit.memory.layout, fused.y
+    stride = 0 if x is None else layout.rows(x).stride
+    extents: Shape
+    if x is None or fused.kind in _BY_PIXEL or _is_one_product(fused, engine, layout.is_planar(x)):
+        extents, strides = (1, fused.rows, 1, fused.rows, 1), (0, 1, stride, stride)
+    elif fused.kind == Kind.GLOBAL_POOL or x.rank == 2:
+        extents, strides = (x.shape[0], 1, pixels(x), 1, 1), (pixels(x) * stride, 1, 0, stride)
+    else:
+        image, channel, row, column = body.view(x).strides
+        extents = (x.shape[0], *x.shape[2:], *(y.shape[2:] or (1, 1)))
+        strides = (image, channel, row, column)
+    return text.braces((*map(text.size, extents), text.braces(map(text.size, strides))))
+
+
+def _is_one_product(fused: Fused, engine: Engine, is_planar: bool) -> bool:
+    """Whether the pixels of all images can be taken as one column, which has no row ends."""
+    return engine.name in ("direct", "sparse") and fused.window.is_one_pixel and not is_planar
+
+
+def _reads_beside_its_result(body: Body, step: Step) -> bool:
+    """Whether the last vector of an operand can reach into the columns that the step writes."""
+    layout = body.unit.memory.layout
+    neighbours = (x for x in step.inputs if layout.owner(x) is layout.owner(step.output))
+    return any(width(x) % _WIDEST_VECTOR for x in neighbours)

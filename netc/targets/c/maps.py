@@ -1,0 +1,85 @@
+"""Elementwise nodes as one function on vectors, which a kernel calls on rows that it has cached."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from netc.ir import Node, Op, Value, ops
+from netc.ir.types import pinned_shape
+from netc.passes.schedule.fused import pixels
+from netc.passes.schedule.kernels import extended, is_literal
+from netc.targets.c import arithmetic, text
+from netc.targets.c.unit import Unit
+
+
+class Map(NamedTuple):
+    number: int = 0  # of no function
+    operands: str = ""  # an array of `Operand`
+
+
+def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
+    """The function reads `x` from its span, and gives the result of the last node."""
+    if not nodes:
+        return Map()
+    writer = _Writer(unit, nodes[-1].output)
+    if x is not None:
+        writer.define(x, "load(s.x + i * s.x_stride + c)")
+    # A fused multiply-add rounds differently, which a floor or a comparison would show.
+    decides = any(isinstance(node.op, ops.Floor | ops.Comparison) for node in nodes)
+    for node in nodes:
+        name = writer.define(node.output, arithmetic.vector(node, [*map(writer.name, node.inputs)]))
+        if decides and isinstance(node.op, ops.Mul):
+            writer.inner.append(f"IN_REGISTER({name});")
+    operands = f"(const Operand[]){text.braces(writer.operands)}" if writer.operands else ""
+    return Map(unit.map(writer.body()), operands)
+
+
+class _Writer:
+    def __init__(self, unit: Unit, y: Value) -> None:
+        self.unit, self.y = unit, y
+        self.names: dict[Value, str] = {}
+        self.operands: list[str] = []
+        self.outer: list[str] = []  # once for each pixel
+        self.inner: list[str] = []  # once for each vector of its channels
+
+    def define(self, value: Value, expression: str) -> str:
+        name = self.names[value] = f"v{len(self.names)}"
+        self.inner.append(f"vec {name} = {expression};")
+        return name
+
+    def name(self, value: Value) -> str:
+        return self.names.get(value) or self.define(value, self._read(value))
+
+    def body(self) -> list[str]:
+        store = f"store_some(s.y + i * s.y_stride + c, {self.names[self.y]}, s.room - c);"
+        channels = text.function("for (int c = s.first; c < s.end; c += LANES)", [*self.inner, store])
+        return ["Span s = *span;", text.function("for (Int i = 0; i < s.count; i++)", [*self.outer, channels])]
+
+    def _read(self, value: Value) -> str:
+        if is_literal(value):
+            return f"splat({text.number(value.array.item())})"
+        batch, channels, *extents = extended(value, self.y.rank)
+        operand, row = f"s.operands[{len(self.operands)}]", f"row{len(self.operands)}"
+        has_batch, has_pixels = batch == self.y.shape[0], tuple(extents) == self.y.shape[2:]
+        if {batch, *extents} == {1}:
+            start = f"{operand}.data"
+        elif has_batch and has_pixels:
+            start = f"{operand}.data + (s.pixel + i) * {operand}.stride"
+        else:
+            index = f"(s.pixel + i) {'/' if has_batch else '%'} {operand}.plane"
+            start = f"{operand}.data + {index} * {operand}.stride"
+        self.outer.append(f"const float *{row} = {start};")
+        self.operands.append(text.braces((*self._rows(value), text.size(pixels(self.y)))))
+        return f"splat(*{row})" if channels == 1 else f"load({row} + c)"
+
+    def _rows(self, value: Value) -> tuple[str, str]:
+        """The pointer to a value with its channels last, and the stride of its pixels."""
+        memory = self.unit.memory
+        if not value.is_stored:
+            return memory.pointer(memory.view(value)), text.size(memory.layout.rows(value).stride)
+        array = value.array.reshape(pinned_shape(extended(value, self.y.rank), "a constant"))
+        number = self.unit.weights.store(np.moveaxis(array, 1, -1))
+        return f"stored(net, {number})", str(array.shape[1])

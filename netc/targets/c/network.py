@@ -1,0 +1,172 @@
+"""The part of a generated file that is the model's own: its steps, sizes and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from netc.ir import Dim, Expr, Graph, Value
+from netc.ir.dims import symbols
+from netc.ir.requirements import Requirement, requirements_of, requirements_of_node
+from netc.ir.types import describe
+from netc.passes.schedule import fusion
+from netc.passes.schedule.fusion import Step
+from netc.passes.schedule.machine import Kind
+from netc.targets.c import text
+from netc.targets.c.body import Body
+from netc.targets.c.launch import launch
+from netc.targets.c.plain.table import PlainStep
+from netc.targets.c.unit import Unit
+from netc.targets.c.views import Given, View
+
+
+class Stage(NamedTuple):
+    """One function of the schedule."""
+
+    layers: str
+    engine: str
+    lines: list[str]
+
+
+class Network:
+    def __init__(self, graph: Graph, prefix: str) -> None:
+        self.graph, self._prefix = graph, prefix
+        steps = list(fusion.steps(graph).values())
+        self.unit = Unit(graph, steps)
+        stages = [*map(self._take_input, graph.inputs.values()), *map(self._stage, steps)]
+        self.stages = [stage for stage in stages if stage.lines]
+        self._exports = self._export()
+
+    def declarations(self) -> str:
+        """What the runtime has to know of the model."""
+        graph, unit = self.graph, self.unit
+        counts = {
+            "INPUTS": len(graph.inputs),
+            "OUTPUTS": len(graph.outputs),
+            "OUTPUT_AXES": sum(y.rank for y in graph.outputs.values()),
+            "SLOTS": unit.memory.slot_count,
+            "STORED": len(unit.weights.stored),
+            "LAYERS": len(unit.layers),
+            "STEPS": len(self.stages),
+        }
+        fields = [text.field(name) for name in graph.symbol_sources()] or ["none"]
+        lines = [
+            text.wrapped(f"enum {text.braces(f'{name} = {n}' for name, n in counts.items())};"),
+            text.wrapped(f"typedef struct {{ Int {', '.join(fields)}; }} Symbols;"),
+        ]
+        if tiles := sorted(unit.tiles):
+            points = " ".join(f"X({n})" for n in sorted({n for n, _ in tiles}))
+            lines += [f"#define WINOGRAD_POINTS(X) {points}"]
+            lines += [f"#define WINOGRAD_TILES(X) {' '.join(f'X{tile}' for tile in tiles)}"]
+        return "\n".join(lines)
+
+    def definitions(self) -> str:
+        unit, tensor = self.unit, f"{self._prefix}_tensor"
+        names = [f"step_{number}" for number in range(len(self.stages))]
+        sections = [
+            *(self._names(kind) for kind in ("input", "output")),
+            _table("Port ports", map(_port, self.graph.inputs.items())),
+            text.wrapped(f"static const int64_t stored_bytes[] = {text.braces([0, *(x.bytes for x in unit.weights.stored)])};"),
+            _table("Layer layers", map(text.wrapped, unit.layers)),
+            *(f"static int {name}{definition}" for definition, name in unit.loops.items()),
+            *map(_stage_function, names, self.stages),
+            text.wrapped(f"static int (*const steps[])(Net *) = {text.braces([*names, 'NULL'])};"),
+            _function("bind_sizes", self._bind(), inputs=f"const {tensor} *"),
+            _function("reserve_slots", unit.memory.reservations()),
+            _function("export_outputs", self._exports, outputs=f"{tensor} *"),
+        ]
+        return "\n\n".join(sections)
+
+    def _names(self, kind: str) -> str:
+        names = self.graph.inputs if kind == "input" else self.graph.outputs
+        items = text.braces([*map(text.string, names), "NULL"])
+        return f"const char *const {self._prefix}_{kind}_names[] = {items};"
+
+    def _take_input(self, x: Value) -> Stage:
+        """Puts the channels of an input last, where its readers need that."""
+        body, memory = Body(self.unit), self.unit.memory
+        if not memory.layout.is_planar(x):
+            body.copy(body.view(x), memory.given(x))
+        return Stage(x.name, "plain", body.lines)
+
+    def _stage(self, step: Step) -> Stage:
+        node, memory = step.nodes[-1], self.unit.memory
+        body = PlainStep(self.unit, node) if step.kind == Kind.COLD else Body(self.unit)
+        if any(symbols(x.shape) - memory.given_symbols for x in step.inputs):
+            for member in step.nodes:
+                _check(body, requirements_of_node(member))
+        if isinstance(body, PlainStep):
+            if node.outputs[0] not in memory.aliases:
+                body.write()
+        elif step.kind != Kind.VIEW:
+            launch(body, step)
+        layers = dict.fromkeys(origin.layer for member in step.nodes for origin in member.origins)
+        engine = next((member.engine for member in step.nodes if member.engine), "view")
+        return Stage(", ".join(layers), str(engine), body.lines)
+
+    def _bind(self) -> list[str]:
+        body, bound = Body(self.unit), set[Dim]()
+        for i, (name, x) in enumerate(self.graph.inputs.items()):
+            tests = []
+            for axis, dim in enumerate(x.shape):
+                if isinstance(dim, Expr) and dim.name and dim not in bound:
+                    bound.add(dim)
+                    body.add(f"{text.size(dim)} = inputs[{i}].shape[{axis}];")
+                else:
+                    tests.append(f"inputs[{i}].shape[{axis}] == {text.size(dim)}")
+            if tests:
+                body.require(" && ".join(tests), "BAD_SHAPE", _misshapen(name, x))
+        _check(body, requirements_of(self.graph))
+        return body.lines
+
+    def _export(self) -> list[str]:
+        body, axes = Body(self.unit), 0
+        for i, (name, y) in enumerate(self.graph.outputs.items()):
+            data = body.pointer(self._floats(body, body.view(y), name))
+            for axis, dim in enumerate(y.shape):
+                body.add(f"net->shapes[{axes + axis}] = {text.size(dim)};")
+            body.add(f"outputs[{i}] = ({self._prefix}_tensor){{{data}, {y.rank}, net->shapes + {axes}}};")
+            axes += y.rank
+        return body.lines
+
+    def _floats(self, body: Body, view: View, name: str) -> View:
+        """Without gaps, and in the net's own memory, since the caller may reuse that of an input."""
+        memory = self.unit.memory
+        if view.is_dense and memory.element_type(view) == "float" and not isinstance(view.home, Given):
+            return view
+        copy = body.temporary(view.shape, key=("output", name))
+        body.copy(copy, view)
+        return copy
+
+
+def _check(body: Body, requirements: Iterable[Requirement]) -> None:
+    for each in requirements:
+        left, right = (text.size(side, saturating=True) for side in (each.left, each.right))
+        body.require(f"{left} {'==' if each.is_equality else '>='} {right}", "BAD_SHAPE", str(each))
+
+
+def _misshapen(name: str, x: Value) -> str:
+    return f"the input `{name}` must be {describe(x.shape)}"
+
+
+def _port(named: tuple[str, Value]) -> str:
+    name, x = named
+    complaints = _misshapen(name, x), f"the input `{name}` holds NaN"
+    return text.braces((x.rank, *map(text.string, complaints)))
+
+
+def _table(declaration: str, rows: Iterable[str]) -> str:
+    """It ends in a row of zeros, since C has no empty array."""
+    lines = text.indented(f"{row}," for row in (*rows, "{0}"))
+    return "\n".join([f"static const {declaration}[] = {{", *lines, "};"])
+
+
+def _function(name: str, lines: list[str], **parameters: str) -> str:
+    declared = "".join(f", {type}{parameter}" for parameter, type in parameters.items())
+    unused = " ".join(f"(void){parameter};" for parameter in ("net", *parameters))
+    return text.function(f"static int {name}(Net *net{declared})", [unused, *lines, "return OK;"])
+
+
+def _stage_function(name: str, stage: Stage) -> str:
+    definition = text.function(f"static int {name}(Net *net)", [*stage.lines, "return OK;"])
+    return f"{text.comment(stage.layers)}\n{definition}"

@@ -1,0 +1,125 @@
+/* Takes tiles to Winograd's points and back, a vector of channels at a time.
+
+   WINOGRAD_POINTS and WINOGRAD_TILES list the sizes that the model uses. */
+
+/* The sum of d[0], d[2], d[4], ... with the coefficients of the product of x^2 - node^2, taken
+   over all pairs but `skipped`. */
+INLINE vec even_sum(const vec *d, int points, int skipped) {
+    float coefficients[4] = {1, 0, 0, 0};
+    int degree = 0;
+    UNROLLED for (int pair = 0; pair < points / 2 - 1; pair++) {
+        if (pair == skipped) continue;
+        float square = node(points, pair) * node(points, pair);
+        UNROLLED for (int i = 3; i > 0; i--) coefficients[i] -= square * coefficients[i - 1];
+        degree++;
+    }
+    vec sum = d[2 * degree];
+    UNROLLED for (int i = 1; i < 4; i++)
+        if (i <= degree) sum = mul_add(splat(coefficients[i]), d[2 * (degree - i)], sum);
+    return sum;
+}
+
+INLINE vec add_scaled(vec sum, float gain, vec x) {
+    return gain == 1 ? sum + x : gain == -1 ? sum - x : mul_add(splat(gain), x, sum);
+}
+
+INLINE void to_points(vec *y, const vec *d, int points) {
+    y[0] = even_sum(d, points, -1);
+    UNROLLED for (int pair = 0; pair < points / 2 - 1; pair++) {
+        vec even = even_sum(d + 2, points, pair), odd = even_sum(d + 1, points, pair);
+        y[2 * pair + 1] = add_scaled(even, node(points, pair), odd);
+        y[2 * pair + 2] = add_scaled(even, -node(points, pair), odd);
+    }
+    y[points - 1] = even_sum(d + 1, points, -1);
+}
+
+INLINE void from_points(vec *y, const vec *m, int points, int side) {
+    UNROLLED for (int pair = 0; pair < points / 2 - 1; pair++) {
+        vec sum = m[2 * pair + 1] + m[2 * pair + 2], difference = m[2 * pair + 1] - m[2 * pair + 2];
+        float gain = 1;
+        UNROLLED for (int i = 0; i < side; i++) {
+            vec term = i % 2 ? difference : sum;
+            if (pair > 0)
+                y[i] = add_scaled(y[i], gain, term);
+            else if (i == 0 || i == side - 1)
+                y[i] = add_scaled(m[i ? points - 1 : 0], gain, term);
+            else
+                y[i] = term * gain;
+            gain *= node(points, pair);
+        }
+    }
+}
+
+INLINE void transform_input_tiles(const Tiles *given, int points) {
+    Int row = given->strides.row, column = given->strides.column, step = given->point_stride;
+    for (Int tile = 0; tile < given->count; tile++)
+        for (int c = 0; c < given->channels; c += LANES) {
+            const float *x = given->x + given->windows[given->first + tile] + c;
+            float *y = given->transformed + tile * given->tile_stride + c;
+            vec halfway[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], e[MOST_POINTS];
+            for (int i = 0; i < points; i++, x += row) {
+                UNROLLED for (int j = 0; j < points; j++) d[j] = load(x + j * column);
+                to_points(e, d, points);
+                UNROLLED for (int j = 0; j < points; j++) halfway[j][i] = e[j];
+            }
+            for (int j = 0; j < points; j++, y += step) {
+                to_points(e, halfway[j], points);
+                UNROLLED for (int i = 0; i < points; i++) store(y + i * points * step, e[i]);
+            }
+        }
+}
+
+LEAF void finish_edge(vec *sums, Int count, const Output *out, Int pixel, int filter) {
+    for (Int i = 0; i < count; i++) finish(sums + i, 1, 1, out, pixel + i, filter);
+}
+
+/* `rows` by `columns` pixels of the tile lie inside the image. */
+INLINE void transform_output_tile(const Tiles *tiles, const float *x, int points, int side, Int pixel, Int rows, Int columns) {
+    Int step = tiles->point_stride;
+    for (int c = 0; c < tiles->channels; c += LANES) {
+        vec halfway[MOST_POINTS][MOST_POINTS], m[MOST_POINTS], y[MOST_POINTS], bias;
+        for (int j = 0; j < points; j++) {
+            UNROLLED for (int i = 0; i < points; i++) m[i] = load(x + (i * points + j) * step + c);
+            from_points(y, m, points, side);
+            UNROLLED for (int i = 0; i < side; i++) halfway[i][j] = y[i];
+        }
+        start_sums(&bias, 1, 1, &tiles->out, c);
+        for (Int i = 0; i < rows; i++) {
+            from_points(y, halfway[i], points, side);
+            UNROLLED for (int j = 0; j < side; j++) y[j] += bias;
+            if (columns >= side) {
+                finish(y, side, 1, &tiles->out, pixel + i * tiles->width, c);
+            } else {
+                vec edge[MOST_POINTS];
+                UNROLLED for (int j = 0; j < side; j++) edge[j] = y[j];
+                finish_edge(edge, columns, &tiles->out, pixel + i * tiles->width, c);
+            }
+        }
+    }
+}
+
+INLINE void transform_output_tiles(const Tiles *tiles, int points, int side) {
+    Int down = ceil_div(tiles->height, side), across = ceil_div(tiles->width, side);
+    Int image = tiles->first / across / down, row = tiles->first / across % down * side;
+    Int column = tiles->first % across * side;
+    for (Int tile = 0; tile < tiles->count; tile++) {
+        Int pixel = (image * tiles->height + row) * tiles->width + column;
+        transform_output_tile(tiles, tiles->transformed + tile * tiles->tile_stride, points, side, pixel,
+                              least(tiles->height - row, side), tiles->width - column);
+        if ((column += side) < tiles->width) continue;
+        column = 0;
+        if ((row += side) < tiles->height) continue;
+        row = 0;
+        image++;
+    }
+}
+
+LEAF void transform_input(const Tiles *tiles) {
+#define INPUT_CASE(n) if (tiles->points == n) transform_input_tiles(tiles, n);
+    WINOGRAD_POINTS(INPUT_CASE)
+}
+
+LEAF void transform_output(const Tiles *tiles) {
+#define OUTPUT_CASE(n, m) if (tiles->points == n && tiles->side == m) transform_output_tiles(tiles, n, m);
+    WINOGRAD_TILES(OUTPUT_CASE)
+}

@@ -1,0 +1,97 @@
+"""The target `c`: what it spells, writes and runs."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from netc.ir import Array, DType, Graph, Node, Op, ops
+from netc.ir.schedule import Engine
+from netc.passes.schedule.kernels import fuses_in_parts, kind_of
+from netc.passes.schedule.machine import Kind, Machine
+from netc.support.diagnostics import error
+from netc.support.files import Files
+from netc.targets.c import CSettings, engines, program
+from netc.targets.c.choice import Choices
+from netc.targets.c.machine import CPU
+from netc.targets.c.network import Network
+from netc.targets.c.plain import spells
+from netc.targets.target import Runner, Target
+from netc.targets.timing import Part, Timing, median
+
+_TYPES = (DType.FLOAT32, DType.INT64, DType.BOOL)
+
+
+class C(Target[CSettings]):
+    engines = engines.CHOSEN
+
+    _choices: Choices | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return CPU
+
+    @property
+    def tuning(self) -> tuple[str, ...]:
+        return ("hoist-strides", "pool-first", "merge-siblings")
+
+    @property
+    def finishing(self) -> tuple[str, ...]:
+        fusion = CPU.fusion if self.build.opt else ()
+        kernels = ("fit-kernels", "group-kernels", *fusion, "share-buffers")
+        return ("freeze", "fold-constants", *kernels, "assign-engines")
+
+    def spells(self, node: Node[Op]) -> bool:
+        if any(x.dtype not in _TYPES for x in (*node.inputs, *node.outputs)):
+            return False
+        if isinstance(node.op, ops.Input):
+            return node.output.dtype == DType.FLOAT32
+        if fuses_in_parts(node, CPU):
+            return False
+        return kind_of(node, CPU) != Kind.COLD or spells.covers(node)
+
+    def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
+        if node.group and (self._choices is None or node.group not in self._choices.steps):
+            self._choices = Choices(node.graph)
+        if not (ranked := self._choices.ranked(node) if self._choices else []):
+            return None
+        return next((engine for engine in ranked if engine.name == forced), ranked[0])
+
+    def emit(self, graph: Graph, path: Path) -> Files:
+        if path.suffix in (".h", ".weights") or not path.name:
+            message = "`-o` names the C file, and the header and the weights are written beside it"
+            raise error("bad-option", message, help=f"write `-o {path.stem or 'model'}.c`")
+        return program.program_files(graph, path, embeds_weights=self.settings.embed_weights)
+
+    def listing(self, graph: Graph) -> str:
+        return program.listing(graph)
+
+    def load(self, graph: Graph, path: Path) -> Any:
+        return self.runner(graph, path)
+
+    def runner(self, graph: Graph, path: Path) -> Runner:
+        from netc.targets.c.native import NativeNet
+
+        return NativeNet(path)
+
+    def time(
+        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+    ) -> Timing:
+        """The parts are the steps of the schedule, as the net itself times them."""
+        from netc.targets.c.native import NativeNet
+
+        net, stages = NativeNet(path, flags=["-DNETC_PROFILE"]), Network(graph, "model").stages
+        seconds, traces = median(lambda: net(inputs), rounds), []
+        for _ in range(rounds):
+            net(inputs)
+            traces.append(net.step_seconds(len(stages)))
+        parts = [
+            Part(stage.layers, stage.engine, statistics.median(times))
+            for stage, times in zip(stages, zip(*traces, strict=True), strict=True)
+        ]
+        return Timing(f"C with {net.instruction_set} on one thread", seconds, parts)
+
+
+TARGET = C

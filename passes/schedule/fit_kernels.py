@@ -1,0 +1,62 @@
+"""Restates products, 1-D and 3-D convolutions and spatial means in the forms that kernels take."""
+
+from __future__ import annotations
+
+from netc.ir import Graph, Node, Value, ops
+from netc.ir.dims import product
+from netc.passes.context import Context
+from netc.passes.rewriter import Declined, apply, rewrite
+
+
+def run(graph: Graph, context: Context) -> bool:
+    return apply(graph, context, product_as_linear, line_as_image, volume_as_images, mean_as_pool)
+
+
+@rewrite(ops.MatMul)
+def product_as_linear(node: Node[ops.MatMul], context: Context) -> Value | None:
+    """x @ w = linear(rows of x, transposed w), for a constant matrix w."""
+    x, weight = node.inputs
+    if not weight.is_constant or weight.rank != 2 or x.is_stored or 0 in (*x.shape, *weight.shape):
+        return None
+    rows = x.reshape(product(x.shape[:-1]), weight.shape[0])
+    return ops.Linear()(rows, weight.array.T).reshape(*node.output.shape)
+
+
+@rewrite(ops.Conv, ops.Deconv)
+def line_as_image(node: Node[ops.Convolution], context: Context) -> Value | None:
+    """A line is an image of one row."""
+    (x, weight, *bias), op = node.inputs, node.op
+    if x.rank != 3 or not weight.is_constant:
+        return None
+    planar = type(op)((1, *op.stride), ((0, 0), *op.pads), (1, *op.dilation), op.groups)
+    image = x.reshape(*x.shape[:2], 1, x.shape[2])
+    return planar(image, weight.array[:, :, None], *bias).reshape(*node.output.shape)
+
+
+@rewrite(ops.Conv)
+def volume_as_images(node: Node[ops.Conv], context: Context) -> Value | Declined | None:
+    """Each slice of the result is a 2-D convolution of the slices under it, stacked as channels."""
+    (x, weight, *bias), op = node.inputs, node.op
+    if x.rank != 5 or not weight.is_constant:
+        return None
+    if op.groups > 1:
+        return Declined("stacking the slices would mix its groups")
+    batch, filters, depth, height, width = node.output.shape
+    slices = x.transpose(0, 2, 1, 3, 4)
+    if any(op.pads[0]):
+        slices = ops.Pad((op.pads[0], (0, 0), (0, 0), (0, 0)))(slices)
+    starts = range(0, op.reach(weight.type)[0], op.dilation[0])
+    taps = [slices.slice(1, i, i + (depth - 1) * op.stride[0] + 1, op.stride[0]) for i in starts]
+    images = ops.Concat(1)(*(tap.reshape(batch * depth, *tap.shape[2:]) for tap in taps))
+    stacked = weight.array.swapaxes(1, 2).reshape(len(weight.array), -1, *weight.array.shape[3:])
+    y = ops.Conv(op.stride[1:], op.pads[1:], op.dilation[1:])(images, stacked, *bias)
+    return y.reshape(batch, depth, filters, height, width).transpose(0, 2, 1, 3, 4)
+
+
+@rewrite(ops.ReduceMean)
+def mean_as_pool(node: Node[ops.ReduceMean], context: Context) -> Value | None:
+    """The mean over all pixels, as instance normalisation takes it, is a global pooling."""
+    (x,) = node.inputs
+    if x.rank != 4 or node.op.axes != (2, 3) or x.is_stored or not isinstance(x.shape[1], int):
+        return None
+    return ops.GlobalAvgPool()(x).reshape(*node.output.shape)
