@@ -13,7 +13,7 @@ from netc.formats.caffe.weights import Weights
 from netc.formats.proto import Message
 from netc.frontends import set_blobs
 from netc.frontends.caffe.search import passed_over
-from netc.frontends.caffe.unused import skipped_normalisers
+from netc.frontends.caffe.unused import NORMALISERS, skipped_normalisers
 from netc.frontends.reading import Reading
 from netc.ir import Array, Graph, Ints, Op, Value
 from netc.ir.fillers import Filler
@@ -157,7 +157,7 @@ class Parameters:
         elif self.weights.is_untrained:
             message = f"netc made `{self.weights.path}` from fillers, so the model is untrained"
             self.report.warn("untrained", message)
-        else:
+        elif not any(layer.type in NORMALISERS for layer in self._missing):  # or they were renamed
             self._report_skipped(self.weights, lowered)
 
     def _report_untrained(self, needed: Sequence[Message]) -> None:
@@ -220,17 +220,19 @@ class Parameters:
             return True
         # Zeros, and a scale of 1, are only where training starts.
         is_neutral = filler == Filler() or (blank.role == Role.SCALE and filler.value == 1)
-        is_frozen = layer.param and not any(spec.lr_mult for spec in layer.param)
-        has_file = self.weights is not None and not self.weights.is_unreadable
-        if blank.index or is_neutral or self.count(layer):
-            return False
-        if not (self._set or (is_frozen and has_file)):
+        if blank.index or is_neutral or self.count(layer) or not self._may_be_unsaved(layer):
             return False
         self._designed.add(layer)
-        message = f"the weights lack the {'frozen layer' if is_frozen else 'layer'} `{layer.name}`"
+        message = f"the weights lack the layer `{layer.name}`"
         message += f", so it runs on its {filler.kind} filler, as in Caffe"
         self.report.note("filler-used", message, layer.span("name"))
         return True
+
+    def _may_be_unsaved(self, layer: Message) -> bool:
+        """A frozen layer may, and so may any in a net that its callers complete."""
+        is_frozen = bool(layer.param) and not any(spec.lr_mult for spec in layer.param)
+        has_file = self.weights is not None and not self.weights.is_unreadable
+        return bool(self._set) or (is_frozen and has_file)
 
     def _misfit(self, layer: Message, index: int, shape: Ints, saved: Ints) -> None:
         """Reports a layer once, and not where it merely follows from an earlier one's outputs."""

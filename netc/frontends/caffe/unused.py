@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from netc.formats.caffe.weights import Weights
 from netc.formats.proto import Message
 
-_NORMALISERS = ("BatchNorm", "Scale", "BN")
+NORMALISERS = ("BatchNorm", "Scale", "BN")
 
 
 def skipped_normalisers(weights: Weights, names: Collection[str]) -> dict[str, list[Message]]:
@@ -17,7 +17,7 @@ def skipped_normalisers(weights: Weights, names: Collection[str]) -> dict[str, l
     previous = ""
     for layer in weights.structure:
         writer = layer.name
-        if layer.type in _NORMALISERS and layer.blobs and layer.name not in names:
+        if layer.type in NORMALISERS and layer.blobs and layer.name not in names:
             # A file that a script wrote may have no wiring, and then only its order tells.
             writer = writers.get(layer.bottom[0], "") if layer.bottom else previous
             if writer in names and not _opens_a_dropped_branch(layer, weights, names):
@@ -32,7 +32,7 @@ def _opens_a_dropped_branch(layer: Message, weights: Weights, names: Collection[
     if layer.top == layer.bottom:
         return False
     readers = [*_downstream(layer, weights)]
-    goes_on = any(reader.type not in _NORMALISERS for reader in readers)
+    goes_on = any(reader.type not in NORMALISERS for reader in readers)
     return goes_on and all(reader.name not in names for reader in readers)
 
 

@@ -313,6 +313,11 @@ def test_weights_with_a_normaliser_that_the_net_lacks(model, caffemodel, norm):
     assert results(path, allow_missing_weights=True) == [Y]
 
 
+def test_a_normaliser_may_be_renamed_to_start_afresh(model, caffemodel):
+    caffemodel(FC, wired("old", "Scale", "fc", "fc"))
+    assert results(model(data(1, 3), fc(), scaled(1)), reinit="gain") == [Y]
+
+
 def test_the_normalisers_of_a_dropped_head_do_not_count(model, caffemodel):
     head = wired("aux", "InnerProduct", "pre", "aux"), wired("aux_bn", "BatchNorm", "aux", "aux")
     caffemodel(FC, wired("pre", "BatchNorm", "fc", "pre"), *head)
