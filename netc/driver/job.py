@@ -99,7 +99,7 @@ class Job:
             list(manager.steps(["preprocess"], source, replace(self.context, report=Report())))
         jobs = (Job(Options.of(target="torch", opt=level), Report()) for level in (1, 0))
         forms = [job.optimise(source) for job in jobs]
-        take_back(model, path, forms, self.report, is_cut=bool(self.reading.outputs))
+        take_back(model, path, forms, self.reading, self.report)
 
     def _try_edits(self, graph: Graph) -> None:
         context = replace(self.context, report=Report(), mean=read_mean(self.options.edits, []))

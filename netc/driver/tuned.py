@@ -7,16 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 
 import numpy as np
 
 from netc.formats import safetensors
 from netc.frontends.model import Model
+from netc.frontends.reading import Reading
 from netc.ir import Array, Graph, Op, Value, ops
 from netc.ir.types import describe, pinned_shape
-from netc.support.diagnostics import NetcError, Report, error, listing, suggest
+from netc.passes.edits.reinit import is_chosen
+from netc.support.diagnostics import NetcError, Report, Severity, error, listing, suggest
 from netc.targets.torch import program
 from netc.targets.torch.modules import Slot
 
@@ -25,19 +27,21 @@ _MOST_ERRORS = 8
 
 
 def take_back(
-    model: Model, path: Path, forms: Sequence[Graph], report: Report, *, is_cut: bool
+    model: Model, path: Path, forms: Sequence[Graph], options: Reading, report: Report
 ) -> None:
-    """Gives `model` the file's values. The module was generated from one of the graphs `forms`.
-
-    If the model `is_cut` short of its outputs, the file may have modules that it lacks.
-    """
+    """Gives `model` the file's values. The module was generated from one of the graphs `forms`."""
     tensors = safetensors.read(path)
+    if tensors.is_packed:
+        message = f"`{path}` is laid out for the kernels of the target `triton`"
+        raise error("wrong-file", message, help="give the weights that it was built from")
     if _FOLDED in tensors.arrays:
         message = f"`{path}` is from a module built at `-O2`, which folds layers into one another"
         raise error("weights-mismatch", message, help="build the module to train without `-O2`")
-    matches = (_Match(form, tensors.arrays, path, is_cut) for form in forms)
+    matches = (_Match(form, tensors.arrays, path, options) for form in forms)
     best = min(matches, key=lambda match: len(match.absent) + len(match.spare))
-    report.add(*[*best.failures()][:_MOST_ERRORS])
+    for failure in islice(best.failures(), _MOST_ERRORS):
+        severity: Severity = "warning" if options.allow_missing_weights else "error"
+        report.extend(found._replace(severity=severity) for found in failure.diagnostics)
     for node in model.graph.find(ops.Parameter):
         if node.op in best.values and node.op not in model.set_by_user:
             node.op = replace(node.op, trained=best.values[node.op])
@@ -51,7 +55,9 @@ def take_back(
 class _Match:
     """The tensors of a file, set against those of one form of the module."""
 
-    def __init__(self, form: Graph, arrays: Mapping[str, Array], path: Path, is_cut: bool) -> None:
+    def __init__(
+        self, form: Graph, arrays: Mapping[str, Array], path: Path, options: Reading
+    ) -> None:
         members = program.define(form).members
         self.path, self.values = path, dict[Op, Array]()
         self.absent: dict[str, Slot] = {}
@@ -59,24 +65,26 @@ class _Match:
         # Of tied tensors, `save_model` keeps any one.
         saved_as = {members.tied.get(name, name): name for name in arrays}
         for name, slot in members.slots.items():
+            if slot.values and is_chosen(slot.values[0].node.origin.layer, options.edits.reinit):
+                continue
             if name in saved_as:
                 self._take(saved_as[name], slot, arrays[saved_as[name]])
             elif _holds_parameters(slot):
                 self.absent[name] = slot
         # What stands in no module and is not needed is a constant, which netc works out anew.
-        modules = {name.partition(".")[0] for name in members.slots}
+        is_cut = bool(options.outputs) or options.edits.reinit is not None
+        modules = set(map(_module, members.slots))
         unknown = (name for home, name in saved_as.items() if home not in members.slots)
         self.spare = [
-            name
-            for name in unknown
-            if "." in name and (not is_cut or name.partition(".")[0] in modules)
+            name for name in unknown if "." in name and (not is_cut or _module(name) in modules)
         ]
 
     def failures(self) -> Iterator[NetcError]:
         if self.absent:
             first, slot = next(iter(self.absent.items()))
             message = f"the weights file `{self.path}` lacks {listing(self.absent)}"
-            span, hint = slot.values[0].node.origin.span, suggest(first, self.spare)
+            span = slot.values[0].node.origin.span
+            hint = suggest(_module(first), map(_module, self.spare))
             advice = "it must be from a module that netc built from this net, at `-O0` or `-O1`"
             yield error("missing-weights", message, span, label=hint, help=advice)
         elif self.spare:
@@ -128,6 +136,10 @@ class _Match:
         if array.ndim == len(shape) and array.shape[1:] == shape[1:]:
             advice = f"if the layer was resized, give it `num_output: {len(array)}`"
         raise error("weights-mismatch", message, origin.span, help=advice)
+
+
+def _module(tensor: str) -> str:
+    return tensor.partition(".")[0]
 
 
 def _holds_parameters(slot: Slot) -> bool:

@@ -41,6 +41,7 @@ _LITTLE_ENDIAN = {
 class Tensors(NamedTuple):
     arrays: dict[str, Array]
     is_untrained: bool  # netc wrote it from fillers
+    is_packed: bool  # netc laid its tensors out for Triton's kernels
 
 
 def is_safetensors(path: Path) -> bool:
@@ -54,11 +55,11 @@ def read(path: Path) -> Tensors:
     start = 8 + int.from_bytes(data[:8], "little")
     try:
         header = json.loads(bytes(data[8:start]))
-        is_untrained = (header.pop("__metadata__", None) or {}).get("untrained") == "true"
+        metadata = dict(header.pop("__metadata__", None) or {})
         arrays = {name: _array(name, entry, data[start:]) for name, entry in header.items()}
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as fault:
         raise error("damaged", f"`{path}` is truncated or damaged: {fault}") from None
-    return Tensors(arrays, is_untrained)
+    return Tensors(arrays, metadata.get("untrained") == "true", metadata.get("layout") == "triton")
 
 
 def _array(name: str, entry: Mapping[str, Any], data: memoryview) -> Array:

@@ -139,6 +139,15 @@ def test_a_file_that_does_not_fit_names_the_tensor(model, tuned, shapes, words):
     assert words in refusal(path, weights=tuned)[0].message
 
 
+def test_reinit_and_fillers_cover_what_the_file_lacks(model, tuned):
+    trained(netc.compile(model(*NORMALISED), target="torch"), tuned)
+    for name in ("1st", "renamed"):
+        path = model(*NORMALISED[:-1], inner_product(name, "act", 7))
+        assert refusal(path, weights=tuned)
+        assert not netc.compile(path, tuned, target="ir", reinit=name).diagnostics
+        assert netc.compile(path, tuned, target="ir", allow_missing_weights=True).graph.is_untrained
+
+
 def test_a_module_with_folded_weights_is_refused(model, tuned):
     twice = layer("twice", "Power", "conv", "power_param { scale: 2 }")
     path = model(data(), conv("conv", "data"), twice)

@@ -68,8 +68,10 @@ def _holds_any(path: Path, layers: Collection[str]) -> bool:
         weights = read_weights(path)
         return not weights.is_untrained and any(name in weights.layers for name in layers)
     tensors = safetensors.read(path)
+    if tensors.is_untrained or tensors.is_packed:
+        return False
     modules = {_letters(name.partition(".")[0]) for name in tensors.arrays}
-    return not tensors.is_untrained and any(_letters(name) in modules for name in layers)
+    return any(_letters(name) in modules for name in layers)
 
 
 def _letters(name: str) -> str:

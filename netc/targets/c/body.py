@@ -81,7 +81,11 @@ class Body:
         for depth, axis in reversed(list(enumerate(axes))):
             head = f"for (Int i{depth} = 0; i{depth} < {text.size(axis.extent)}; i{depth}++)"
             is_block = depth == len(axes) - 1 and len(lines) > 1
-            lines = text.function(head, lines).split("\n") if is_block else [head, *text.indented(lines)]
+            lines = (
+                text.function(head, lines).split("\n")
+                if is_block
+                else [head, *text.indented(lines)]
+            )
         parameters = ["const Net *net", *(self._parameter(*each) for each in views.items())]
         name = self.unit.loop(purpose, ", ".join(parameters), ["(void)net;", *lines, "return 1;"])
         if complaint:
@@ -101,7 +105,9 @@ class Body:
             return float(sum(abs(size) ** 0.5 for size in sizes if isinstance(size, int)))
 
         strides = zip(*(view.strides for view in views.values()), strict=True)
-        axes = [_Axis(*each) for each in zip(views["y"].shape, strides, strict=True) if each[0] != 1]
+        axes = [
+            _Axis(*each) for each in zip(views["y"].shape, strides, strict=True) if each[0] != 1
+        ]
         merged: list[_Axis] = []
         for axis in sorted(axes, key=weight, reverse=True):
             if merged and merged[-1].strides == tuple(axis.extent * s for s in axis.strides):

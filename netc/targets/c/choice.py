@@ -35,7 +35,9 @@ class Choices:
         if not engines.is_product(fused):
             return [_only_engine(fused)]
         is_planar, window = self._layout.is_planar(fused.x), fused.window
-        problem = engines.Problem.of(fused, self._sizes, is_planar=is_planar, model_bytes=self._model_bytes)
+        problem = engines.Problem.of(
+            fused, self._sizes, is_planar=is_planar, model_bytes=self._model_bytes
+        )
         covers = window.kernel == (fused.x.shape[2:] or (1, 1))
         return engines.ranked(problem, is_whole=covers and not any(map(any, window.pads)))
 

@@ -43,7 +43,9 @@ class Problem(NamedTuple):
     bandwidth: float  # bytes of weights that arrive in a cycle
 
     @classmethod
-    def of(cls, fused: Fused, sizes: Mapping[str, int], *, is_planar: bool, model_bytes: int) -> Problem:
+    def of(
+        cls, fused: Fused, sizes: Mapping[str, int], *, is_planar: bool, model_bytes: int
+    ) -> Problem:
         window, y = fused.window, fused.y
         height, breadth = (typical(n, sizes) for n in y.shape[2:] or (1, 1))
         with np.errstate(all="ignore"):
@@ -88,7 +90,9 @@ def _has_zeros(value: Value, depth: int = 64) -> bool:
         case ops.ReLU(slope=0) | ops.Clip(low=0):
             return True
         case op if depth and (op.has(Trait.MOVES) or isinstance(op, ops.MaxPool)):
-            return _has_zeros(max(node.inputs, key=lambda x: x.type.size == value.type.size), depth - 1)
+            return _has_zeros(
+                max(node.inputs, key=lambda x: x.type.size == value.type.size), depth - 1
+            )
     return False
 
 
@@ -123,7 +127,9 @@ def _direct(p: Problem) -> tuple[Engine, float]:
     depth = p.taps * p.channels
     cycles = _product_cycles(p.pixels, depth, p.filters) + p.pixels * p.spacing * p.channels / 8
     floats = (p.channels * p.spacing + p.filters / 2) * p.window.groups
-    return Engine("direct", (("pixels", band_pixels(floats)),)), p.with_weights(cycles, depth * p.filters)
+    return Engine("direct", (("pixels", band_pixels(floats)),)), p.with_weights(
+        cycles, depth * p.filters
+    )
 
 
 def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:

@@ -72,7 +72,11 @@ class Epilogue:
         zero, slope = test.inputs[1], scaling.inputs[scaling.inputs[0] is self.x]
         if not (is_positive.is_private_to(select) and leaked.is_private_to(select)):
             return
-        if zero.is_stored and not zero.array.any() and (slopes := per_channel(slope, self.x)) is not None:
+        if (
+            zero.is_stored
+            and not zero.array.any()
+            and (slopes := per_channel(slope, self.x)) is not None
+        ):
             self.activation, self.slope = "SLOPE", slopes
             self._take(test, scaling, select)
 

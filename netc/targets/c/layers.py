@@ -30,7 +30,14 @@ def _geometry(window: Window) -> dict[str, object]:
     (top, bottom), (left, right) = window.pads
     names = ("height", "width", "down", "across", "gap_down", "gap_across")
     members = dict(zip(names, (*window.kernel, *window.stride, *window.dilation), strict=True))
-    return {**members, "top": top, "left": left, "bottom": bottom, "right": right, "groups": window.groups}
+    return {
+        **members,
+        "top": top,
+        "left": left,
+        "bottom": bottom,
+        "right": right,
+        "groups": window.groups,
+    }
 
 
 def _matrices(fused: Fused) -> Array:

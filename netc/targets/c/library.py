@@ -89,7 +89,12 @@ def instruction_set(name: str, parts: Sequence[str], maps: Iterable[Sequence[str
     renamed = [*dict.fromkeys("".join(found) for found in _DEFINITION.findall(code))]
     macros = dict.fromkeys(_MACRO.findall(code))
     functions = {f"map_{number}_{name}": body for number, body in enumerate(maps, 1)}
-    members = {"name": text.string(name), "lanes": "LANES", "panel": "PANEL", "maps": f"maps_{name}"}
+    members = {
+        "name": text.string(name),
+        "lanes": "LANES",
+        "panel": "PANEL",
+        "maps": f"maps_{name}",
+    }
     members |= {entry: f"{entry}_{name}" for part in parts for entry in _ENTRIES.get(part, ())}
     sections = (
         f"#if NETC_{name.upper()}",

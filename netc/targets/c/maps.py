@@ -55,8 +55,13 @@ class _Writer:
 
     def body(self) -> list[str]:
         store = f"store_some(s.y + i * s.y_stride + c, {self.names[self.y]}, s.room - c);"
-        channels = text.function("for (int c = s.first; c < s.end; c += LANES)", [*self.inner, store])
-        return ["Span s = *span;", text.function("for (Int i = 0; i < s.count; i++)", [*self.outer, channels])]
+        channels = text.function(
+            "for (int c = s.first; c < s.end; c += LANES)", [*self.inner, store]
+        )
+        return [
+            "Span s = *span;",
+            text.function("for (Int i = 0; i < s.count; i++)", [*self.outer, channels]),
+        ]
 
     def _read(self, value: Value) -> str:
         if is_literal(value):

@@ -55,7 +55,10 @@ class NativeNet:
         if missing := [name for name in self.inputs if name not in inputs]:
             raise error("missing-input", f"no value was given for {listing(missing)}")
         arrays = [np.require(inputs[name], np.float32, ("C", "A")) for name in self.inputs]
-        given, found = (_Tensor * len(arrays))(*map(_tensor, arrays)), (_Tensor * len(self.outputs))()
+        given, found = (
+            (_Tensor * len(arrays))(*map(_tensor, arrays)),
+            (_Tensor * len(self.outputs))(),
+        )
         if status := self._function("run")(self._net, given, found):
             reason = self._function("last_error", ctypes.c_char_p)(self._net)
             raise error(_CODES.get(status, "runtime-failed"), reason.decode(errors="replace"))
@@ -63,7 +66,9 @@ class NativeNet:
 
     def step_seconds(self, steps: int) -> list[float]:
         """Of the last run, in a build with -DNETC_PROFILE."""
-        return list(self._function("step_seconds", ctypes.POINTER(ctypes.c_double))(self._net)[:steps])
+        return list(
+            self._function("step_seconds", ctypes.POINTER(ctypes.c_double))(self._net)[:steps]
+        )
 
     def _function(self, name: str, result: Any = ctypes.c_int) -> Any:
         function = getattr(self._library, f"{self._prefix}_{name}")
@@ -89,7 +94,9 @@ def _build(source: Path, flags: Sequence[str]) -> ctypes.CDLL:
         command = [*compiler, *options, source.absolute(), "-o", library, "-lm", "-pthread"]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
-            reason = next((line for line in done.stderr.splitlines() if "error" in line), done.stderr)
+            reason = next(
+                (line for line in done.stderr.splitlines() if "error" in line), done.stderr
+            )
             raise error("runtime-failed", f"`{compiler[0]}` cannot build the C: {reason.strip()}")
         return ctypes.CDLL(str(library))
 

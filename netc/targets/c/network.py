@@ -66,7 +66,9 @@ class Network:
         sections = [
             *(self._names(kind) for kind in ("input", "output")),
             _table("Port ports", map(_port, self.graph.inputs.items())),
-            text.wrapped(f"static const int64_t stored_bytes[] = {text.braces([0, *(x.bytes for x in unit.weights.stored)])};"),
+            text.wrapped(
+                f"static const int64_t stored_bytes[] = {text.braces([0, *(x.bytes for x in unit.weights.stored)])};"
+            ),
             _table("Layer layers", map(text.wrapped, unit.layers)),
             *(f"static int {name}{definition}" for definition, name in unit.loops.items()),
             *map(_stage_function, names, self.stages),
@@ -125,14 +127,20 @@ class Network:
             data = body.pointer(self._floats(body, body.view(y), name))
             for axis, dim in enumerate(y.shape):
                 body.add(f"net->shapes[{axes + axis}] = {text.size(dim)};")
-            body.add(f"outputs[{i}] = ({self._prefix}_tensor){{{data}, {y.rank}, net->shapes + {axes}}};")
+            body.add(
+                f"outputs[{i}] = ({self._prefix}_tensor){{{data}, {y.rank}, net->shapes + {axes}}};"
+            )
             axes += y.rank
         return body.lines
 
     def _floats(self, body: Body, view: View, name: str) -> View:
         """Without gaps, and in the net's own memory, since the caller may reuse that of an input."""
         memory = self.unit.memory
-        if view.is_dense and memory.element_type(view) == "float" and not isinstance(view.home, Given):
+        if (
+            view.is_dense
+            and memory.element_type(view) == "float"
+            and not isinstance(view.home, Given)
+        ):
             return view
         copy = body.temporary(view.shape, key=("output", name))
         body.copy(copy, view)

@@ -30,7 +30,9 @@ def program_files(graph: Graph, path: Path, *, embeds_weights: bool) -> Files:
     if embeds_weights:
         if weights.bytes > limits.EMBEDDED_BYTES:
             message = f"{weights.bytes:,} bytes of weights are too many to embed"
-            advice = f"the limit is {limits.EMBEDDED_BYTES:,}; `{prefix}_open_memory` takes any size"
+            advice = (
+                f"the limit is {limits.EMBEDDED_BYTES:,}; `{prefix}_open_memory` takes any size"
+            )
             raise error("too-large", message, help=advice)
         embedded = _embedded(b"".join(weights.chunks(header)))
     else:
@@ -54,7 +56,9 @@ def _interface(graph: Graph, prefix: str) -> str:
     if graph.is_untrained:
         notes.append("This model is untrained: fillers stand in for weights.")
     for kind, values in (("Input", graph.inputs), ("Output", graph.outputs)):
-        notes += (f"{kind} {i}: `{name}`, {describe(values[name].shape)}" for i, name in enumerate(values))
+        notes += (
+            f"{kind} {i}: `{name}`, {describe(values[name].shape)}" for i, name in enumerate(values)
+        )
     counts = {"inputs": len(graph.inputs), "outputs": len(graph.outputs)}
     declarations = _template("interface.h", name=prefix, **counts)
     return "\n".join(map(text.comment, notes)) + f"\n\n{declarations}"
@@ -87,5 +91,10 @@ def _embedded(data: bytes) -> str:
     """A string, which compilers read far faster than a list of numbers."""
     lines = (text.string(data[i : i + _EMBEDDED_LINE]) for i in range(0, len(data), _EMBEDDED_LINE))
     return "\n".join(
-        ["static const char EMBEDDED[] =", *lines, ";", "#define EMBEDDED_BYTES (sizeof EMBEDDED - 1)"]
+        [
+            "static const char EMBEDDED[] =",
+            *lines,
+            ";",
+            "#define EMBEDDED_BYTES (sizeof EMBEDDED - 1)",
+        ]
     )

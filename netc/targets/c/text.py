@@ -58,7 +58,9 @@ def size(dim: Dim, *, saturating: bool = False) -> str:
     product = "times({}, {})" if saturating else "({} * {})"
     forms = {"Add": "({} + {})", "Mul": product, "Div": "floor_div({}, {})"}
     return str(
-        dim.fold(lambda name: f"net->symbols.{field(name)}", lambda how, *xs: forms[how].format(*xs))
+        dim.fold(
+            lambda name: f"net->symbols.{field(name)}", lambda how, *xs: forms[how].format(*xs)
+        )
     )
 
 
@@ -78,7 +80,9 @@ def indented(lines: Iterable[str]) -> list[str]:
 def wrapped(line: str) -> str:
     """A long statement, broken after commas. It must hold no string."""
     glued = re.sub(r"(?<!,) ", "\0", line)
-    filled = textwrap.fill(glued, 96, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    filled = textwrap.fill(
+        glued, 96, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
     return filled.replace("\0", " ")
 
 

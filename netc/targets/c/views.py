@@ -43,7 +43,9 @@ class View(NamedTuple):
     @property
     def is_dense(self) -> bool:
         wanted = View.dense(self.home, self.shape).strides
-        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True))
+        return all(
+            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True)
+        )
 
     def over(self, shape: Shape, strides: Sequence[Dim]) -> View:
         return self._replace(shape=shape, strides=tuple(strides))

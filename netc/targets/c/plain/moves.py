@@ -12,7 +12,9 @@ from netc.targets.c.views import View, moved
 def elementwise(step: PlainStep, op: Op, *operands: Value) -> None:
     step.unit.parts.add("scalars")
     y = step.y()
-    views = {name: step.view(x).broadcast(y.shape) for name, x in zip("abc", operands, strict=False)}
+    views = {
+        name: step.view(x).broadcast(y.shape) for name, x in zip("abc", operands, strict=False)
+    }
     value = arithmetic.scalar(step.node, [f"{name}[{{{name}}}]" for name in views])
     step.loops(op.kind.lower(), f"y[{{y}}] = {value};", "", y=y, **views)
 

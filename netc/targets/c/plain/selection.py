@@ -64,7 +64,9 @@ def non_zero(step: PlainStep, op: ops.NonZero, mask: Value) -> None:
     assert isinstance(op.count, Expr) and op.count.name
     step.unit.parts.add("scalars")
     source = step.dense(step.view(mask))
-    step.add(f"{text.size(op.count)} = {step.expression('find_true', 'NULL', source, *mask.shape)};")
+    step.add(
+        f"{text.size(op.count)} = {step.expression('find_true', 'NULL', source, *mask.shape)};"
+    )
     step.call("find_true", step.y(), source, *mask.shape)
 
 
