@@ -155,6 +155,11 @@ def test_a_module_with_folded_weights_is_refused(model, tuned):
     assert "-O2" in refusal(path, weights=tuned)[0].message
 
 
+def test_weights_packed_for_triton_are_refused(lenet, tmp_path):
+    _, packed = netc.compile(lenet, target="triton").save(tmp_path / "kernels.py")
+    assert "`triton`" in refusal(lenet, weights=packed)[0].message
+
+
 def test_a_tuned_file_nearby_and_a_cut_one_are_named(model, tuned):
     path = model(*NORMALISED)
     trained(netc.compile(path, target="torch"), tuned)

@@ -16,5 +16,7 @@ def notice(graph: Graph) -> str:
     return _UNTRAINED if graph.is_untrained else ""
 
 
-def chunks(graph: Graph, tensors: Mapping[str, Array]) -> Iterator[Chunk]:
-    return safetensors.chunks(tensors, {"untrained": "true"} if graph.is_untrained else {})
+def chunks(graph: Graph, tensors: Mapping[str, Array], **metadata: str) -> Iterator[Chunk]:
+    if graph.is_untrained:
+        metadata["untrained"] = "true"
+    return safetensors.chunks(tensors, metadata)

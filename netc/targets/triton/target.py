@@ -99,7 +99,8 @@ class Triton(Target[TritonSettings]):
     def emit(self, graph: Graph, path: Path) -> Files:
         stored = safetensors.beside(path)
         generated = module.generate(graph, self.settings, stored.name)
-        files = {path: [generated.text.encode()], stored: weights.chunks(graph, generated.weights)}
+        packed = weights.chunks(graph, generated.weights, layout="triton")
+        files = {path: [generated.text.encode()], stored: packed}
         if self.settings.tune:
             saved = Path(self.settings.tuning_file or path.with_suffix(".tuning.json"))
             if saved.resolve() in (path.resolve(), stored.resolve()):
