@@ -104,7 +104,7 @@ def test_the_same_bytes_in_any_folder_and_process(tmp_path):
     script = """if True:
         import sys
         from netc.cli import main
-        for target in ("onnx", "torch", "triton", "caffe2", "caffe", "ir", "dot"):
+        for target in ("onnx", "c", "torch", "triton", "caffe2", "caffe", "ir", "dot"):
             model = f"{sys.argv[1]}/net.prototxt"
             assert not main([model, "-O2", f"--target={target}", "-o", f"out/{target}"])
         assert not main([model, "--reinit", "-o", "out/fresh.onnx", "--manifest", "out/m.json"])
@@ -116,7 +116,7 @@ def test_the_same_bytes_in_any_folder_and_process(tmp_path):
         subprocess.run([sys.executable, "-c", script, source], cwd=folder, env=env, check=True)
         written = filter(Path.is_file, (folder / "out").rglob("*"))
         results.append({path.relative_to(folder): path.read_bytes() for path in written})
-    assert len(results[0]) == 13 and results[0] == results[1]
+    assert len(results[0]) == 16 and results[0] == results[1]
 
 
 def test_the_manifest(cli, lenet):
@@ -209,6 +209,38 @@ def test_the_examples_rebuild_only_when_they_must(tmp_path, needs, tool):
     touch(root / "lenet/lenet.caffemodel")
     run(*build)
     assert output.stat().st_mtime_ns > first and output.read_bytes() == contents
+
+
+@pytest.mark.parametrize(
+    ("generator", "tool", "arguments", "companions"),
+    [
+        ("Ninja", "ninja", "gen/net.v2.c", ["gen/net.v2.h", "gen/net.v2.weights"]),
+        ("Unix Makefiles", "make", "net.c", ["net.h", "net.weights"]),
+        ("Ninja", "ninja", "net.c --embed-weights", ["net.h"]),
+        ("Ninja", "ninja", "net.py", ["net.safetensors"]),
+    ],
+)
+def test_cmake_knows_the_companions_as_outputs(
+    lenet, needs, generator, tool, arguments, companions
+):
+    needs("cmake", tool)
+    output, *options = arguments.split()
+    (lenet.parent / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(companions NONE)
+        include("{ROOT}/examples/build/netc.cmake")
+        netc_compile({output} lenet.prototxt {" ".join(options)})
+        add_custom_target(models ALL DEPENDS {" ".join(companions)})
+    """)
+    out = lenet.parent / "out"
+    run("cmake", "-G", generator, "-S", lenet.parent, "-B", out)
+    run(tool, "-C", out)
+    assert "Generating" not in run(tool, "-C", out)
+    (out / companions[-1]).unlink()
+    run(tool, "-C", out)
+    assert all((out / name).is_file() for name in companions)
+    touch(lenet.with_suffix(".caffemodel"))
+    assert "Generating" in run(tool, "-C", out)
 
 
 @pytest.mark.parametrize("words", ["", "compile", "verify", "info", "golden", "golden record"])
