@@ -41,8 +41,9 @@ def record(
 ) -> Outcome:
     """Starts a set, or adds a build to one. What a set already holds is never changed here."""
     network, build = GoldenSet.split(options, folder)
+    numbers: dict[str, Saved] = {}
     if (folder / INDEX).exists():
-        golden, numbers = GoldenSet.read(folder), {}
+        golden = GoldenSet.read(folder)
         _check_addition(golden, network, build, trial)
         added = set()
     else:

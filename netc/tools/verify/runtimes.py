@@ -34,6 +34,7 @@ def _opencv(path: Path) -> Session:
     extras.require("`--runtime opencv`", "cv2")
     import cv2
 
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # it raises what matters
     net = cv2.dnn.readNetFromONNX(str(path))
 
     def run(feed: Mapping[str, Array], names: list[str]) -> Sequence[Array]:

@@ -90,7 +90,7 @@ class Subject:
     def precision(self) -> str:
         if self.existing and self._onnx:
             return self._onnx.precision
-        return self.target.settings.precision
+        return self.compiled.job.options.settings.precision
 
     def load(self, runtime: str | None = None) -> Loaded:
         """As it is shipped. Without `runtime`, in the target's own."""

@@ -50,7 +50,7 @@ class Trial:
         with Subject(compiled) as subject:
             return self.examine(subject)
 
-    def examine(self, subject: Subject, runtimes: Sequence[str] = ()) -> list[Comparison]:
+    def examine(self, subject: Subject, runtimes: Sequence[str | None] = ()) -> list[Comparison]:
         """The dump against the source, if there is one, and the source against each runtime."""
         tolerance, comparisons = self.tolerance or subject.tolerance, []
         examiners = [Examiner(subject, runtime, tolerance) for runtime in runtimes or [None]]

@@ -166,7 +166,7 @@ def match(ours: Array, theirs: Array, tolerance: float) -> tuple[Array, Array]:
         distances = _distance(theirs, box)
         meets = _overlap(theirs, box) >= _SAME_OBJECT if _area(box) else distances <= tolerance
         meets &= (theirs[:, :2] == box[:2]).all(1)
-        candidates += [(distances[j], i, j) for j in np.flatnonzero(meets)]
+        candidates += [(distances[j], i, j) for j in np.flatnonzero(meets).tolist()]
     same: list[tuple[int, int]] = []
     moved: list[tuple[int, int]] = []
     our_taken, their_taken = set(), set()
