@@ -14,24 +14,22 @@ from netc.tools.verify.tasks.classes import Choice, Segmenter
 _SHOWN = 5
 
 
-def boxes_in(output: Array, min_score: float) -> list[Box]:
-    """By image, and in each the best first."""
-    boxes = (Box(*row) for row in rows_of(output).tolist())
+def boxes_in(output: Array, extent: tuple[int, int], min_score: float) -> list[Box]:
+    """By image, and in each the best first. The corners become shares of the image."""
+    boxes = (Box(*row) for row in (rows_of(output) / [1, 1, 1, *extent, *extent]).tolist())
     return sorted((x for x in boxes if not x.score < min_score), key=lambda x: (x.image, -x.score))
 
 
-def box_rows(
-    boxes: list[Box], names: Mapping[int, str], picture: Array | None
-) -> Iterator[list[str]]:
-    """A table, whose corners are pixels of `picture`, or without one shares of the image."""
-    yield ["image", "class", "score", "left", "top", "right", "bottom", ""]
+def box_table(boxes: list[Box], names: Mapping[int, str], picture: Array | None) -> Iterator[str]:
+    """The corners are pixels of `picture`, or without one shares of the image."""
+    yield "image  class  score    left     top   right  bottom" if boxes else "no boxes"
     for box in boxes:
         if picture is None:
-            corners = [f"{x:.3f}" for x in box[3:]]
+            corners = "".join(f"{x:8.3f}" for x in box[3:])
         else:
-            corners = [f"{x:.0f}" for x in in_pixels(box, picture)]
+            corners = "".join(f"{x:8.0f}" for x in in_pixels(box, picture))
         name = names.get(int(box.label), "")
-        yield [f"{box.image:g}", f"{box.label:g}", f"{box.score:.3f}", *corners, name]
+        yield f"{box.image:5g}  {box.label:5g}  {box.score:5.3f}{corners}  {name}"
 
 
 def in_pixels(box: Box, picture: Array) -> list[float]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from netc.formats.proto import Schema, text
-from netc.ir import ops
 from netc.support import files
 from netc.support.diagnostics import NetcError, counted, error
 from netc.tools.verify.tasks.classes import Choice
+from netc.tools.verify.tasks.detector import Detector
 from netc.tools.verify.tasks.task import Task
 
 _LABEL_MAP = """
@@ -25,8 +25,9 @@ def read_labels(path: Path, tasks: Sequence[Task]) -> dict[str, dict[int, str]]:
     names = _label_map(path) if path.suffix.lower() == ".prototxt" else _lines(path)
     fitted = {task.name: found for task in tasks if (found := _fit(names, task))}
     if not fitted:
-        classes = f"`{tasks[0].name}` has {_classes(tasks[0])} classes, counted from 0"
-        raise error("wrong-file", f"`{path}` has {counted(len(names), 'label')}, but {classes}")
+        found, task = counted(len(names), "label"), tasks[0]
+        message = f"`{path}` has {found}, but `{task.name}` has {len(_classes(task))} classes"
+        raise error("wrong-file", message)
     return fitted
 
 
@@ -43,26 +44,22 @@ def _label_map(path: Path) -> dict[int, str]:
     schema = Schema()
     schema.extend(_LABEL_MAP)
     message = text.read(schema["LabelMap"], str(path), files.view(path))
-    if faults := message.all_faults():
-        raise NetcError(*(fault.diagnostic for fault in faults))
+    if faults := [fault.diagnostic for fault in message.all_faults()]:
+        raise NetcError(*faults)
     return {item.label: item.display_name or item.name for item in message.item}
 
 
 def _fit(names: dict[int, str], task: Task) -> dict[int, str] | None:
-    """A detector's list may leave the background out, since no box has it."""
-    classes, op = set(range(_classes(task))), task.output.node.op
-    if names.keys() == classes:
-        return names
-    if isinstance(op, ops.DetectionOutput):
-        objects = sorted(classes - {op.background})
-        if sorted(names) in (objects, list(range(len(objects)))):
-            return dict(zip(objects, (names[key] for key in sorted(names)), strict=True))
-    return None
+    """A detector's list may have its background in it or not, since no box has that label."""
+    classes = _classes(task)
+    if list(names) == list(range(len(classes))):
+        return dict(zip(classes, names.values(), strict=True))
+    has_background = isinstance(task, Detector) and names.keys() == set(range(len(classes) + 1))
+    return names if has_background or names.keys() == set(classes) else None
 
 
-def _classes(task: Task) -> int:
-    op = task.output.node.op
-    if isinstance(op, ops.DetectionOutput):
-        return op.classes
+def _classes(task: Task) -> list[int]:
+    if isinstance(task, Detector):
+        return task.labels
     assert isinstance(task, Choice)
-    return task.classes if isinstance(task.classes, int) else 0
+    return list(range(task.classes)) if isinstance(task.classes, int) else []
