@@ -171,3 +171,68 @@ def test_the_pytest_plugin(cli, golden, lenet, monkeypatch):
     assert "1 failed" in out and "layer `conv1`" in out
     assert "1 passed" in run("--netc-update")
     assert cli("golden", "check")[0] == 0
+
+
+def test_a_set_holds_every_sample(cli, ssd, photos):
+    assert cli("golden", "record", ssd(), "--input", photos, "--dtype", "float16")[0] == 0
+    index = json.loads(Path("ssd.golden/golden.json").read_text())
+    assert (index["netc"], index["samples"]) == (netc.__version__, [f"{x}.png" for x in "abcde"])
+    shutil.rmtree(photos)
+    assert cli("golden", "check")[0] == 0
+
+    last = dict(np.load("ssd.golden/numbers-5.npz"))
+    last["output:found"][0, 0, 0, 3] += 1.5e-4  # within the tolerance of the largest label
+    np.savez("ssd.golden/numbers-5.npz", **last)
+    before = snapshot(Path("ssd.golden"))
+    status, _, err = cli("golden", "check", "--numbers-only")
+    assert status == 1 and "numbers-5.npz" in err
+    assert cli("golden", "check", "--update")[1] == "ssd.golden: updated `numbers-5.npz`\n"
+    assert snapshot(Path("ssd.golden"))["numbers-4.npz"] == before["numbers-4.npz"]
+
+
+def test_numbers_alone_survive_another_version_of_netc(cli, golden, lenet, monkeypatch):
+    edit(golden / "onnx-O2.txt", "Conv", "FusedConv")
+    edit(golden / "O0.ir", "%conv1", "%first")
+    monkeypatch.setattr(netc, "__version__", "99")
+    status, _, err = cli("golden", "check")
+    assert status == 1 and "and this is 99" in err and "`--numbers-only`" in err
+    assert cli("golden", "check", "--numbers-only")[0] == 0
+    change_weight(lenet, "conv1", 0.5)
+    status, _, err = cli("golden", "check", "--numbers-only")
+    assert status == 1 and "layer `relu1` is the first that differs" in err
+
+
+def test_a_build_that_cannot_run_is_still_held_to_its_text(cli, golden, lenet):
+    assert cli("golden", "record", lenet, "--target", "dot")[0] == 0
+    assert cli("golden", "check", "--numbers-only")[0] == 0
+    edit(golden / "dot-O1.txt", "conv2", "other")
+    assert cli("golden", "check", "--numbers-only")[0] == 1
+
+
+def test_a_set_of_version_1_opens_whole(cli):
+    """netc 0.1.0 recorded it. Its index has another name here, so that pytest passes it by."""
+    folder = Path(shutil.copytree(Path(__file__).with_name("version1"), "set"))
+    old = json.loads((folder / "index.json").rename(folder / "golden.json").read_text())
+    before = snapshot(folder)
+    assert old["version"] == 1
+    assert cli("golden", "check", "--numbers-only")[0] == 0
+    assert snapshot(folder) == before
+
+    (folder / "O2.ir").unlink()
+    assert cli("golden", "check", "--update")[0] == 0
+    new = json.loads((folder / "golden.json").read_text())
+    assert new == old | {"version": 2, "netc": netc.__version__, "samples": [""]}
+    assert snapshot(folder)["numbers.npz"] == before["numbers.npz"]
+    edit(folder / "net.prototxt", "0.125", "0.25")
+    assert cli("golden", "check", "--numbers-only")[0] == 1
+
+
+def test_files_that_are_not_the_sets_own_are_spared(cli, lenet):
+    Path("parameters.txt").write_text("mine")
+    assert cli("golden", "record", lenet, "-o", ".")[0] == 1
+    assert cli("golden", "record", lenet)[0] == 0
+    Path("lenet.golden/O1.ir").unlink()
+    Path("lenet.golden/O1.ir").symlink_to("../parameters.txt")
+    assert cli("golden", "check", "--update")[0] == 1
+    assert Path("parameters.txt").read_text() == "mine"
+    assert cli("golden", "record", lenet, "-o", ".", "--force")[0] == 0
