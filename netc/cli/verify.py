@@ -13,7 +13,7 @@ from netc.cli import flags
 from netc.cli.console import Console
 from netc.cli.table import format_table
 from netc.support import files
-from netc.support.diagnostics import listing
+from netc.support.diagnostics import NetcError, listing
 from netc.support.settings import comma_separated
 from netc.targets import implied_by
 
@@ -74,33 +74,25 @@ def main(args: argparse.Namespace, console: Console) -> int:
     options, tried = _options(args), trial(args)
     if args.report is not None:
         report.require()
+        if not args.force:
+            files.check_format(args.report, *report.SUFFIXES)
     compiled = build(Job(options, console, console.watch))
     with Subject(compiled, args.built) as subject:
         comparisons = tried.examine(subject, list(dict.fromkeys(args.runtimes)))
         console.show()
-        for comparison in comparisons:
-            console.extend(comparison.diagnostics)
+        if not (console.quiet or args.json or args.report == "-"):
+            print(_table(compiled.model.graph, comparisons), flush=True)
+        passed = _announce(comparisons, console)
         if args.json or args.report is not None:
-            failing = ("error", "warning") if console.werror else ("error",)
-            passed = all(found.severity not in failing for found in console)
             facts = facts_of(subject, tried, comparisons, list(console), passed=passed)
         sources = [*compiled.sources, *tried.files, *(subject.files if args.built else ())]
-
     if args.json:
         print(json.dumps(facts, indent=2), flush=True)
-    elif not (console.quiet or args.report == "-"):
-        print(_table(compiled.model.graph, comparisons), flush=True)
     if args.report is not None:
         path = files.output_path(args.report, f"{options.reading.model.stem}.html")
-        page, typed = report.render(facts, comparisons), files.typed(args.report, ".html", ".htm")
+        page, typed = report.render(facts, comparisons), files.typed(args.report, *report.SUFFIXES)
         files.save({path: [page]}, sources=sources, typed=typed, force=args.force)
-    console.show()
-    if not console.has_errors:
-        console.flush()  # `--werror` may still refuse what passed
-    for comparison in comparisons:
-        word = "verified" if comparison.passed else "FAILED"
-        console.say(f"{word}: {comparison.summary}", *(f"  {x}" for x in comparison.decisions))
-    return int(console.has_errors)
+    return 0 if passed else 1
 
 
 def conclude(comparisons: Sequence[Comparison], console: Console) -> None:
@@ -112,6 +104,20 @@ def conclude(comparisons: Sequence[Comparison], console: Console) -> None:
 
 def verdict(comparison: Comparison) -> str:
     return "; ".join([comparison.summary, *comparison.decisions])
+
+
+def _announce(comparisons: Sequence[Comparison], console: Console) -> bool:
+    """Prints the diagnostics and the verdicts, and tells whether all is well."""
+    try:
+        conclude(comparisons, console)
+        passed = True
+    except NetcError as failure:
+        console.fail(failure)
+        passed = False
+    for comparison in comparisons:
+        word = "verified" if passed else "passed" if comparison.passed else "FAILED"
+        console.say(f"{word}: {comparison.summary}", *(f"  {x}" for x in comparison.decisions))
+    return passed
 
 
 def _options(args: argparse.Namespace) -> Options:

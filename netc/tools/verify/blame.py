@@ -16,7 +16,7 @@ def blame(
     """Interprets the graph after each pass. If all of them keep the numbers, it is the target."""
     in_runtime = f", run by {runtime}" if runtime else ""
     if not subject.is_fresh:
-        advice = "give the weights and the options that it was built with"
+        advice = "if it was built with other weights or options, pass those too"
         return mismatch(seen, reference, f"in `{subject.path}`{in_runtime}", advice)
 
     job, graph = silent(subject.compiled.job), reference.graph.copy()

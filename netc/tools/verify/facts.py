@@ -19,7 +19,8 @@ from netc.support import files
 from netc.support.diagnostics import Diagnostic
 from netc.tools.verify.comparison import Comparison, Exhibit
 from netc.tools.verify.subject import Subject, sha256
-from netc.tools.verify.tasks.boxes import Box, Detector, match, rows_of
+from netc.tools.verify.tasks.boxes import Box, match, rows_of
+from netc.tools.verify.tasks.detector import Detector
 from netc.tools.verify.tasks.task import Agreement, Task
 from netc.tools.verify.trial import Trial
 

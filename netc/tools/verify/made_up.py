@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.driver.options import Options
 from netc.driver.samples import check_inputs
-from netc.ir import Array, Expr, Graph, Ints, Node, Op, ShapeError, Tensor, Trait, Value, ops
+from netc.ir import Array, DType, Expr, Graph, Ints, Node, Op, ShapeError, Tensor, Trait, Value, ops
 from netc.ir.dims import substitute
 from netc.ir.types import pinned_shape
 from netc.support.diagnostics import error, listing
@@ -61,7 +61,8 @@ def complete_inputs(
 
 
 def _takes_pixels(value: Value, options: Options) -> bool:
-    if value.rank == 4 and (options.edits.mean != () or options.edits.scale != ()):
+    is_edited = value.rank == 4 and (options.edits.mean != () or options.edits.scale != ())
+    if is_edited or value.dtype == DType.UINT8:
         return True
     ops_after = (node.op for node, _ in _readers(value))
     return any(isinstance(op, ops.Power) and abs(op.scale) <= _PIXEL_SCALE for op in ops_after)
@@ -88,9 +89,12 @@ def _draw_valid(
                 return random.randint(rows if isinstance(rows, int) else 1, size=shape)
             case ops.MaxUnpool(), 1:
                 return np.broadcast_to(np.arange(np.prod(shape[2:])).reshape(shape[2:]), shape)
-            case ops.Proposal(), 2:
+            case ops.Proposal() | ops.TextProposal(), 2:
                 return np.resize([*image, 1], shape)
-            case ops.RoiMaxPool() | ops.PSRoiPool(), 1:
+            case (ops.RoiMaxPool() | ops.PSRoiPool() | ops.RoiCorners() | ops.DecodeBoxes(), 1) | (
+                ops.ScaleRoute(),
+                0,
+            ):
                 corners = np.sort(random.uniform(size=(shape[0], 2, 2)), 1) * image[::-1]
                 return np.resize(np.c_[np.zeros(shape[0]), corners.reshape(-1, 4)], shape)
     return None

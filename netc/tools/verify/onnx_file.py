@@ -9,7 +9,6 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from netc.ir import Array, Graph
-from netc.support import files
 from netc.support.diagnostics import error, listing
 from netc.targets.target import Runner
 from netc.tools.verify.runtimes import RUNTIMES
@@ -81,6 +80,8 @@ class OnnxFile:
 
     def _read(self) -> onnx.ModelProto:
         try:
-            return onnx.load_from_string(bytes(files.view(self.path)))
+            return onnx.load(self.path, "protobuf", load_external_data=False)
+        except OSError as fault:
+            raise error("cannot-read", f"cannot read `{self.path}`: {fault.strerror}") from None
         except DecodeError:
             raise error("wrong-file", f"`{self.path}` is not an ONNX model") from None

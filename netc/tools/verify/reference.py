@@ -25,6 +25,8 @@ from netc.tools.verify.tasks.task import Agreement, Task
 DECIDING: tuple[type[Op], ...] = (
     *(ops.ArgMax, ops.MaxPoolMask, ops.Threshold, ops.Filter, ops.Accuracy, ops.DetectionOutput),
     *(ops.Proposal, ops.RoiMaxPool, ops.PSRoiPool, ops.Comparison, ops.Floor, ops.TopK),
+    *(ops.YoloOutput, ops.BoxOutput, ops.BoxGroupOutput, ops.ScaleRoute, ops.GreedyDecode),
+    *(ops.RoiCorners, ops.Warp),  # they jump to 0 at the edge of the map
 )
 _NUDGE = 1e-6  # a few units in float32's last place
 _NOISE_MARGIN = 10

@@ -115,10 +115,10 @@ def test_a_crash_of_the_runtime_is_a_message(cli, net, monkeypatch):
 
 def test_compile_writes_nothing_that_fails(cli, net, faulty_pass, tmp_path):
     (tmp_path / "net.onnx").write_text("earlier")
-    status, _, err = cli(net, "-O2", "--verify")
+    status, _, err = cli(net, "-O2", "--verify", "-o", "net.onnx")
     assert status == 1 and "fold-affine" in err
     assert (tmp_path / "net.onnx").read_text() == "earlier"
-    status, _, err = cli(net, "-O1", "--verify")
+    status, _, err = cli(net, "-O1", "--verify", "-o", "net.onnx")
     assert status == 0 and "verified  onnx agrees" in err
 
 

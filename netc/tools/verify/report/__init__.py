@@ -10,6 +10,8 @@ from netc.support.diagnostics import printable
 from netc.tools.verify.comparison import Comparison
 from netc.tools.verify.report import pictures, plot
 
+SUFFIXES = (".html", ".htm")
+
 
 def require() -> None:
     extras.require("`--report`", "jinja2", "cv2")

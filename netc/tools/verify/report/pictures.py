@@ -10,6 +10,8 @@ import numpy as np
 from netc.ir import Array
 from netc.tools.verify.comparison import Exhibit
 from netc.tools.verify.tasks.classes import Segmenter
+from netc.tools.verify.tasks.detector import Detector
+from netc.tools.verify.tasks.task import first_image
 
 _LONGEST_SIDE = 480
 _MARK = (110, 0, 255, 255)  # blue, green, red and alpha
@@ -19,9 +21,9 @@ def of(exhibit: Exhibit, is_rgb: bool) -> dict[str, Any] | None:
     """The first image of the batch, and a mask of the pixels whose class changed."""
     import cv2
 
-    pixels = next((x for x in map(_pixels, exhibit.inputs.values()) if x is not None), None)
-    if pixels is None:
+    if (image := first_image(exhibit.inputs)) is None:
         return None
+    pixels = _pixels(image)
     height, width = pixels.shape[:2]
     if (shrink := _LONGEST_SIDE / max(height, width)) < 1:
         size = max(round(width * shrink), 1), max(round(height * shrink), 1)
@@ -30,18 +32,18 @@ def of(exhibit: Exhibit, is_rgb: bool) -> dict[str, Any] | None:
     return {
         "image": _encoded(pixels[..., ::-1] if is_rgb else pixels, "jpeg"),
         "mask": None if mask is None else _encoded(mask, "png"),
-        "width": _LONGEST_SIDE,
-        "height": round(_LONGEST_SIDE * height / width),
+        "width": width,
+        "height": height,
+        "extents": {
+            task.name: task.extent(exhibit.inputs)
+            for task in exhibit.agreements
+            if isinstance(task, Detector)
+        },
     }
 
 
-def _pixels(array: Array) -> Array | None:
-    """Bytes by height, width and channel. What is not in the range of pixels is stretched to it."""
-    if array.ndim != 4:
-        return None
-    image = array[0].transpose(1, 2, 0) if array.shape[1] in (1, 3) else array[0]
-    if image.shape[2] not in (1, 3):
-        return None
+def _pixels(image: Array) -> Array:
+    """Three channels of bytes. What is not in the range of pixels is stretched to it."""
     image = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0)
     low, high = image.min(), image.max()
     if low < 0 or not 1 < high <= 255:

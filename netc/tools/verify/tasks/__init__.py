@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from netc.ir import Graph, Value, ops
-from netc.tools.verify.tasks.boxes import Detector
 from netc.tools.verify.tasks.classes import Classifier, Segmenter
+from netc.tools.verify.tasks.detector import Detector
 from netc.tools.verify.tasks.task import Task
 
 
@@ -16,7 +16,7 @@ def tasks_of(graph: Graph) -> list[Task]:
 def _task(name: str, output: Value, graph: Graph) -> Task | None:
     scores = output
     match output.node.op:
-        case ops.DetectionOutput():
+        case ops.DetectionOutput() | ops.YoloOutput(unsorted=False):
             return Detector(name, output)
         case ops.ArgMax(axis=None, values=False):
             return Classifier(name, output, output.node.inputs[0])

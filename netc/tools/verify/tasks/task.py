@@ -66,3 +66,12 @@ class Task:
 def tie_margin(tolerance: float) -> float:
     """Two scores that may each be off by the tolerance can swap if they are twice that apart."""
     return min(2 * tolerance, _WIDEST_TIE)
+
+
+def first_image(inputs: Mapping[str, Array]) -> Array | None:
+    """The first item of the first input that has one or three channels, with those last."""
+    for array in (x for x in inputs.values() if x.ndim == 4):
+        image: Array = array[0].transpose(1, 2, 0) if array.shape[1] in (1, 3) else array[0]
+        if image.shape[2] in (1, 3):
+            return image
+    return None
