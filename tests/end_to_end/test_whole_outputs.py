@@ -66,7 +66,7 @@ def test_a_read_only_folder(earlier, lenet, needs):
 
 
 def test_ctrl_c_while_the_weights_are_written(cli, earlier, lenet, monkeypatch, ctrl_c):
-    def interrupted(tensors):
+    def interrupted(tensors, metadata):
         yield b"half"
         signal.raise_signal(signal.SIGINT)
 
