@@ -16,9 +16,11 @@ from netc.ir.types import describe
 from netc.support import extras
 from netc.support.diagnostics import Report, error
 
+# With those that OpenCV may not decode, so that a folder's photos are an error and not left out.
 SUFFIXES = (
-    *(".avif", ".bmp", ".gif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pam", ".pbm", ".pgm"),
-    *(".png", ".pnm", ".ppm", ".ras", ".tif", ".tiff", ".webp"),
+    *(".avif", ".bmp", ".dib", ".exr", ".gif", ".hdr", ".heic", ".heif", ".jfif", ".jp2", ".jpe"),
+    *(".jpeg", ".jpg", ".jxl", ".pam", ".pbm", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".ras"),
+    *(".tga", ".tif", ".tiff", ".webp"),
 )
 
 # Caffe ignores a `transform_param` on these.

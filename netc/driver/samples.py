@@ -6,16 +6,14 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from netc.driver import arrays as array_files
 from netc.driver import images
-from netc.driver.arrays import npz as npz
-from netc.driver.arrays import read_array as read_array
-from netc.driver.arrays import read_mean as read_mean
 from netc.driver.options import Options
 from netc.frontends.model import Model
 from netc.ir import Array, Graph
@@ -125,12 +123,6 @@ class Samples:
         return self._piped[path]
 
 
-def read_inputs(
-    specs: Iterable[str], graph: Graph, options: Options, report: Report
-) -> dict[str, Array]:
-    return Samples(specs, Model(graph, [], None), options, report).only("netc").arrays
-
-
 def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """One array for each input, in order and in its type."""
     inputs, checked = graph.inputs, {}
@@ -138,15 +130,32 @@ def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
         message = f"no value was given for {listing(missing)}"
         raise error("missing-input", message, help=f"pass `--input {missing[0]}=FILE`")
     for name, value in inputs.items():
-        array = np.asarray(arrays[name])
+        array = _numbers(name, arrays[name])
         if not agree(array.shape, value.shape) or not array.size:
             given, taken = describe(array.shape), describe(value.shape)
             message = f"the value for `{name}` is {given}, but the model takes {taken}"
             sizes = ",".join(map(str, array.shape))
             advice = f"to resize the model, pass `--input-shape {name}={sizes}`"
             raise error("shape-mismatch", message, help=advice if array.ndim == value.rank else "")
-        checked[name] = np.require(array, value.dtype.numpy, ("C", "A"))
+        checked[name] = _converted(name, array, value.dtype.numpy)
     return checked
+
+
+def _numbers(name: str, given: object) -> Array:
+    with suppress(ValueError):  # lists of unequal length
+        if np.can_cast((array := np.asarray(given)).dtype, np.float64, "same_kind"):
+            return array
+    raise error("bad-value", f"the value for `{name}` is no array of real numbers")
+
+
+def _converted(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
+    """NumPy would wrap or truncate what a type of whole numbers cannot hold."""
+    with np.errstate(invalid="ignore"):
+        converted: Array = np.require(array, dtype, ("C", "A"))
+    if dtype.kind in "iub" and (lost := array[converted != array]).size:
+        message = f"the value for `{name}` has {lost[0]:g}, which the input's `{dtype}` cannot hold"
+        raise error("bad-value", message, help="give the pixels as they are, from 0 to 255")
+    return converted
 
 
 def _parse(spec: str, inputs: list[str], options: Options) -> tuple[str, Path]:

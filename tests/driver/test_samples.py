@@ -181,3 +181,27 @@ def test_an_array_gets_no_transform(samples):
     np.save("x.npy", x := planes(PHOTO[:4, :4]))
     (sample,) = samples(image_data("crop_size: 4 scale: 0.5"), "x.npy", outputs="y")
     assert np.array_equal(sample.arrays["data"], x)
+
+
+@pytest.mark.parametrize("value", [-1, 0.5, 256, np.nan])
+def test_a_value_is_never_wrapped_into_bytes(model, value):
+    compiled = netc.compile(model(data(1, 1, 1, 2), COPY), target="ir", input_dtype="uint8")
+    assert compiled.run({"data": [[[[0.0, 255.0]]]]})["y"].tolist() == [[[[0, 255]]]]
+    with pytest.raises(netc.NetcError, match=f"has {value}, which the input's `uint8` cannot"):
+        compiled.run({"data": [[[[0, value]]]]})
+
+
+@pytest.mark.parametrize("value", [[1j, 2], ["a", "b"], [None, 1], [[1], [2, 3]]])
+def test_a_value_that_is_no_real_array_is_a_netc_error(model, value):
+    with pytest.raises(netc.NetcError, match="no array of real numbers"):
+        netc.compile(model(data(2), COPY), target="ir").run({"data": value})
+
+
+def test_no_photo_in_a_folder_is_left_out(samples):
+    Path("set").mkdir()
+    Path("photo.png").rename("set/a.jfif")
+    Path("set/b.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    found = samples([data(1, 3, 12, 16)], "set")
+    assert np.array_equal(found[0].arrays["data"], planes(PHOTO))
+    with pytest.raises(netc.NetcError, match=r"b\.HEIC"):
+        found[1]

@@ -19,7 +19,7 @@ from support import (
 )
 
 import netc
-from netc.driver.samples import read_array
+from netc.driver.arrays import read_array
 from netc.formats.caffe.schema import SCHEMA
 from netc.formats.proto import wire
 from netc.tools.dump.layout import blob_path
