@@ -13,18 +13,26 @@ from netc.support import files
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("as a build step")
-    group.add_argument("--depfile", type=Path, metavar="FILE", help="list the files that were read")
+    group.add_argument(
+        "--depfile", type=_file, metavar="FILE", help="list the files that were read"
+    )
     group.add_argument(
         "--depfile-for",
         choices=depfile.READERS,
         help="allow the names that only this tool can read (default: both must)",
     )
     group.add_argument(
-        "--manifest", type=Path, metavar="FILE", help="record the version, options and hashes"
+        "--manifest", type=_file, metavar="FILE", help="record the version, options and hashes"
     )
     group.add_argument(
         "--verify", action="store_true", help="write nothing unless `netc verify` would pass"
     )
+
+
+def _file(given: str) -> Path:
+    if given == "-" or files.is_folder(given):
+        raise argparse.ArgumentTypeError(f"expected the name of a file, not {given!r}")
+    return Path(given)
 
 
 def check_usage(args: argparse.Namespace) -> None:

@@ -118,6 +118,7 @@ def _write(
     console: Console,
 ) -> dict[Path, int]:
     """Gives the size of each file."""
+    files.check_room(destination.path, product.contents)
     sources = [*dict.fromkeys(product.sources)]
     contents = build_step.with_records(product.contents, sources, options, args)
     sizes = dict.fromkeys(contents, 0)

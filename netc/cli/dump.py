@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from netc.cli import flags
@@ -64,6 +65,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
     else:
         output = args.output or f"{options.reading.model.stem}.dump/"
         contents = binaryproto.contents(snapshot, output, options.reading)
+        files.check_room(Path(output), contents)
     files.save(
         contents,
         sources=[*model.files, *samples.files],

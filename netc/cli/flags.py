@@ -36,7 +36,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, help: str) -> None:
     """`args.output` stays text, for `files.output_path` and `files.typed`."""
-    parser.add_argument("-o", "--output", metavar=metavar, help=help)
+    parser.add_argument("-o", "--output", type=_not_empty, metavar=metavar, help=help)
     add_force(parser)
 
 
@@ -60,6 +60,13 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 def options(args: argparse.Namespace, **overrides: Any) -> Options:
     given = {name: getattr(args, name, None) for name in DECLARED} | overrides
     return Options.of(**{name: value for name, value in given.items() if value is not None})
+
+
+def _not_empty(path: str) -> str:
+    """An unset shell variable would otherwise stand for the current folder."""
+    if not path:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return path
 
 
 def _add(parser: argparse.ArgumentParser, *groups: type[Settings]) -> None:

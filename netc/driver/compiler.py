@@ -89,6 +89,7 @@ class Compiled:
         destination = Destination.choose(path, options, options.settings.suffixes, force=force)
         files.check_unchanged(self._mapped_sources())
         contents = self.emit(destination.path)
+        files.check_room(destination.path, contents)
         files.save(
             contents,
             sources=self.sources,

@@ -20,6 +20,10 @@ UNNAMED = [
     ("compile", "--target torch", "lenet.py"),
     ("compile", "-o m.py", "m.safetensors"),
     ("compile", "--target triton -o m.py", "m.safetensors"),
+    ("compile", "--target c", "lenet.c"),
+    ("compile", "-o m.c", "m.h"),
+    ("compile", "-o m.c", "m.weights"),
+    ("compile", "-o m.c --embed-weights", "m.h"),
     ("compile", "-o m.prototxt", "m.caffemodel"),
     ("compile", "--target caffe2 -o out", "out/init_net.pb"),
     ("compile", "-o m.pb", "m.init.pb"),
@@ -144,6 +148,30 @@ def test_a_dash_is_standard_output_or_an_error(lenet, cli):
     assert cli(lenet, "-o", "./-")[0] == 0 and Path("-").is_file()
 
 
+def test_standard_output_by_its_path_is_not_replaced(lenet):
+    with (lenet.parent / "redirected").open("w+b") as file:
+        words = [sys.executable, "-m", "netc", lenet, "-q", "-o", "/dev/stdout"]
+        assert subprocess.run(words, stdout=file).returncode == 0
+        file.seek(0)
+        assert file.read() == netc.compile(lenet).save(lenet.parent / "m.onnx")[0].read_bytes()
+
+
+@pytest.mark.parametrize("words", ["compile --target c", "dump --format binaryproto"])
+def test_no_companion_is_put_beside_a_stream(cli, lenet, words):
+    os.mkfifo("pipe")
+    before = listing()
+    status, _, err = cli(*words.split(), lenet, "-o", "pipe")
+    assert status == 1 and "cannot be the stream" in err and listing() == before
+    with pytest.raises(netc.NetcError, match="cannot be the stream"):
+        netc.compile(lenet, target="torch").save("pipe")
+
+
+@pytest.mark.parametrize("words", ["--output=", "--manifest=out/", "--depfile=out/", "--depfile=-"])
+def test_a_path_that_names_no_file_is_bad_usage(cli, lenet, words):
+    before = listing()
+    assert cli(lenet, words)[0] == 2 and listing() == before
+
+
 def test_save_follows_the_same_rules(lenet, tmp_path):
     compiled = netc.compile(lenet, target="torch")
     assert compiled.save(f"{tmp_path}/out/")[0] == tmp_path / "out/lenet.py"
@@ -179,6 +207,8 @@ def test_drafts_are_cleared_once_their_build_is_dead(cli, lenet):
         ("lenet.caffemodel", "path.write_bytes(bytes(path.stat().st_size))", "compile"),
         ("lenet.caffemodel", "path.write_bytes(bytes(path.stat().st_size))", "dump"),
         ("lenet.prototxt", "path.write_text(path.read_text() + '#')", "compile"),
+        ("meanwhile.py", "path.write_text('')", "compile"),
+        ("lenet.caffemodel", "os.truncate(path, 0)", "compile --target c"),
     ],
 )
 def test_a_source_that_changes_meanwhile_is_named(cli, lenet, name, action, words):

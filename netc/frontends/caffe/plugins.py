@@ -10,6 +10,7 @@ from typing import Any
 
 from netc.frontends.caffe.layer import Layer
 from netc.ir import DType, ShapeError, Value
+from netc.support import files
 from netc.support.diagnostics import NetcError, error
 from netc.support.source import Source, Span
 
@@ -26,8 +27,11 @@ def load(plugin: str) -> dict[str, Any]:
     """The globals of a file or a module."""
     import runpy
 
-    is_file = plugin.endswith(".py") or Path(plugin).is_file()
-    return runpy.run_path(plugin) if is_file else vars(import_module(plugin))
+    if Path(plugin).is_file():
+        files.view(Path(plugin))  # so that a change to it from here on is noticed
+    elif not plugin.endswith(".py"):
+        return vars(import_module(plugin))
+    return runpy.run_path(plugin)
 
 
 def call(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from netc.support.diagnostics import error
@@ -27,7 +28,9 @@ def output_path(given: StrPath | None, default_name: str) -> Path:
     """The path for `-o`. Pass the text as it was typed, since `Path` drops a final slash."""
     if given is None:
         return Path(default_name)
-    if _is_folder(given):
+    if os.fspath(given) == "/dev/stdout":  # it may lead to a file that the shell holds open
+        return STANDARD_STREAM
+    if is_folder(given):
         return Path(given, default_name)
     if Path(given) == STANDARD_STREAM and os.fspath(given) != "-":  # `./-` is a file
         return STANDARD_STREAM.absolute()
@@ -45,7 +48,7 @@ def typed(given: StrPath | None, *suffixes: str) -> list[Path]:
 
 def named_suffix(given: StrPath | None) -> str:
     """In lower case, and empty unless `given` names a file."""
-    return "" if given is None or _is_folder(given) else Path(given).suffix.lower()
+    return "" if given is None or is_folder(given) else Path(given).suffix.lower()
 
 
 def check_format(given: StrPath | None, *suffixes: str) -> None:
@@ -68,5 +71,14 @@ def check_distinct(paths: Iterable[Path]) -> None:
         seen.add(real)
 
 
-def _is_folder(given: StrPath) -> bool:
+def check_room(path: Path, outputs: Collection[Path]) -> None:
+    """Refuses to put files beside a device or a pipe, as in `/dev/null.weights`."""
+    with suppress(OSError):  # which saving reports
+        if (path.is_fifo() or path.is_char_device()) and set(outputs) != {path}:
+            message = f"there are several files to write, so `-o` cannot be the stream `{path}`"
+            raise error("bad-option", message)
+
+
+def is_folder(given: StrPath) -> bool:
+    """Whether the text itself says so, whatever is on the disk."""
     return os.path.split(given)[1] in ("", ".", "..")
