@@ -34,16 +34,16 @@ def blobs_to_set(
     return found
 
 
-def fitted(values: Array, layer: str, index: int, shape: Ints, report: Report) -> Array:
+def fitted(values: Array, layer: str, index: int, shape: Ints) -> Array:
     blob = f"blob {index} of `{layer}`, which is {describe(shape)}"
     if values.size != math.prod(shape):
         message = f"`--set-blob` gives {counted(values.size, 'value')} for {blob}"
         raise error("weights-mismatch", message)
     given, wanted = values.squeeze().shape, tuple(size for size in shape if size != 1)
     if given != wanted and given == wanted[::-1]:
-        message = f"`--set-blob` gives {describe(values.shape)} for {blob}, and is not transposed"
-        advice = "if the net's callers transposed the table, save it that way"
-        report.warn("weights-mismatch", message, help=advice)
+        message = f"`--set-blob` gives {describe(values.shape)} for {blob}: its axes are reversed"
+        advice = "save it transposed, as such a net's callers set it, or flat to keep its order"
+        raise error("weights-mismatch", message, help=advice)
     return values.reshape(shape)
 
 
@@ -60,5 +60,5 @@ def put_into(model: Model, options: Reading, report: Report) -> None:
             value = layers[layer].get(index)
             if value is None or (node := value.produced_by(ops.Parameter)) is None:
                 raise no_such_blob(layer, index, len(layers[layer]))
-            node.op = replace(node.op, trained=fitted(values, layer, index, node.op.shape, report))
+            node.op = replace(node.op, trained=fitted(values, layer, index, node.op.shape))
             model.set_by_user.add(node.op)

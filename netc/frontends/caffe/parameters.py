@@ -93,7 +93,7 @@ class Parameters:
             else:
                 self._missing[layer] = None
         elif self._holder(layer, index) in self._set:
-            return set_blobs.fitted(blob.array, layer.name, index, shape, self.report)
+            return set_blobs.fitted(blob.array, layer.name, index, shape)
         elif blob.fits(shape) or self._is_permitted(layer, index, blob, shape):
             return blob.array.reshape(shape)
         else:
