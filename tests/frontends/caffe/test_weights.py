@@ -356,9 +356,11 @@ def test_a_table_from_a_file_completes_the_weights(model, caffemodel, cli, tmp_p
     assert cli("dump", path, "--set-blob", f"table={table}", "-o", "blobs")[0] == 0
 
 
-def test_a_table_that_looks_transposed_is_remarked_on(model, caffemodel):
+def test_a_table_that_looks_transposed_is_refused(model, caffemodel):
     caffemodel(saved())
-    assert remarks(model(data(1, 3), fc()), set_blobs={"fc": WEIGHT.T}) == ["weights-mismatch"]
+    path = model(data(1, 3), fc())
+    assert codes(path, set_blobs={"fc": WEIGHT.T}) == ["weights-mismatch"]
+    assert results(path, set_blobs={"fc": WEIGHT.ravel()}) == [Y]
 
 
 def test_set_statistics_are_divided_as_saved_ones(model):
@@ -426,3 +428,21 @@ def test_outputs_name_layers_and_their_values_before_an_in_place_layer(model, ta
     assert before.min() < 0
     assert_close(got, {"conv": before, "relu": rectified, "conv_out": 2 * rectified})
     assert "no layer" in refusal(path, outputs=["layer:cnov"])[0].message
+
+
+@pytest.mark.parametrize("outputs", ["fused", "score"])
+def test_a_trained_net_of_the_aligning_forks_is_refused_wherever_it_is_cut(
+    model, caffemodel, outputs
+):
+    path = model(
+        data(1, 1, 4, 4),
+        conv("wide", "data", 1, "kernel_size: 1 pad: 2"),
+        conv("up", "data", 1, "kernel_size: 3", type="Deconvolution"),
+        layer("fused", "Crop", "wide up"),
+        layer("score", "Crop", "fused data"),
+    )
+    bias = np.zeros(1, np.float32)
+    sizes = {"wide": 1, "up": 3}
+    caffemodel(*(saved(x, (np.ones((1, 1, n, n), np.float32), bias)) for x, n in sizes.items()))
+    assert codes(path, outputs=outputs) == ["ambiguous-fork"]
+    assert remarks(path, outputs=outputs, implied_crop=True) == []

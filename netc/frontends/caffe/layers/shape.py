@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from netc.frontends.caffe.crop import implied_offsets
 from netc.frontends.caffe.layer import Layer
+from netc.frontends.caffe.net import Net
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Dim, Op, ShapeError, Value, ops
 from netc.ir.dims import differ, falls_short, product, symbols
@@ -112,11 +113,19 @@ def _unwritten_offsets(layer: Layer, x: Value, like: Value) -> list[int]:
     predicate = f"crops at offset 0 in BVLC Caffe, and at {implied} in the HED and CRF-RNN forks"
     advice = "pass `--implied-crop` for their models, or write `crop_param { offset: 0 }`"
     # Their nets enlarge a map again, and cut it to the size of the image.
-    looks_like_theirs = context.net.find("Deconvolution") and _is_input(like)
+    is_image_sized = _is_input(like) or _crops_to_an_input(context.net)
+    looks_like_theirs = context.net.find("Deconvolution") and is_image_sized
     if looks_like_theirs and context.parameters.weights:
         raise layer.error(predicate, code="ambiguous-fork", help=advice)
     layer.warn("crop-offset", f"{predicate}; netc follows BVLC", help=advice)
     return []
+
+
+def _crops_to_an_input(net: Net) -> bool:
+    """The last Crop tells whose net it is, even where `--outputs` stops before it."""
+    inputs = {top for layer in net.layers if not layer.bottom for top in layer.top}
+    bare = (layer for layer in net.find("Crop") if not layer.has("crop_param"))
+    return any(inputs.intersection(layer.bottom[1:]) for layer in bare)
 
 
 def _is_input(value: Value) -> bool:
