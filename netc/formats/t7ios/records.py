@@ -104,7 +104,7 @@ def read_records(path: Path) -> list[Record]:
     reader, records = Reader(path), list[Record]()
     for number in range(1, reader.count("layers") + 1):
         is_suspect = bool(records) and any(x.dtype != np.float32 for x in records[-1].weights)
-        records.append(_record(reader, f"layer {number}", _LOST_BIAS * is_suspect))
+        records.append(_record(reader, f"layer {number}", _LOST_BIAS if is_suspect else ""))
     reader.finish()
     return records
 
@@ -143,7 +143,8 @@ def _block(reader: Reader, shape: Ints, what: str, advice: str) -> Array:
         raise reader.damaged(f"{what} has number type {kind}, not 1, 2 or 3", advice)
     if count != math.prod(shape):
         raise reader.damaged(f"{what} must be {math.prod(shape)} values, not {count}", advice)
-    return reader.array(_NUMBER_TYPES[kind], count, what, advice * (kind != 1)).reshape(shape)
+    values = reader.array(_NUMBER_TYPES[kind], count, what, advice if kind != 1 else "")
+    return values.reshape(shape)
 
 
 def _pack(*numbers: int) -> bytes:
