@@ -21,12 +21,14 @@ class Net:
 
     def __init__(self, name: str = "") -> None:
         self._net = SCHEMA["NetDef"](name=name or None)
+        self._reads: list[files.Read] = []
 
     @classmethod
     def read(cls, path: StrPath) -> Net:
         """From a binary or a text file."""
         net = cls()
         net._net = read_netdef(Path(path))
+        net._reads = files.reads([Path(path)])
         return net
 
     @property
@@ -81,14 +83,22 @@ class Net:
         """NetUtil's listing, with one line an operator."""
         return short(self._net)
 
-    def save(self, path: StrPath, format: str = "binary") -> int:
+    def save(self, path: StrPath, format: str = "binary", *, force: bool = False) -> int:
         """Writes it as `binary`, `text` or `short`, whole or not at all. Returns the size."""
         if format not in output.SUFFIXES:
             raise error(
                 "bad-option", f"`format` is one of {listing(output.SUFFIXES)}, not {format!r}"
             )
-        files.save({Path(path): output.encode(self._net, format)})
-        return Path(path).stat().st_size
+        suffix = output.SUFFIXES[format]
+        suffixes = (suffix, ".prototxt") if format == "text" else (suffix,)
+        if not force:
+            files.check_format(path, *suffixes)
+        place = files.output_path(path, f"net{suffix}")
+        mapped = [read for read in self._reads if read.is_in_use]
+        files.check_unchanged(mapped)
+        data = list(output.encode(self._net, format))
+        files.save({place: data}, typed=files.typed(path, *suffixes), force=force, reads=mapped)
+        return sum(memoryview(chunk).nbytes for chunk in data)
 
     def __str__(self) -> str:
         return text.write(self._net)
