@@ -181,13 +181,13 @@ def _unlowered(job: Job) -> Unlowered | None:
         return None
     if identify(reading.model, reading.weights) != "caffe2":
         return None
-    from netc.formats.caffe2.nets import Nets
+    from netc.frontends.caffe2 import can_lower
+    from netc.frontends.caffe2.init_nets import read_nets
 
-    nets = Nets.read(reading.model, reading.weights, reading.ignore_fields)
+    nets = read_nets(reading)
     if isinstance(target, TakesNetDef):
         return Unlowered(job, nets, target.emit_netdef)
     from netc.driver.outline import Outline
-    from netc.frontends.caffe2 import can_lower
 
     if can_lower(nets):
         return None

@@ -3,6 +3,7 @@
 import pytest
 from frontends.caffe2 import netdefs
 from frontends.caffe2.netdefs import fill, op
+from support import oracle
 
 import netc
 from netc.caffe2 import Net
@@ -79,12 +80,12 @@ def test_wrong_settings(cli, odd, flag, status, words):
     assert words in err
 
 
-def test_a_net_that_is_kept_as_it_is_has_nothing_to_verify(cli, tmp_path):
+def test_a_net_that_is_kept_as_it_is_is_verified_in_caffe2(cli, tmp_path):
+    oracle("CAFFE2_PYTHON")
     init = op("ConstantFill", "", "x", shape=[*netdefs.SHAPE]) + netdefs.WEIGHTS
     path = netdefs.write(tmp_path, netdefs.SAMPLES["Conv"], init)
     status, _, err = cli(path, "--target=caffe2", "--verify", "-o", "out")
-    assert status == 1
-    assert "written as it is" in err
+    assert (status, "caffe2 agrees with the source" in err) == (0, True)
 
 
 def test_the_source_is_not_overwritten(cli, odd):

@@ -11,8 +11,10 @@ from netc.support.diagnostics import NetcError, error
 
 SCHEMA = Schema.beside(__file__, "netdef.schema")
 
-# An argument of netc's own on the fill that stands in for an input. Caffe2 ignores it.
+# Arguments of netc's own, which Caffe2 ignores. The first two are on the placeholder of an input.
 INPUT_SHAPE = "input_shape"
+CHECKED_SHAPE = "checked_shape"  # the sizes that the predict net insists on, with 0 for any
+UNTRAINED = "untrained"  # on both nets, where fillers made up weights
 
 
 def read_netdef(path: Path, ignored: Sequence[str] = ()) -> Message:
@@ -36,16 +38,8 @@ def read_netdef(path: Path, ignored: Sequence[str] = ()) -> Message:
     return net
 
 
-def find_init_net(model: Path) -> Path | None:
-    """The file that custom pairs with the predict net."""
-    stems = (f"{model.stem}.init", model.stem.replace("predict", "init"))
-    candidates = (
-        model.with_name(stem + suffix)
-        for stem in stems
-        for suffix in (model.suffix, ".pb", ".pbtxt")
-        if stem != model.stem
-    )
-    return next((path for path in candidates if path.exists()), None)
+def describe_checked(sizes: Sequence[int]) -> str:
+    return "x".join(str(size or "?") for size in sizes)
 
 
 def is_fill(op: Message) -> bool:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from netc.formats.caffe2.netdef import is_fill
+from netc.formats.caffe2.netdef import UNTRAINED, is_fill
 from netc.formats.caffe2.nets import Nets
 from netc.formats.proto import Message
 from netc.frontends.caffe2 import boundary
+from netc.frontends.caffe2.init_nets import init_net_advice, read_nets
 from netc.frontends.caffe2.lower import Lowerer, report_unknown
 from netc.frontends.caffe2.operator import LOWERINGS, origin_of
 from netc.frontends.caffe2.roles import assign_roles
@@ -16,17 +17,20 @@ from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
 from netc.frontends.versions import needed_for
 from netc.ir import Blob, DType, Graph, Origin, Tensor, Value, ops
-from netc.support.diagnostics import Report, error, listing
+from netc.support.diagnostics import NetcError, Report, error, listing
 from netc.support.names import Namer
 
 
 def can_lower(nets: Nets) -> bool:
-    """Whether there is an init net, and netc knows every operator."""
-    return nets.init is not None and all(op.type in LOWERINGS for op in nets.predict.op)
+    """Whether there is an init net, and netc knows every operator that an output needs."""
+    wiring = Wiring((), nets.predict.op, ())
+    names = nets.predict.external_output or wiring.unread
+    steps, _ = needed_for(filter(None, map(wiring.latest.get, names)), wiring.predict)
+    return nets.init is not None and all(step.op.type in LOWERINGS for step in steps)
 
 
 def read(options: Reading, report: Report) -> Model:
-    predict, init, files = Nets.read(options.model, options.weights, options.ignore_fields)
+    predict, init, files = read_nets(options)
     path = files[-1] if init else None
     if all(map(is_fill, predict.op)):
         what = "only fills, so it is an init net" if predict.op else "no operators"
@@ -40,7 +44,8 @@ def read(options: Reading, report: Report) -> Model:
     outputs = [wiring.latest[name] for name in names]
     steps, needed = needed_for(outputs, wiring.init + wiring.predict)
     report_unknown(steps, report)
-    _report_missing([blob.name for blob in wiring.unwritten if blob in needed], path, report)
+    if missing := [blob.name for blob in wiring.unwritten if blob in needed]:
+        report.add(_missing_weights(missing, predict, path, options.model))
     _check_stubs(steps, weight_names(predict), path)
 
     lowerer = Lowerer(Graph(predict.name), options, report)
@@ -54,10 +59,8 @@ def read(options: Reading, report: Report) -> Model:
     _add_outputs(outputs, lowerer)
 
     graph = lowerer.graph
-    if any(
-        node.op.trained is None and node.op.filler.is_random for node in graph.find(ops.Parameter)
-    ):
-        report.warn("untrained", "the init net has random fills, so the model is untrained")
+    graph.requirements = tuple(lowerer.requirements)
+    _warn_if_untrained(graph, init, report)
     assign_roles(graph, options.seed)
     layers = [
         *(_input_layer(blob) for blob in wiring.inputs if blob in needed),
@@ -66,13 +69,24 @@ def read(options: Reading, report: Report) -> Model:
     return Model(graph, layers, path, list(files))
 
 
-def _report_missing(names: list[str], path: Path | None, report: Report) -> None:
-    if names and path:
+def _missing_weights(
+    names: list[str], predict: Message, path: Path | None, model: Path
+) -> NetcError:
+    if path:
         message = f"the init net `{path}` lacks {listing(names)}"
-        report.add(error("missing-weights", message, help="name an input with `--input-shape`"))
-    elif names:
-        message = f"there is no init net to fill {listing(names, 3)}"
-        report.add(error("missing-weights", message, help="name it with `-w`"))
+        return error("missing-weights", message, help="name an input with `--input-shape`")
+    message = f"there is no init net to fill {listing(names, 3)}"
+    advice = init_net_advice(predict, model) or "name it with `-w`"
+    return error("missing-weights", message, help=advice)
+
+
+def _warn_if_untrained(graph: Graph, init: Message | None, report: Report) -> None:
+    fillers = (node.op.filler for node in graph.find(ops.Parameter) if node.op.trained is None)
+    if any(filler.is_random for filler in fillers):
+        report.warn("untrained", "the init net has random fills, so the model is untrained")
+    elif init and any(argument.name == UNTRAINED for argument in init.arg):
+        graph.is_untrained = True
+        report.warn("untrained", "netc made the init net from fillers, so the model is untrained")
 
 
 def _check_stubs(steps: list[Step], weights: set[str], path: Path | None) -> None:

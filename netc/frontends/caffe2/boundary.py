@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from netc.formats.caffe2.netdef import is_fill
+from itertools import zip_longest
+
+from netc.formats.caffe2.netdef import CHECKED_SHAPE, describe_checked, is_fill
 from netc.formats.proto import Message
 from netc.frontends.caffe2.wiring import Wiring, declared_shape, is_exported_stub
 from netc.frontends.model import requested_shape
@@ -44,10 +46,14 @@ def input_shape(
     blob: Blob, wiring: Wiring, init: Message | None, values: dict[Blob, Value], options: Reading
 ) -> Shape:
     """As the user says, or else the placeholder, or else the convolution that reads it."""
+    fills = [op for op in (init.op if init else ()) if is_fill(op) and blob.name in op.output]
     if blob.name in options.input_shapes:
-        return requested_shape(options.input_shapes[blob.name])
-    for fill in init.op if init else ():
-        if is_fill(fill) and blob.name in fill.output and (dims := _placeholder(fill)) is not None:
+        shape = requested_shape(options.input_shapes[blob.name])
+        for fill in fills:
+            _check_guarded_sizes(fill, shape)
+        return shape
+    for fill in fills:
+        if (dims := _placeholder(fill)) is not None:
             return requested_shape(dims)
     readers = [step for step in wiring.predict if blob in step.bottoms]
     for op, bottoms, _ in readers:
@@ -63,6 +69,15 @@ def input_shape(
     advice = f"pass `--input-shape {blob.name}=1,3,224,224`, with its own sizes"
     message = f"the net does not say the shape of its input `{blob.name}`"
     raise error("missing-shape", message, span, help=advice)
+
+
+def _check_guarded_sizes(fill: Message, shape: Shape) -> None:
+    """The guards of a net that netc wrote are not lowered, but they still hold."""
+    for sizes in (argument.ints for argument in fill.arg if argument.name == CHECKED_SHAPE):
+        if sizes != [dim if size else 0 for dim, size in zip_longest(shape, sizes)]:
+            message = f"the net is right only where `{fill.output[0]}` is {describe_checked(sizes)}"
+            advice = "build it again from its source, with `--dynamic`"
+            raise error("pinned-size", message, fill.whole, help=advice)
 
 
 def _placeholder(fill: Message) -> list[int | str] | None:

@@ -12,6 +12,8 @@ from netc.frontends.caffe2.operator import LOWERINGS, Operator, origin_of
 from netc.frontends.caffe2.wiring import Step
 from netc.frontends.reading import Reading
 from netc.ir import Blob, Graph, ShapeError, Value, ops
+from netc.ir.dims import Assumption, assumptions
+from netc.ir.requirements import Requirement
 from netc.ir.types import PinnedSizeError, describe
 from netc.support import limits
 from netc.support.diagnostics import Label, NetcError, Report, counted, error, listing, suggest
@@ -22,6 +24,7 @@ class Lowerer:
     def __init__(self, graph: Graph, options: Reading, report: Report) -> None:
         self.graph, self.options, self.report = graph, options, report
         self.values: dict[Blob, Value] = {}
+        self.requirements: list[Requirement] = []
         self._side_outputs: dict[Blob, Operator] = {}
         self._filler_bytes = 0
 
@@ -47,10 +50,13 @@ class Lowerer:
             if x.dtype.is_float == (i in lowering.integer_operands):
                 predicate = f"cannot take `{x.name}`, which holds {x.dtype}"
                 raise op.error(predicate, code="unsupported")
+        assumed: list[Assumption] = []
         try:
-            results = lowering.function(op, *bottoms)
+            with assumptions(assumed):
+                results = lowering.function(op, *bottoms)
         except ShapeError as fault:
             raise _located(fault, op, bottoms) from None
+        self.requirements += (Requirement(*each, op.origin) for each in assumed)
         for name, failure in op.unused_arguments():
             if name not in self.options.ignore_fields:
                 self.report.add(failure)

@@ -77,14 +77,14 @@ def real_inputs(predict: Message, init: Message | None, named: Iterable[str] = (
         chosen.update(name for name in others if name not in fills)
     if not declared:
         chosen.update(name for name in others if name in fills and is_exported_stub(fills[name]))
-        # The Predictor binds inputs by position, so they head the list.
-        heading = takewhile(lambda name: name not in weights, predict.external_input)
-        chosen.update(takewhile(lambda name: name in fills and _is_unset(fills[name]), heading))
     # By custom the init net also fills the first input, with a placeholder.
     first = next(iter(others), None)
     if first is not None and (not chosen or (first in fills and _is_blank(fills[first]))):
         leading = {op.input[0] for op in predict.op if op.input}
         chosen.update({first} & leading)
+    # The Predictor binds inputs by position, so any others follow it at the head of the list.
+    unset = {name for name in others if name in fills and _is_unset(fills[name]) and not declared}
+    chosen.update(takewhile((chosen | unset).__contains__, predict.external_input))
     return [name for name in external if name in chosen]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,7 +50,7 @@ class Builder:
         self._fresh = Namer([*graph.inputs, *graph.outputs, *buffers.values(), ""])
         self._wanted = buffers or blob_names(graph, self._fresh)
         self._names = {value: name for name, value in graph.inputs.items()}
-        self._sources = graph.symbol_sources()
+        self.sources = graph.symbol_sources()
         self._sizes: dict[Dim, str] = {}
         self._layer, self._first = "", 0
         for name, value in graph.inputs.items():
@@ -63,7 +63,7 @@ class Builder:
         self, suffixes: Sequence[str], type: str, *inputs: Operand, **arguments: Any
     ) -> list[str]:
         """An operator with one output for each suffix."""
-        roles = [*_SUFFIXES.get(type, ()), *"c" * len(inputs)]
+        roles = chain(_SUFFIXES.get(type, ()), repeat("c"))
         names = [self.name(operand, role) for operand, role in zip(inputs, roles, strict=False)]
         outputs = [self._fresh(f"{self._layer}_{suffix or type.lower()}") for suffix in suffixes]
         self.ops.append(operator(type, names, outputs, **arguments))
@@ -120,7 +120,7 @@ class Builder:
             return self.vector(dim)
         if dim not in self._sizes:
             if dim.name:
-                value, axis = self._sources[dim.name]
+                value, axis = self.sources[dim.name]
                 self._sizes[dim] = self("Shape", value, axes=(axis,))
             else:
                 self._sizes[dim] = dim.fold(lambda name: self._size(symbol(name)), self._arithmetic)
@@ -140,11 +140,11 @@ class Builder:
 
 def operator(type: str, inputs: Sequence[str], outputs: Sequence[str], **arguments: Any) -> Message:
     """An argument of None is left out."""
-    given = [_argument(name, value) for name, value in arguments.items() if value is not None]
+    given = [argument(name, value) for name, value in arguments.items() if value is not None]
     return SCHEMA["OperatorDef"](input=[*inputs], output=[*outputs], type=type, arg=given)
 
 
-def _argument(name: str, value: Any) -> Message:
+def argument(name: str, value: Any) -> Message:
     """Caffe2 is strict about kinds, so the Python type has to be the right one."""
     kinds = {float: "f", int: "i", bytes: "s", tuple: "ints", np.ndarray: "floats", list: "strings"}
     field = next(field for kind, field in kinds.items() if isinstance(value, kind))

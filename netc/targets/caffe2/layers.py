@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from netc.ir import Array, Ints, Value, ops
+from netc.ir import Array, Ints, Node, Op, Shape, Value, ops
+from netc.ir.dims import symbol
 from netc.ir.ops.normalization import are_per_channel
-from netc.ir.ops.windows import Pads, starts_then_ends
+from netc.ir.ops.windows import Pads, is_even, starts_then_ends
 from netc.ir.types import pinned
 from netc.targets.caffe2.builder import Builder, Operand, spells, spells_for_training
 from netc.targets.views import is_implied, unimplied
@@ -145,7 +146,8 @@ def _dropout(net: Builder, op: ops.Dropout, x: Value) -> str:
 @spells(ops.Softmax, "Softmax")
 def _softmax(net: Builder, op: ops.Softmax, x: Value) -> str:
     """Caffe2 normalises over all axes from `axis` on, so the one that is meant goes last."""
-    if all(extent == 1 for extent in x.shape[op.axis + 1 :]):
+    is_pooled = op.axis > 0 and isinstance(x.node.op, ops.GlobalAvgPool | ops.GlobalMaxPool)
+    if is_pooled or op.axis == x.rank - 1:
         return net("Softmax", x, axis=None if op.axis == 1 else op.axis)
     order = list(range(x.rank))
     order[op.axis], order[-1] = order[-1], order[op.axis]
@@ -158,7 +160,34 @@ def _shuffle(net: Builder, op: ops.ChannelShuffle, x: Value) -> str:
     return net("ChannelShuffle", x, group=op.groups)
 
 
-# `legacy_pad` 3 gives Caffe's sizes but not its divisor, so the overhang is written as padding.
+def _is_legacy_pool(op: ops.Pool, x: Value) -> bool:
+    """`legacy_pad` 3 rounds as Caffe does at every size, if both axes are padded or neither is.
+
+    It never counts the padding, and leaves an empty window undefined.
+    """
+    if not op.ceil or x.rank != 4 or not is_even(op.pads) or len(set(map(any, op.pads))) > 1:
+        return False
+    counts_pads = isinstance(op, ops.AvgPool) and op.count_pads and op.is_padded
+    shape = _any_image(x)
+    return any(op.overhang(shape)) and not counts_pads and op.windows_touch_data(shape)
+
+
+@spells(ops.MaxPool, "MaxPool", _is_legacy_pool)
+@spells(ops.AvgPool, "AveragePool", _is_legacy_pool)
+def _legacy_pool(net: Builder, op: ops.Pool, x: Value) -> str:
+    type = "MaxPool" if isinstance(op, ops.MaxPool) else "AveragePool"
+    return net(type, x, **_window(op.kernel, op.stride, op.pads), legacy_pad=3)
+
+
+def pins_image(node: Node[Op]) -> bool:
+    """Other pooling has its overhang written as padding, which may suit only the size built for."""
+    if not isinstance(op := node.op, ops.Pool) or _is_legacy_pool(op, x := node.inputs[0]):
+        return False
+    return op.overhang(x.shape) != op.overhang(_any_image(x))
+
+
+def _any_image(x: Value) -> Shape:
+    return (symbol("any"),) * x.rank
 
 
 def _pool_fits(op: ops.Pool, x: Value) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from netc.formats.caffe2 import editing
-from netc.formats.caffe2.netdef import SCHEMA
+from netc.formats.caffe2.netdef import SCHEMA, UNTRAINED
 from netc.formats.caffe2.nets import Nets
 from netc.ir import Graph, Node, Op, Value
 from netc.passes import Build
@@ -17,7 +17,8 @@ from netc.targets import external
 from netc.targets.caffe2 import Caffe2Settings
 from netc.targets.caffe2 import layers as _layers  # noqa: F401 (it registers its spellings)
 from netc.targets.caffe2 import primitives as _primitives  # noqa: F401
-from netc.targets.caffe2.builder import Builder, spells, spells_for_training
+from netc.targets.caffe2.builder import Builder, argument, spells, spells_for_training
+from netc.targets.caffe2.guards import write_guards
 from netc.targets.caffe2.listing import short
 from netc.targets.caffe2.output import net_files
 from netc.targets.spellings import Spelling
@@ -100,6 +101,7 @@ class Caffe2(Target[Caffe2Settings]):
 
     def _nets(self, graph: Graph) -> Nets:
         net = Builder(graph, trains=self._trains, is_train_phase=graph.phase == "TRAIN")
+        write_guards(net, graph)
         for node in graph.operations:
             if not is_implied(node):
                 self._write(net, node)
@@ -109,8 +111,9 @@ class Caffe2(Target[Caffe2Settings]):
             op["engine"] = op.engine or self.forced_engines.get("")
         name = graph.name or "net"
         blobs = {"external_input": [*net.fills], "external_output": [*graph.outputs]}
-        predict = SCHEMA["NetDef"](name=name, op=net.ops, **blobs)
-        init = SCHEMA["NetDef"](name=f"{name}_init", op=[*net.fills.values()])
+        marks = [argument(UNTRAINED, 1)] if graph.is_untrained else []
+        predict = SCHEMA["NetDef"](name=name, op=net.ops, arg=marks, **blobs)
+        init = SCHEMA["NetDef"](name=f"{name}_init", op=[*net.fills.values()], arg=marks)
         return self._configured(Nets(predict, init))
 
     def _write(self, net: Builder, node: Node[Op]) -> None:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from frontends.caffe2 import netdefs
 from frontends.caffe2.netdefs import SHAPE, WEIGHTS, op
@@ -48,7 +50,9 @@ CASES = {
 
 
 def wiring(compiled, folder):
-    lines = Net.read(compiled.save(folder / "out")[0]).short().splitlines()
+    """That of the operators after the guard on the input's size."""
+    listing = Net.read(compiled.save(folder / "out")[0]).short()
+    lines = re.split("op: Assert.*", listing)[-1].splitlines()
     return [line[line.index("(") : line.rindex(")") + 1] for line in lines if line.startswith("op")]
 
 
