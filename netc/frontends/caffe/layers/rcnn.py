@@ -95,11 +95,12 @@ def _configured(layer: Layer, **defaults: float) -> dict[str, float]:
         raise error("bad-option", f"{layer.origin} has no `{name}` for `--proposal` to set")
     chosen = {**defaults, **context.options.proposal}
     spelt = ",".join(f"{name}={value:g}" for name, value in chosen.items())
-    context.report.note(
-        "outside-settings",
-        f"the settings of a Python `ProposalLayer` are not in the model; netc uses {spelt}",
-        help="if the model's configuration file has others, pass them as `--proposal NAME=VALUE`",
-    )
+    if not context.options.proposal:
+        context.report.warn(
+            "outside-settings",
+            f"the settings of a Python `ProposalLayer` are not in the model; netc uses {spelt}",
+            help="pass those of the model's configuration file as `--proposal NAME=VALUE`",
+        )
     return chosen
 
 

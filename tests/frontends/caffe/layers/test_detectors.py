@@ -107,8 +107,8 @@ ROIS = [[0, 4, 0, 20, 16], [0, 0, 0, 16, 16]]
 def test_the_settings_outside_the_model_can_be_set(model, module, settings, kept):
     net = write(model, "Python", python(module, "ProposalLayer", ANCHOR), *MAPS)
     assert_gives(net, ROIS[:kept], proposal=settings)
-    (note,) = netc.compile(net[0], target="ir", proposal=settings).diagnostics
-    assert f"nms_thresh={settings.get('nms_thresh', 0.7)}" in note.message
+    warnings = netc.compile(net[0], target="ir", proposal=settings).diagnostics
+    assert ["nms_thresh=0.7" in found.message for found in warnings] == ([] if settings else [True])
 
 
 def test_ssh_suppresses_nothing(model):
