@@ -122,8 +122,11 @@ def test_every_code_of_the_front_end_has_a_rendering():
 def test_the_manual_lists_every_code():
     sources = [path for top in ("netc", "grammar", "passes") for path in (ROOT / top).rglob("*.py")]
     page = (ROOT / "docs/diagnostics.md").read_text("utf-8")
-    listed = re.findall(r"^\| `([a-z][a-z-]*)` \|", page, re.MULTILINE)
-    assert set(listed) == codes_in(sources) | set(CASES)
+    rows = re.compile(r"^\| `([a-z][a-z-]*)` \|", re.MULTILINE)
+    assert set(rows.findall(page)) == codes_in(sources) | set(CASES)
+    _, warnings, notes = re.split("## Warnings|## Notes", page)
+    assert set(rows.findall(warnings)) == codes_in(sources, "warning")
+    assert set(rows.findall(notes)) == codes_in(sources, "note")
 
 
 def test_json_has_the_same_facts():
