@@ -9,6 +9,7 @@ from typing import Any
 from netc.cli import console
 from netc.driver.options import DECLARED, NETWORK_GROUPS, TARGET_GROUPS, Options, declared_in
 from netc.passes import Build
+from netc.passes.edits import Edits
 from netc.support.settings import Settings
 from netc.targets.settings import WithDType
 
@@ -17,7 +18,7 @@ def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:
     """Which network the files stand for, and how to talk about it."""
     parser.add_argument("model", **DECLARED["model"].parser, **model)
     parser.add_argument(
-        "weights", nargs="?", type=Path, action=_OneFile, metavar="WEIGHTS", help="the same as -w"
+        "weights", nargs="?", type=Path, action=Once, metavar="WEIGHTS", help="the same as -w"
     )
     for group in NETWORK_GROUPS:
         _add(parser, group)
@@ -73,11 +74,13 @@ def _add(parser: argparse.ArgumentParser, *groups: type[Settings]) -> None:
     section = parser.add_argument_group(groups[0].title)
     for name, declared in declared_in(*groups).items():
         if declared.flags:
-            keywords = {"action": _OneFile if declared.holds_paths else "store", **declared.parser}
+            # A second `-O` overrides the first, but a second file or edit asks for both.
+            is_single = declared.holds_paths or Edits in groups
+            keywords = {"action": Once if is_single else "store", **declared.parser}
             section.add_argument(*declared.flags, dest=name, default=None, **keywords)
 
 
-class _OneFile(argparse.Action):
+class Once(argparse.Action):
     """Refuses a second value, where argparse would drop the first without a word."""
 
     def __call__(
@@ -91,5 +94,5 @@ class _OneFile(argparse.Action):
         if earlier is None:
             setattr(namespace, self.dest, values)
         elif values not in (None, earlier):
-            flag = DECLARED[self.dest].flags[0]
+            flag = option_string or DECLARED[self.dest].flags[0]
             parser.error(f"{flag} takes one value, but both {earlier} and {values} were given")

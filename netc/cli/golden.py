@@ -57,6 +57,8 @@ def main(args: argparse.Namespace, console: Console) -> int:
 def _record(args: argparse.Namespace, console: Console) -> int:
     from netc.tools.golden.actions import record
 
+    if args.output == Path("-"):
+        args.usage_error("a golden set is a folder, so -o cannot be -")
     folder = args.output or Path(f"{args.model.stem}.golden")
     options, trial = flags.options(args), verify.trial(args)
     outcome = record(options, folder, trial, console, console.flush, force=args.force)

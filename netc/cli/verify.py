@@ -36,7 +36,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="where to run ONNX: onnxruntime (default), opencv, openvino",
     )
     parser.add_argument(
-        "--built", type=Path, metavar="FILE", help="check this file in place of a fresh build"
+        "--built",
+        type=Path,
+        action=flags.Once,
+        metavar="FILE",
+        help="check this file in place of a fresh build",
     )
     parser.add_argument("--report", metavar="FILE.html", help="write the result as one page")
     flags.add_force(parser)
@@ -48,7 +52,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_trial(parser: argparse.ArgumentParser) -> None:
     flags.add_inputs(parser)
     parser.add_argument(
-        "--against", type=Path, metavar="DUMP", help="blobs that Caffe saved: an .npz or a prefix"
+        "--against",
+        type=Path,
+        action=flags.Once,
+        metavar="DUMP",
+        help="blobs that Caffe saved: an .npz or a prefix",
     )
     parser.add_argument(
         "--tolerance",

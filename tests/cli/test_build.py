@@ -80,8 +80,14 @@ def test_the_weights_may_follow_the_model(cli, lenet, words):
     assert cli(*words.split(), lenet, "far/w.bin", "--werror", *given)[0] == 0
 
 
-@pytest.mark.parametrize("words", ["-w a -w b", "a -w b", "-w a b", "a b", "--mean a --mean b"])
-def test_a_second_file_is_not_dropped(cli, lenet, words):
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("-w a -w b", "a -w b", "-w a b", "a b", "--mean a --mean b"),
+        *("--reinit a --reinit b", "--verify --against a --against b"),
+    ],
+)
+def test_a_second_file_or_edit_is_not_dropped(cli, lenet, words):
     status, _, err = cli(lenet, *words.split())
     assert status == 2 and " b" in err.splitlines()[-1]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import command
+from support import ROOT, command
 
 import netc
 
@@ -32,6 +32,7 @@ UNNAMED = [
     ("compile", "-o notes.txt", "notes.txt"),
     ("compile", "-o m.onnx --depfile Makefile", "Makefile"),
     ("compile", "-o m.onnx --manifest notes", "notes"),
+    ("run", f"--input {ROOT}/examples/lenet/digit.png -o out/", "out/lenet.npz"),
     ("dump", "", "lenet.npz"),
     ("dump", "-o out/", "out/lenet.npz"),
     ("dump", "--format binaryproto -o out/", "out/prob"),
@@ -144,6 +145,7 @@ def test_a_dash_is_standard_output_or_an_error(lenet, cli):
     assert subprocess.run(words, capture_output=True).stdout.startswith(b"PK")
     assert cli(lenet, "--target", "torch", "-o", "-")[0] == 1
     assert cli("dump", lenet, "--format", "binaryproto", "-o", "-")[0] == 2
+    assert cli("golden", "record", lenet, "-o", "-")[0] == 2
     assert listing() == before
     assert cli(lenet, "-o", "./-")[0] == 0 and Path("-").is_file()
 

@@ -58,7 +58,7 @@ class Session:
             message = "`--draw` and `--min-score` are for boxes, and no output of the model has any"
             raise error("bad-option", message)
         for given in (request.output, request.draw):
-            if given is not None and len(self.samples) > 1 and not _names_folder(given):
+            if given is not None and len(self.samples) > 1 and not files.is_folder(given):
                 message = f"`--input` gives {len(self.samples):,} samples, but `{given}` holds one"
                 raise error("bad-option", message, help="name a folder, with a slash at its end")
 
@@ -131,7 +131,3 @@ class Session:
             boxes = self._boxes(task, result, _DRAWN_SCORE)
             drawing.draw(picture, boxes, self._labels.get(task.name, {}))
         return drawing.encode(picture, path)
-
-
-def _names_folder(given: str) -> bool:
-    return files.output_path(given, "a") != files.output_path(given, "b")
