@@ -30,7 +30,7 @@ def save(
     *,
     sources: Iterable[Path] = (),
     typed: Collection[Path] = (),
-    force: bool = True,
+    force: bool = False,
     recorded: Mapping[Path, str] = {},
     reads: Iterable[Read] | None = None,
 ) -> None:

@@ -108,7 +108,7 @@ class GoldenSet:
         paths = {self.folder / name: data for name, data in contents.items()}
         # A link leads out of the set, to a file that is not netc's to replace.
         own = [path for path in paths if not path.is_symlink()]
-        files.save(paths, sources=sources, typed=own, force=False)
+        files.save(paths, sources=sources, typed=own)
 
 
 def numbers_file(index: int) -> str:
