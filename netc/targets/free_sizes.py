@@ -37,7 +37,8 @@ def free_sizes(graph: Graph, pins_image: Callable[[Node[Op]], bool]) -> FreeSize
         shapes = list(_shapes(graph, batch=batch, image=image))
         if shapes == fixed or (image and not may_free_image):
             continue
-        source = _retyped(graph, shapes, frees_image=image)
+        # A pass drops a layer that does nothing at this size, so the source has a say too.
+        source = _retyped(graph.source, shapes, frees_image=image)
         if source and _retyped(graph, shapes, frees_image=image):
             return FreeSizes(shapes, _equalities(source))
     return FreeSizes(fixed, [])
