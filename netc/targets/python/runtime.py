@@ -37,14 +37,16 @@ def group_parameters(
     ]
 
 
+@torch.fx.wrap
 def divide(a: torch.Tensor | float, b: torch.Tensor | float) -> torch.Tensor:
     """`a / b`, right to the last bit, for a floor or a comparison to read.
 
     PyTorch may multiply by a reciprocal instead. In float64 that error is too small to show.
     """
-    dtype = a.dtype if isinstance(a, torch.Tensor) else b.dtype  # type: ignore[union-attr]
-    a, b = (x if isinstance(x, torch.Tensor) else torch.tensor(x, dtype=dtype) for x in (a, b))
-    return (a.double() / b.double()).to(dtype)
+    like = a if isinstance(a, torch.Tensor) else torch.as_tensor(b)
+    wide = torch.float32 if like.device.type == "mps" else torch.float64  # Apple's GPUs lack it
+    a, b = (x if isinstance(x, torch.Tensor) else torch.tensor(x, dtype=like.dtype) for x in (a, b))
+    return (a.to(wide) / b.to(wide)).to(like.dtype)
 
 
 def top_k(x: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:

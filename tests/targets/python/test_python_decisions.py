@@ -96,6 +96,29 @@ def test_a_division_is_exact_only_where_a_decision_follows(model, tmp_path, cuda
     assert " / 41.0" in plain.save(tmp_path / "m.py")[0].read_text()
 
 
+def test_fx_can_trace_an_exact_division(model, tmp_path):
+    (plugin := tmp_path / "quotient.py").write_text(PLUGIN)
+    path = model(data(1, 64), layer("q", "Quotient", "data"), layer("y", "Whole", "q"))
+    net = netc.compile(path, target="torch", plugins=[plugin]).load()
+    whole = torch.arange(64.0)[None]
+    assert torch.equal(torch.fx.symbolic_trace(net)(whole * 41), whole)
+
+
+@pytest.mark.parametrize(("device", "widens"), [("cpu", True), ("mps", False)])
+def test_an_exact_division_asks_for_no_float64_where_there_is_none(device, widens):
+    from netc.targets.python import runtime
+
+    class Placed(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            asked.extend(args[1:] if function.__name__ == "to" else ())
+            return super().__torch_function__(function, types, args, kwargs)
+
+    asked, Placed.device = [], torch.device(device)
+    assert runtime.divide(torch.tensor(6.0).as_subclass(Placed), 3).item() == 2
+    assert (torch.float64 in asked) == widens
+
+
 def crowd(seed, count):
     """Boxes around a few objects, as a detector proposes them."""
     random = np.random.default_rng(seed)
