@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from netc.ir import Array, Expr, Graph, Node, Op, Value, interpreter, ops
+from netc.support.diagnostics import error
 from netc.targets.python import functional, runtime
 from netc.targets.python.execution import to_array, to_tensor
 from netc.targets.python.helpers import Uses
@@ -59,6 +60,9 @@ class Pullback:
         return results if isinstance(results, tuple) else [results]
 
     def _expanded(self, node: Node[Op], operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        if type(node.op).decompose is Op.decompose:
+            message = f"netc has no gradient for {node.origin}, which needs `{node.op.kind}`"
+            raise error("unsupported", message, node.origin.span)
         parts = interpreter.expansion(node.op, [value.type for value in node.inputs])
         tensors = dict(zip(parts.inputs.values(), operands, strict=True))
         for part in parts.nodes:
