@@ -267,5 +267,5 @@ def test_every_attribute_of_a_module_is_reserved():
 
 
 def test_the_source_cannot_take_the_place_of_its_weights(cli):
-    status, _, errors = cli(LENET, "--target=torch", "-o", "m.safetensors")
+    status, _, errors = cli(LENET, "--target=torch", "-o", "m.safetensors", "--force")
     assert (status, "is where the weights go" in errors) == (1, True)
