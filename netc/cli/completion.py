@@ -27,10 +27,16 @@ _netc() {
 }
 complete -o default -F _netc netc
 """,
+    # shtab's script for zsh knows `--target onnx`, but not `--target=onnx`.
     "zsh": """
 functions[_netc_command]=$functions[_shtab_netc]
 _shtab_netc() {
   local -a names=(COMMANDS)
+  local -i i
+  compset -P 1 '--*='
+  for ((i = CURRENT; i > 1; i--)); do
+    [[ $words[i] == --*=* ]] && words[i]=("${words[i]%%=*}" "${words[i]#*=}") && ((CURRENT++))
+  done
   if ((CURRENT == 2)) && [[ $words[2] != -* ]]; then
     _files
   elif ((! $names[(Ie)$words[2]])); then

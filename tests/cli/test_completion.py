@@ -13,6 +13,7 @@ COMPLETED = {
     "dep": "deploy.prototxt",
     "deploy.prototxt --target tor": "torch",
     "deploy.prototxt --target=tor": "torch",
+    "--target=onnx dep": "deploy.prototxt",
     "deploy.prototxt --ops": "--opset",
     "deploy.prototxt net": "net.caffemodel",
     "deploy.prototxt -w net": "net.caffemodel",
