@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gzip
+import mimetypes
 import os
 import re
 import shlex
-import zlib
 from collections.abc import Collection
 from pathlib import Path
 
-from netc.formats import safetensors
+from netc.formats import archives, safetensors
 from netc.formats.caffe.weights import read_weights
 from netc.frontends.nearby import files_nearby, find_beside, stem_of
 from netc.support import files
@@ -19,13 +18,13 @@ from netc.support.diagnostics import NetcError, error, listing
 _SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
 _SURE = r"\.(caffemodel|h5|hdf5)\b"
 # Weights also go by other suffixes, and the snapshots of early Caffe by none.
-_POSSIBLE = re.compile(
-    rf"{_SURE}|caffemodel|\.(model|weights?|params|bin|binaryproto|dat|pb|safetensors|t?gz)$"
-    r"|^[^.]+$",
+_LIKELY = re.compile(
+    rf"{_SURE}|caffemodel|\.(model|weights?|params|bin|binaryproto|dat|pb|safetensors)$"
+    r"|\.(t?gz|bz2|xz|zip|tar)$|^[^.]+$",
     re.IGNORECASE,
 )
-_PEEK_BYTES = 1 << 22
-_FILLERS = "`--allow-missing-weights` or `--reinit` runs the net on its fillers"
+_PEEK_BYTES, _GLANCE_BYTES = 1 << 22, 1 << 16
+_FILLERS = "`--allow-missing-weights` or a bare `--reinit` runs the net on its fillers"
 
 
 def find_weights(model: Path) -> Path | None:
@@ -40,7 +39,7 @@ def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
     holders = []
     for path in files_nearby(model):
         is_namesake = re.match(f"({stems}){_SURE}", path.name, re.IGNORECASE)
-        if not (is_namesake or (_POSSIBLE.search(path.name) and os.path.isfile(path))):  # noqa: PTH113
+        if not (is_namesake or _is_candidate(path, layers)):
             continue
         was_read = files.reads([path])
         try:
@@ -50,7 +49,8 @@ def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
             lacks_reader = (
                 failure.diagnostics[0].code == "missing-extra" and "caffemodel" in path.name
             )
-            if is_namesake or lacks_reader or _mentions_any(path, layers):
+            is_likely = _LIKELY.search(path.name)  # an ONNX file names the layers too
+            if is_namesake or lacks_reader or (is_likely and _mentions_any(path, layers)):
                 return _unreadable(failure, path)
         finally:
             if not was_read:  # it is no source, so it may change or be replaced
@@ -61,6 +61,13 @@ def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
     message = f"no weights were given, but {listing(map(str, holders))} {verb} layers of this net"
     advice = f"pass `-w {shlex.quote(str(holders[0]))}`; {_FILLERS}"
     return error("weights-nearby", message, help=advice)
+
+
+def _is_candidate(path: Path, layers: Collection[str]) -> bool:
+    if _LIKELY.search(path.name):
+        return os.path.isfile(path)  # noqa: PTH113 (never raises)
+    is_known = path.suffix.lower() in mimetypes.types_map  # which spares a folder of images
+    return not is_known and os.path.isfile(path) and _mentions_any(path, layers, _GLANCE_BYTES)  # noqa: PTH113
 
 
 def _holds_any(path: Path, layers: Collection[str]) -> bool:
@@ -79,13 +86,9 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name)
 
 
-def _mentions_any(path: Path, layers: Collection[str]) -> bool:
-    """Whether a gzipped or damaged file names one of these layers as a caffemodel would."""
-    try:
-        with gzip.open(path) if path.name.lower().endswith("gz") else path.open("rb") as file:
-            head = file.read(_PEEK_BYTES)
-    except (OSError, EOFError, zlib.error):
-        return False
+def _mentions_any(path: Path, layers: Collection[str], size: int = _PEEK_BYTES) -> bool:
+    """Whether a file, perhaps packed or damaged, names one of these layers as a caffemodel does."""
+    head = archives.peek(path, size, member=".caffemodel")
     # The tag of `name` in a current or a V1 layer, its length, and the name.
     names = [name.encode(errors="replace") for name in layers if name][:8]
     fields = (bytes([tag, len(name) % 128]) + name for name in names for tag in (0x0A, 0x22))

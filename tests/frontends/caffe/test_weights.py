@@ -1,6 +1,10 @@
 """Each form that weights come in, and Caffe's rules for matching them to layers."""
 
+import bz2
 import gzip
+import io
+import lzma
+import zipfile
 
 import h5py
 import numpy as np
@@ -209,7 +213,7 @@ def scaled(value, extra=""):
 
 
 @pytest.mark.parametrize(
-    "name", ["snapshot_iter_100.caffemodel", "snapshot_iter_100", "A.MODEL", "cwd/here.caffemodel"]
+    "name", ["iter_100.caffemodel", "iter_100", "A.MODEL", "net_v1.0", "cwd/here.caffemodel"]
 )
 def test_weights_under_another_name_are_named(model, caffemodel, name):
     path, weights = model(data(1, 3), fc()), caffemodel(saved(), name=name)
@@ -232,6 +236,8 @@ def test_files_of_other_nets_are_no_obstacle(model, caffemodel, tmp_path):
     other = caffemodel(saved("other"), name="other.caffemodel")
     (tmp_path / "other.caffemodel.gz").write_bytes(gzip.compress(other.read_bytes()))
     (tmp_path / "broken.caffemodel").write_bytes(b"\xff\x01\x02")
+    (tmp_path / "other.zip").write_bytes(zipped(other.read_bytes()))
+    (tmp_path / "cut.zip").write_bytes(zipped(b"")[:40])
     (tmp_path / "LICENSE").write_text("fc")
     assert remarks(model(data(1, 3), fc())) == ["untrained"]
 
@@ -250,10 +256,27 @@ def test_a_version_in_the_stem_is_no_suffix(model, caffemodel):
     assert codes(model(data(1, 3), fc(), name="net_v1.1.txt")) == ["weights-nearby"]
 
 
-@pytest.mark.parametrize("name", ["net.caffemodel.gz", "other.caffemodel.gz"])
-def test_gzipped_weights_are_named(model, caffemodel, tmp_path, name):
+def zipped(contents):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("README", "")
+        archive.writestr("models/a.caffemodel", contents)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("net.caffemodel.gz", gzip.compress),
+        ("other.caffemodel.gz", gzip.compress),
+        ("other.caffemodel", gzip.compress),
+        ("other.bz2", bz2.compress),
+        ("other.xz", lzma.compress),
+        ("download.zip", zipped),
+    ],
+)
+def test_packed_weights_are_named(model, caffemodel, tmp_path, name, pack):
     plain = caffemodel(saved())
-    (tmp_path / name).write_bytes(gzip.compress(plain.read_bytes()))
+    (tmp_path / name).write_bytes(pack(plain.read_bytes()))
     plain.unlink()
     (found,) = refusal(model(data(1, 3), fc()))
     assert name in found.message
@@ -266,7 +289,7 @@ def test_a_cut_download_under_another_name_is_named(model, caffemodel):
     assert "other.caffemodel" in refusal(model(data(1, 3), fc()))[0].message
 
 
-@pytest.mark.parametrize("output", ["out.prototxt", "out.py"])
+@pytest.mark.parametrize("output", ["out.prototxt", "out.py", "out.onnx", "out.c"])
 def test_an_untrained_build_can_be_repeated(model, cli, output):
     path = model(data(), conv("conv", "data"))
     assert [cli(path, "-o", output, "--seed", seed)[0] for seed in (1, 2)] == [0, 0]
@@ -354,6 +377,12 @@ def test_a_table_from_a_file_completes_the_weights(model, caffemodel, cli, tmp_p
     assert cli("golden", "record", path, "--set-blob", f"table={table}", "-o", "set")[0] == 0
     assert cli("golden", "check", "set")[0] == 0
     assert cli("dump", path, "--set-blob", f"table={table}", "-o", "blobs")[0] == 0
+
+
+def test_reinit_leaves_a_set_blob_alone(model, caffemodel):
+    caffemodel(saved())
+    table = {"fc": np.zeros_like(WEIGHT), "fc:1": np.float32([5, 6])}
+    assert results(model(data(1, 3), fc()), reinit="*", set_blobs=table) == [[[5, 6]]]
 
 
 def test_a_table_that_looks_transposed_is_refused(model, caffemodel):

@@ -1,0 +1,38 @@
+"""Looks into a file that may be compressed, to name it in an error. netc unpacks nothing."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from pathlib import Path
+
+_OPENERS = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+# zipfile raises RuntimeError for a password or an unknown method.
+_FAULTS = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError)
+
+
+def peek(path: Path, size: int, member: str) -> bytes:
+    """Its first bytes, or none. Of a zip archive, those of the largest file named `*member`."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(size)
+        if head.startswith(b"PK"):
+            return _peek_in_zip(path, size, member)
+        if opener := _OPENERS.get(head[:2]):
+            with opener(path) as unpacked:
+                return bytes(unpacked.read(size))
+    except (*_FAULTS, zipfile.BadZipFile):
+        return b""
+    return head
+
+
+def _peek_in_zip(path: Path, size: int, member: str) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        fitting = [x for x in archive.infolist() if x.filename.lower().endswith(member)]
+        if not fitting:
+            return b""
+        with archive.open(max(fitting, key=lambda x: x.file_size)) as file:
+            return file.read(size)
