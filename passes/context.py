@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -74,4 +74,5 @@ class Context:
     seed: int = 0
     has_output_order: bool = True  # the user listed the outputs
     mean: Array | None = None  # `edits.mean`, read from its file if it names one
+    set_by_user: Collection[Op] = ()  # the parameters that `--set-blob` gave
     declined: list[tuple[Origin, str]] = field(default_factory=list)  # in the current pass

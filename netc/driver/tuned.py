@@ -13,12 +13,14 @@ from pathlib import Path
 import numpy as np
 
 from netc.formats import safetensors
+from netc.frontends.caffe.lower import CaffeModel
 from netc.frontends.model import Model
 from netc.frontends.reading import Reading
 from netc.ir import Array, Graph, Op, Value, ops
 from netc.ir.types import describe, pinned_shape
 from netc.passes.edits.reinit import is_chosen
 from netc.support.diagnostics import NetcError, Report, Severity, error, listing, suggest
+from netc.targets.python.source import Identifiers
 from netc.targets.torch import program
 from netc.targets.torch.modules import Slot
 
@@ -37,7 +39,9 @@ def take_back(
     if _FOLDED in tensors.arrays:
         message = f"`{path}` is from a module built at `-O2`, which folds layers into one another"
         raise error("weights-mismatch", message, help="build the module to train without `-O2`")
-    matches = (_Match(form, tensors.arrays, path, options) for form in forms)
+    _check_names(model, options)
+    arrays = _unwrapped(tensors.arrays)
+    matches = (_Match(form, arrays, path, options) for form in forms)
     best = min(matches, key=lambda match: len(match.absent) + len(match.spare))
     for failure in islice(best.failures(), _MOST_ERRORS):
         severity: Severity = "warning" if options.allow_missing_weights else "error"
@@ -50,6 +54,33 @@ def take_back(
     model.graph.is_untrained = tensors.is_untrained
     if tensors.is_untrained:
         report.warn("untrained", f"netc made `{path}` from fillers, so the model is untrained")
+
+
+def _unwrapped(arrays: Mapping[str, Array]) -> Mapping[str, Array]:
+    """Without what `DataParallel` and `torch.compile` put before every name."""
+    for prefix in ("module.", "_orig_mod."):
+        inner = {name.removeprefix(prefix): array for name, array in arrays.items()}
+        # A net whose only layer is called `module` has `module.weight`.
+        if all(name.startswith(prefix) for name in arrays) and any("." in name for name in inner):
+            return _unwrapped(inner)
+    return arrays
+
+
+def _check_names(model: Model, options: Reading) -> None:
+    """`a/b` and `a_b` are the modules `a_b` and `a_b_2`, but either alone is `a_b`."""
+    if not (options.outputs and isinstance(model, CaffeModel)):
+        return
+    kept = {layer.message: layer for layer in model.layers}
+    dropped: dict[str, str] = {}
+    for layer in model.net.layers:
+        module = Identifiers()(layer.name)
+        if layer not in kept:
+            dropped[module] = layer.name
+        elif module in dropped and kept[layer].parameters:
+            message = f"the module `{module}` may be the layer `{layer.name}`"
+            message += f" or `{dropped[module]}`, which `--outputs` cuts off"
+            advice = "write all layers with `--target=caffe` first, and cut that model"
+            raise error("weights-mismatch", message, layer.span("name"), help=advice)
 
 
 class _Match:

@@ -49,7 +49,7 @@ _IMPOSTORS = (
     (
         rb"PK\x03\x04",
         "a zip archive or a PyTorch checkpoint",
-        "if it is an archive, unpack it first",
+        "if it is an archive, unpack it first; save a module with `safetensors.torch.save_model`",
     ),
     (
         rb"\x1f\x8b\x08|BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",

@@ -36,7 +36,8 @@ def run(graph: Graph, context: Context) -> bool:
             raise _no_match(pattern, [node.op.layer for node in owners])
         chosen.update(matched.items())
     for node, parameter in chosen.items():
-        node.op = _fresh(parameter, context.seed)
+        if parameter not in context.set_by_user:
+            node.op = _fresh(parameter, context.seed)
     return True
 
 

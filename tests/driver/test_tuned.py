@@ -108,7 +108,34 @@ def test_verify_golden_and_dump_take_it(model, tuned, cli):
     assert cli("verify", path, "-w", tuned)[0] == 0
     assert cli("golden", "record", path, "-w", tuned, "-o", "set")[0] == 0
     assert cli("golden", "check", "set")[0] == 0
-    assert cli("dump", path, "-w", tuned, "-o", "blobs")[0] == 0
+    flags = "--backward", "--format=binaryproto"
+    assert cli("dump", path, "-w", tuned, *flags, "-o", "blobs")[0] == 0
+
+
+@pytest.mark.parametrize("target", ["onnx", "c", "torch", "caffe", "caffe2"])
+def test_it_reaches_each_target(model, tuned, target):
+    if target.startswith("caffe"):
+        oracle(f"{target.upper()}_PYTHON")
+    path = model(*NORMALISED)
+    inputs, expected = trained(netc.compile(path, target="torch"), tuned)
+    assert_close(netc.compile(path, tuned, target=target).run(inputs), expected)
+
+
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "_orig_mod.module."])
+def test_a_module_that_was_saved_in_a_wrapper(model, tuned, prefix):
+    path = model(data(), conv("module", "data"))
+    inputs, expected = trained(netc.compile(path, target="torch"), tuned)
+    assert_close(netc.compile(path, tuned, target="ir").run(inputs), expected)
+    wrapped = {prefix + name: x.clone() for name, x in safetensors.load_file(tuned).items()}
+    safetensors.save_file(wrapped, tuned)
+    assert_close(netc.compile(path, tuned, target="ir").run(inputs), expected)
+
+
+def test_a_cut_never_gives_a_layer_the_tensors_of_its_namesake(model, tuned):
+    path = model(data(), conv("a/b", "data"), conv("a_b", "data"), layer("y", "Eltwise", "a/b a_b"))
+    trained(netc.compile(path, target="torch"), tuned)
+    assert netc.compile(path, tuned, target="ir", outputs=["a/b"])
+    assert "`a/b`" in refusal(path, weights=tuned, outputs=["a_b"])[0].message
 
 
 def test_a_netdef_takes_it(model, tuned, tmp_path):

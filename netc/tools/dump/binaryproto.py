@@ -10,8 +10,8 @@ import numpy as np
 
 from netc.formats.caffe.blobs import blob_message
 from netc.formats.caffe.schema import SCHEMA
-from netc.formats.caffe.weights import read_weights
 from netc.formats.proto import Message, wire
+from netc.frontends.caffe.lower import CaffeModel
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
@@ -121,7 +121,7 @@ def _split_layer(blob: Blob, split: _Split) -> Message:
 
 def _saved_parameters(model: Model, options: Reading) -> Parameters:
     messages = [layer.message for layer in model.layers if layer.message is not None]
-    weights = read_weights(model.weights) if messages and model.weights else None
+    weights = model.parameters.weights if isinstance(model, CaffeModel) else None
     return Parameters(messages, weights, options, Report())
 
 
