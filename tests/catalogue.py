@@ -167,6 +167,7 @@ SAMPLES = {
 COMPARED_WITH = {
     "Correlation": "OpenCV 4",
     "Proposal": "OpenCV 4",
+    "HDF5Output": "",
     **dict.fromkeys(
         """BoxGroupOutput ChannelNorm DataAugmentation DenseBlock Downsample ExpMax Grid Mish
         NdConvolution NdPooling NegSquare Resample ScaleRoute Warp

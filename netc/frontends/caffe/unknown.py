@@ -23,7 +23,7 @@ _LAYERS = {
     "SphereFace": "MarginInnerProduct",
     "caffe-windows": "LabelSpecificAdd CenterLoss",
     "Ristretto": "ConvolutionRistretto DeconvolutionRistretto FcRistretto LRNRistretto",
-    "MobileNet-YOLO": "Yolov3 RegionLoss",
+    "MobileNet-YOLO": "Yolov3 RegionLoss YoloSeg SegmentationEvaluate",
     "caffe_ocr": "WarpCTCLoss",
 }
 _FIELDS = {
@@ -34,7 +34,8 @@ _FIELDS = {
     "a port of Faster R-CNN": "anchor_scale max_rois iou_threshold",
     "a port of Mask R-CNN": "roi_align_param sampling_ratio",
 }
-_LEAST_LIKENESS = 0.8
+_LEAST_LIKENESS = 0.82
+_LEAST_LETTERS = 6  # shorter names are a letter apart by design: ELU and GELU, Slice and Splice
 
 
 def guess_at_type(layer: Message, known: Iterable[str]) -> str:
@@ -60,12 +61,16 @@ def credited(fault: Fault) -> Fault:
 
 
 def _owner(name: str, table: Mapping[str, str]) -> str:
-    return next((fork for fork, names in table.items() if name in names.split()), "")
+    """Whatever the case, since V1 spells `DenseCRF` as `DENSE_CRF`."""
+    return next(
+        (fork for fork, names in table.items() if name.lower() in names.lower().split()), ""
+    )
 
 
 def _likeness(word: str, kind: str) -> float:
-    """Forks name a variant by a longer name or another number. A slip adds one letter."""
-    is_longer = kind in word and len(word) > len(kind) + 1
-    if is_longer or re.findall(r"\d", word) != re.findall(r"\d", kind):
-        return 0.0
+    """Forks name a variant by a prefix, a suffix or a number. A slip adds one letter at most."""
+    is_variant = not word.startswith(kind[0]) or (kind in word and len(word) > len(kind) + 1)
+    has_other_number = re.findall(r"\d", word) != re.findall(r"\d", kind)
+    if is_variant or has_other_number or len(kind) < _LEAST_LETTERS:
+        return float(word == kind)
     return SequenceMatcher(None, word, kind).ratio()

@@ -62,6 +62,7 @@ _PARAM_FIELDS = {
 
 def upgrade(net: Message, report: Report) -> list[Message]:
     _check_generation(net)
+    _refuse_first_c3d(net)
     layers = net.layer or _without_padding([_from_v1(old, report) for old in net.layers], report)
     for layer in layers:
         if net.layers:
@@ -89,6 +90,15 @@ def _check_generation(net: Message) -> None:
             raise error(
                 code, f"`{field}` is a field of the older `layers`", diagnostic.span, help=advice
             )
+
+
+def _refuse_first_c3d(net: Message) -> None:
+    """It gives Caffe's blocks other fields and its blobs five axes, so most lines would fail."""
+    for old in net.layers:
+        if old.has("type") and old.type in ("CONVOLUTION3D", "POOLING3D"):
+            message = "this is a net of C3D 1.0, whose layers and weights netc does not read"
+            advice = "netc reads the nets of C3D 1.1, video-caffe and ECO"
+            raise error("unsupported", message, old.span("type"), help=advice)
 
 
 def _new(like: Message, type: str) -> Message:

@@ -151,6 +151,9 @@ def test_an_unknown_layer_gives_the_outputs_that_cut_it_off(model, unknown, cut)
         ("ROIWarping", "", "a layer of MNC"),
         ("Convolution1D", "", ""),
         ("SReLU", "srelu_param { k: 1 }", ""),
+        ("Relu", "", "did you mean `ReLU`?"),
+        ("DenseCrf", "", "a layer of DeepLab"),
+        *((type, "", "") for type in ("CReLU", "GELU", "HSigmoid", "Splice", "Upscale", "Unpool")),
     ],
 )
 def test_a_forks_layer_is_not_taken_for_a_slip(model, type, body, label):
@@ -162,3 +165,10 @@ def test_a_forks_field_is_not_taken_for_a_slip(model):
     body = "convolution_param { num_output: 1 kernel_size: 1 kernel_depth: 1 }"
     (found,) = refusal(write(model, "Convolution", body, THREE)[0])
     assert found.help.startswith("C3D 1.0 has this field")
+
+
+def test_a_net_of_the_first_c3d_is_refused_by_name(model):
+    head = 'input: "x" input_dim: [1, 3, 4, 4, 4] layers { name: "y" bottom: "x" top: "y" '
+    body = "type: CONVOLUTION3D convolution_param { num_output: 1 kernel_size: 1 kernel_depth: 1 }}"
+    (found,) = refusal(model(head + body))
+    assert (found.code, "C3D 1.0" in found.message) == ("unsupported", True)
