@@ -30,7 +30,10 @@ def blobs_to_set(
         elif (layer, int(index)) in found:
             report.add(error("bad-option", f"`--set-blob` sets blob {index} of `{layer}` twice"))
         else:
-            found[layer, int(index)] = np.asarray(values, np.float32)
+            try:
+                found[layer, int(index)] = np.asarray(values, np.float32)
+            except (TypeError, ValueError):
+                report.add(error("bad-option", f"the values to set for `{key}` are no numbers"))
     return found
 
 

@@ -154,3 +154,8 @@ def test_a_misspelt_keyword_is_a_netc_error(lenet):
 def test_a_value_of_the_wrong_type_is_a_netc_error(lenet, keywords):
     (found,) = refusal(lenet, **keywords)
     assert found.code == "bad-option" and f"`{next(iter(keywords))}`" in found.message
+
+
+def test_a_table_that_holds_no_numbers_is_a_netc_error(lenet):
+    (found,) = refusal(lenet, set_blobs={"ip2": [["a"]]})
+    assert found.code == "bad-option" and "`ip2`" in found.message
