@@ -1,5 +1,6 @@
 """The Python API and the command line, as scripts and builds rely on them."""
 
+import re
 import subprocess
 import sys
 
@@ -97,9 +98,9 @@ def test_depth_meets_no_recursion_limit(model):
 
 
 def test_the_docs_name_every_flag_and_pass():
-    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    actions = [action for name in COMMANDS for action in command_parser(name)._actions]
-    flags = {flag for action in actions for flag in action.option_strings[-1:]}
-    assert [flag for flag in sorted(flags) if flag not in docs] == []
+    reference = (ROOT / "docs/command-line.md").read_text()
+    for name in COMMANDS:
+        flags = re.findall(r"--[a-z][\w-]*", command_parser(name).format_usage())
+        assert [flag for flag in flags if flag not in reference] == [], name
     passes = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("passes", "triton"))
     assert [name for name in manager.catalogue() if f"`{name}`" not in passes] == []
