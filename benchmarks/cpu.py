@@ -1,71 +1,127 @@
-"""Times netc's -O2 ONNX in onnxruntime beside OpenCV 4's dnn on the Caffe files.
+"""Times netc's C beside the runtimes that could run the same Caffe model, at batch 1.
 
-Both run at batch 1 on one thread, taking turns, after their results are found to agree. It needs
-onnxruntime and `opencv-python-headless<5`, and each prototxt needs its caffemodel beside it.
+Each runtime has a process of its own, and they take turns. One whose answer differs from that of
+netc's NumPy interpreter is not timed. docs/benchmarks.md has the method and the command.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
+import pickle
 import statistics
-import time
-from collections.abc import Callable
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import cv2
 import numpy as np
-import onnxruntime
+from cpu_runtimes import NEED_OPENCV_4, RUNTIMES, Job
 
 import netc
+from netc.cli import main as netc_main
+
+OURS = "netc"
+TOLERANCE = 1e-3  # of the largest magnitude in an output
 
 
-def runners(prototxt: Path) -> list[Callable[[], np.ndarray]]:
-    """OpenCV's forward pass and netc's, on one input."""
+class Worker:
+    """A runtime that has opened the model. `answer` is None where it could not."""
+
+    def __init__(self, python: str, runtime: str, job: Job) -> None:
+        script = Path(__file__).with_name("cpu_runtimes.py")
+        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+        self.process = subprocess.Popen([python, script], stdin=pipe, stdout=pipe, stderr=None if "DBG" in __import__("os").environ else quiet)
+        try:
+            self.answer = self.ask((runtime, job._asdict()))
+        except EOFError:
+            self.answer = None
+
+    def ask(self, question: object) -> Any:
+        pickle.dump(question, self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
+    def agrees(self, expected: list[np.ndarray]) -> bool:
+        return all(
+            got.size == want.size
+            and np.abs(got.ravel() - want.ravel()).max() <= TOLERANCE * np.abs(want).max()
+            for got, want in zip(self.answer, expected, strict=True)
+        )
+
+
+def prepare(model: str, folder: Path, threads: int) -> tuple[Job, list[np.ndarray]]:
+    """Builds the C and the ONNX, and gives the answer that every runtime has to reach."""
+    file, _, cut = model.partition(":")
+    prototxt, outputs = Path(file), cut.split(",") if cut else []
     ((name, (_, *item)),) = netc.compile(prototxt, target="ir", opt=0).inputs.items()
-    compiled = netc.compile(prototxt, opt=2, input_shapes={name: (1, *item)})
-    image = np.random.default_rng(0).normal(size=(1, *item)).astype(np.float32)
+    options = {"opt": 2, "outputs": outputs, "input_shapes": {name: (1, *item)}}
+    netc.compile(prototxt, target="c", **options).save(folder / "model.c")
+    compiled = netc.compile(prototxt, target="onnx", **options)
+    compiled.save(folder / "model.onnx")
 
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = 1
-    with TemporaryDirectory() as folder:
-        (path,) = compiled.save(Path(folder, "model.onnx"))
-        session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
-
-    cv2.setNumThreads(1)
-    net = cv2.dnn.readNetFromCaffe(str(prototxt), str(prototxt.with_suffix(".caffemodel")))
-
-    def opencv() -> np.ndarray:
-        net.setInput(image)
-        return net.forward()
-
-    return [opencv, lambda: session.run(None, {name: image})[-1]]
+    image = np.random.default_rng(0).uniform(-1, 1, (1, *item)).astype(np.float32)
+    np.save(folder / "image.npy", image)
+    flags = [f"--input={folder}/image.npy", f"--outputs={','.join(compiled.outputs)}", "--quiet"]
+    flags.append(f"--input-shape={name}={','.join(map(str, image.shape))}")
+    if netc_main(["run", file, *flags, "-o", f"{folder}/answer.npz"]):
+        raise SystemExit(f"netc cannot run {file}")
+    with np.load(folder / "answer.npz") as answer:
+        expected = [answer[output] for output in compiled.outputs]
+    return Job(prototxt, folder, name, image, list(compiled.outputs), threads), expected
 
 
-def milliseconds(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return (time.perf_counter() - start) * 1000
+def measure(model: str, args: argparse.Namespace) -> dict[str, float | str]:
+    """The least milliseconds of each runtime, or why it has none."""
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        job, expected = prepare(model, Path(folder), args.threads)
+        row: dict[str, float | str] = {}
+        timed = {}
+        for runtime in (OURS, *args.peers):
+            worker = Worker(args.opencv4 if runtime in NEED_OPENCV_4 else sys.executable, runtime, job)
+            stack.enter_context(worker.process)
+            if worker.answer is None:
+                row[runtime] = "fails"
+            elif not worker.agrees(expected):
+                row[runtime] = "wrong"
+            else:
+                row[runtime], timed[runtime] = math.inf, worker
+        for _ in range(args.rounds):
+            for runtime, worker in timed.items():
+                row[runtime] = min(row[runtime], 1000 * worker.ask("time"))
+        return row
 
 
 def main() -> None:
+    peers = [runtime for runtime in RUNTIMES if runtime != OURS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prototxts", nargs="+", type=Path)
-    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="PROTOTXT[:OUTPUT,...]",
+        help="each with its caffemodel beside it; outputs cut it short",
+    )
+    parser.add_argument("--opencv4", required=True, help="a Python that has OpenCV 4 and MNN")
+    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=8)
     args = parser.parse_args()
 
-    print(f"OpenCV {cv2.__version__}, onnxruntime {onnxruntime.__version__}\n")
-    print("| Network | OpenCV 4, ms | netc, ms | Speed-up |\n|---|--:|--:|--:|")
-    ratios = []
-    for prototxt in args.prototxts:
-        both = runners(prototxt)
-        theirs, ours = (run().ravel() for run in both)
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3 * np.abs(theirs).max())
-        rounds = [[milliseconds(run) for run in both] for _ in range(args.rounds)]
-        before, after = np.median(rounds, axis=0)
-        ratios.append(before / after)
-        print(f"| {prototxt.stem} | {before:.1f} | {after:.1f} | {ratios[-1]:.2f}x |", flush=True)
-    print(f"| geometric mean | | | {statistics.geometric_mean(ratios):.2f}x |")
+    print(f"| Network, ms | {OURS} | {' | '.join(args.peers)} | Over the fastest |")
+    print(f"|---|{'--:|' * (len(args.peers) + 2)}")
+    leads = []
+    for model in args.models:
+        row = measure(model, args)
+        rivals = [row[peer] for peer in args.peers if isinstance(row[peer], float)]
+        if isinstance(row[OURS], str) or not rivals:
+            raise SystemExit(f"nothing to compare on {model}: {row}")
+        leads.append(min(rivals) / row[OURS])
+        cells = (x if isinstance(x, str) else f"{x:#.3g}".rstrip(".") for x in row.values())
+        name = Path(model.partition(":")[0]).stem
+        print(f"| {name} | {' | '.join(cells)} | {leads[-1]:.2f}x |", flush=True)
+    print(f"| Geometric mean |{' |' * (len(args.peers) + 1)} {statistics.geometric_mean(leads):.2f}x |")
 
 
 if __name__ == "__main__":

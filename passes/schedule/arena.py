@@ -73,7 +73,9 @@ class Arena:
             self._tenant(x).writes.append(START)
             self._tenant(x).is_pinned = True
         for task in tasks:
-            written = [self._tenant(y) for y in task.step.outputs]
+            # An op writes all its results, whether or not they are read.
+            results = dict.fromkeys((*task.step.outputs, *task.step.nodes[-1].outputs))
+            written = [self._tenant(y) for y in results]
             for node in filter(scratch.__contains__, task.step.nodes):
                 written.append(self._tenants.setdefault(node, _Tenant(scratch[node])))
             for tenant in written:

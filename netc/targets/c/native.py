@@ -8,8 +8,10 @@ import os
 import shlex
 import shutil
 import subprocess
+import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,7 +29,7 @@ _CODES = {2: "out-of-memory", 7: "shape-mismatch", 8: "bad-index"}
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
-        ("data", ctypes.POINTER(ctypes.c_float)),
+        ("data", ctypes.c_void_p),
         ("rank", ctypes.c_int),
         ("shape", ctypes.POINTER(ctypes.c_int64)),
     )
@@ -46,6 +48,8 @@ class NativeNet:
             reason = reason if path else "there is no such file"
             raise error("cannot-read", f"cannot open the net with `{weights}`: {reason}")
         weakref.finalize(self, self._function("close", None), self._net)
+        self._run, self._lock = self._function("run"), threading.Lock()
+        self._given, self._found = (_Tensor * len(self.inputs))(), (_Tensor * len(self.outputs))()
 
     @property
     def instruction_set(self) -> str:
@@ -54,15 +58,13 @@ class NativeNet:
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         if missing := [name for name in self.inputs if name not in inputs]:
             raise error("missing-input", f"no value was given for {listing(missing)}")
-        arrays = [np.require(inputs[name], np.float32, ("C", "A")) for name in self.inputs]
-        given, found = (
-            (_Tensor * len(arrays))(*map(_tensor, arrays)),
-            (_Tensor * len(self.outputs))(),
-        )
-        if status := self._function("run")(self._net, given, found):
-            reason = self._function("last_error", ctypes.c_char_p)(self._net)
-            raise error(_CODES.get(status, "runtime-failed"), reason.decode(errors="replace"))
-        return dict(zip(self.outputs, map(_array, found), strict=True))
+        arrays = [np.asarray(inputs[name], np.float32, order="C") for name in self.inputs]
+        with self._lock:
+            self._given[:] = [*map(_tensor, arrays)]
+            if status := self._run(self._net, self._given, self._found):
+                reason = self._function("last_error", ctypes.c_char_p)(self._net)
+                raise error(_CODES.get(status, "runtime-failed"), reason.decode(errors="replace"))
+            return dict(zip(self.outputs, map(_array, self._found), strict=True))
 
     def step_seconds(self, steps: int) -> list[float]:
         """Of the last run, in a build with -DNETC_PROFILE."""
@@ -91,7 +93,7 @@ def _build(source: Path, flags: Sequence[str]) -> ctypes.CDLL:
     options = ["-O2", *flags, *shlex.split(os.environ.get("CFLAGS", "")), "-shared", "-fPIC"]
     with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
         library = Path(folder, "model.so")
-        command = [*compiler, *options, source.absolute(), "-o", library, "-lm", "-pthread"]
+        command = [*compiler, *options, str(source.absolute()), "-o", str(library), "-lm", "-pthread"]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             reason = next(
@@ -102,13 +104,16 @@ def _build(source: Path, flags: Sequence[str]) -> ctypes.CDLL:
 
 
 def _tensor(array: Array) -> _Tensor:
-    data = array.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
-    return _Tensor(data, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape))
+    return _Tensor(array.ctypes.data, array.ndim, _extents(array.shape))
+
+
+@lru_cache(64)
+def _extents(shape: tuple[int, ...]) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * len(shape))(*shape)
 
 
 def _array(tensor: _Tensor) -> Array:
     """A copy, since the next run writes over the net's memory."""
     shape = tensor.shape[: tensor.rank]
-    array = np.empty(shape, np.float32)
-    ctypes.memmove(array.ctypes.data, tensor.data, 4 * math.prod(shape))
-    return array
+    memory = (ctypes.c_float * math.prod(shape)).from_address(tensor.data)
+    return np.ndarray(shape, np.float32, memory).copy()

@@ -1,0 +1,157 @@
+"""One runtime of cpu.py, in a process of its own, since OpenCV 4 and 5 cannot share one.
+
+Each is timed as a program would call it: from an array to the arrays of all outputs.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Run = Callable[[], Sequence[np.ndarray]]
+TURN = 0.15  # seconds
+
+
+class Job(NamedTuple):
+    prototxt: Path
+    folder: Path  # has netc's model.c and model.onnx
+    input: str
+    image: np.ndarray
+    outputs: list[str]
+    threads: int
+
+    @property
+    def caffemodel(self) -> Path:
+        return self.prototxt.with_suffix(".caffemodel")
+
+
+def open_c(job: Job) -> Run:
+    from netc.targets.c.native import NativeNet
+
+    net, feed = NativeNet(job.folder / "model.c", job.threads), {job.input: job.image}
+    return lambda: [*map(net(feed).get, job.outputs)]
+
+
+def open_onnxruntime(job: Job) -> Run:
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = job.threads
+    session = onnxruntime.InferenceSession(job.folder / "model.onnx", settings)
+    return lambda: session.run(job.outputs, {job.input: job.image})
+
+
+def open_openvino(job: Job) -> Run:
+    import openvino
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": job.threads}
+    model = openvino.Core().compile_model(job.folder / "model.onnx", "CPU", settings)
+    request = model.create_infer_request()
+    return lambda: request.infer(job.image, share_inputs=True, share_outputs=True).to_tuple()
+
+
+def _opencv(job: Job, net: Any, outputs: list[str]) -> Run:
+    import cv2
+
+    cv2.setNumThreads(job.threads)
+
+    def run() -> Sequence[np.ndarray]:
+        net.setInput(job.image)
+        return net.forward(outputs)
+
+    return run
+
+
+def open_opencv5(job: Job) -> Run:
+    import cv2
+
+    return _opencv(job, cv2.dnn.readNetFromONNX(str(job.folder / "model.onnx")), job.outputs)
+
+
+def open_opencv4(job: Job) -> Run:
+    """It asks for layers. A blob that none is named after is taken from the net's end."""
+    import cv2
+
+    net = cv2.dnn.readNetFromCaffe(str(job.prototxt), str(job.caffemodel))
+    layers, last = net.getLayerNames(), net.getUnconnectedOutLayersNames()[-1]
+    is_whole = len(job.outputs) == 1
+    return _opencv(job, net, [last if is_whole or x not in layers else x for x in job.outputs])
+
+
+def open_mnn(job: Job) -> Run:
+    """The converter is called as a library, since its script reports each use to a server."""
+    import _tools
+    import MNN
+
+    converted = str(job.folder / "model.mnn")
+    files = ["--modelFile", job.caffemodel, "--prototxt", job.prototxt, "--MNNModel", converted]
+    _tools.mnnconvert(["mnnconvert", "-f", "CAFFE", *map(str, files)])
+    blobs, names = MNN.expr.load_as_dict(converted), tuple(job.outputs)
+    MNN.expr.save([blobs[name] for name in names], converted, True)  # only what they need
+    net = MNN.Interpreter(converted)
+    session = net.createSession({"numThread": job.threads, "saveTensors": names})
+    data = net.getSessionInput(session)
+    net.resizeTensor(data, job.image.shape)
+    net.resizeSession(session)
+
+    def on_host(array: np.ndarray) -> Any:
+        return MNN.Tensor(array.shape, MNN.Halide_Type_Float, array, MNN.Tensor_DimensionType_Caffe)
+
+    image, results = on_host(job.image), [net.getSessionOutput(session, name) for name in names]
+    arrays = [np.zeros(result.getShape(), np.float32) for result in results]
+    copies = [*map(on_host, arrays)]
+
+    def run() -> Sequence[np.ndarray]:
+        data.copyFrom(image)
+        net.runSession(session)
+        for result, copy in zip(results, copies, strict=True):
+            result.copyToHostTensor(copy)
+        return [copy.getNumpyData() for copy in copies]
+
+    return run
+
+
+RUNTIMES: dict[str, Callable[[Job], Run]] = {
+    "netc": open_c,
+    "onnxruntime": open_onnxruntime,
+    "openvino": open_openvino,
+    "opencv5": open_opencv5,
+    "opencv4": open_opencv4,
+    "mnn": open_mnn,
+}
+NEED_OPENCV_4 = ("opencv4", "mnn")
+
+
+def least_seconds(run: Run, threads: int) -> float:
+    """Processor time for one thread, which other programs do not add to, and wall time for more."""
+    clock = time.process_time if threads == 1 else time.perf_counter
+    times, end = list[float](), time.perf_counter() + TURN
+    while len(times) < 3 or time.perf_counter() < end:
+        start = clock()
+        run()
+        times.append(clock() - start)
+    time.sleep(0.05 * (threads > 1))  # until its threads have stopped spinning
+    return min(times)
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # some runtimes print
+    runtime, fields = pickle.load(sys.stdin.buffer)
+    job = Job(**fields)
+    run = RUNTIMES[runtime](job)
+    pickle.dump([np.array(y) for y in run()], replies)
+    while sys.stdin.buffer.peek():
+        pickle.load(sys.stdin.buffer)
+        pickle.dump(least_seconds(run, job.threads), replies)
+
+
+if __name__ == "__main__":
+    serve()
