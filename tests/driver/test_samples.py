@@ -205,3 +205,18 @@ def test_no_photo_in_a_folder_is_left_out(samples):
     assert np.array_equal(found[0].arrays["data"], planes(PHOTO))
     with pytest.raises(netc.NetcError, match=r"b\.HEIC"):
         found[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ({"input_layout": "nhwc"}, ["--mean 10 --scale 0.5"]),
+        ({"scale": 0.5}, ["--mean 10"]),
+        ({"mean": 10}, ["--scale 0.5"]),
+        ({"mean": 10, "scale": 0.5}, []),
+    ],
+)
+def test_one_flag_does_not_hide_what_else_was_left_out(model, flags, advice):
+    path = model(*image_data("crop_size: 4 mean_value: 10 scale: 0.5"))
+    notes = netc.compile(path, target="ir", outputs="y", **flags).diagnostics
+    assert [x.help.split("`")[1] for x in notes if x.code == "transform-left-out"] == advice

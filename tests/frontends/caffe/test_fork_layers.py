@@ -213,3 +213,17 @@ def test_crop_follows_bvlc_unless_asked_to_align(model):
         compiled = netc.compile(path, target="ir", implied_crop=aligned)
         assert compiled.run({"data": SQUARE})["y"].tolist() == expected
         assert any(found.code == "crop-offset" for found in compiled.diagnostics) != aligned
+
+
+def test_a_crop_that_no_whole_offset_aligns_is_bvlcs_without_a_word(model):
+    """As in WeChat's super-resolution net, whose two enlargements lie half a cell apart."""
+    body = "convolution_param {{ num_output: 1 stride: 2 {} weight_filler {{ value: 1 }} }}"
+    path = model(
+        data(1, 1, 2, 2),
+        layer("nearest", "Deconvolution", "data", body.format("kernel_size: 2")),
+        layer("smooth", "Deconvolution", "data", body.format("kernel_size: 3 pad: 1")),
+        layer("y", "Crop", "nearest smooth"),
+    )
+    compiled = netc.compile(path, target="ir")
+    assert [found.code for found in compiled.diagnostics] == ["untrained"]
+    assert compiled.run({"data": SQUARE})["y"].tolist() == [[[[1, 1, 2], [1, 1, 2], [3, 3, 4]]]]
