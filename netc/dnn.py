@@ -6,6 +6,7 @@ Whatever else a program asks of this module, such as `blobFromImage`, is OpenCV'
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,4 @@ def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     extras.require(f"`netc.dnn.{name}`", "cv2")
-    import cv2
-
-    return getattr(cv2.dnn, name)
+    return getattr(import_module("cv2.dnn"), name)  # a program may have set `cv2.dnn` to this

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from netc.frontends.caffe.lower import CaffeModel
+from netc.frontends.caffe.outputs import distinct_names
 from netc.frontends.model import Model, SourceLayer
-from netc.ir import Array
+from netc.ir import Array, Origin
+from netc.support.names import Namer
 
+_INPUT = "_input"
 _TYPES = {
     "ConvolutionDepthwise": "Convolution",
     "torchMerge": "Concat",
@@ -22,6 +25,7 @@ class Layer:
     """`name`, `type` and `blobs` are public. The blobs may be replaced, or edited in place."""
 
     def __init__(self, name: str, source: SourceLayer, model: Model) -> None:
+        self.own_name = name  # in the model, whatever OpenCV calls it
         # The name of a Torch7 layer, such as `l3_ReLU`, ends in OpenCV's type for it.
         type = source.origin.type if source.message else name.partition("_")[2]
         self.name, self.type, self.source = name, _TYPES.get(type, type), source
@@ -85,6 +89,30 @@ class Layer:
 
     def __repr__(self) -> str:
         return f"<netc.dnn.Layer {self.name!r}: {self.type}>"
+
+
+def layers_of(model: Model) -> list[Layer]:
+    """In the order of their ids. The first stands for all the inputs."""
+    fed = tuple(top for layer in model.layers if not layer.bottoms for top in layer.tops)
+    layers = [Layer(_INPUT, SourceLayer(Origin(_INPUT, ""), (), fed, {}), model)]
+    layers[0].type = ""
+    names = distinct_names([layer.origin.layer for layer in model.layers])
+    named = [(name, x) for name, x in zip(names, model.layers, strict=True) if x.bottoms]
+    taken = {name for name, source in named if not _goes_by_tops(source)}
+    fresh = Namer(taken)
+    for name, source in named:
+        if not _goes_by_tops(source):
+            layers.append(Layer(name, source, model))
+            continue
+        for bottom, top in zip(source.bottoms, source.tops, strict=False):
+            layers.append(Layer(name, source._replace(bottoms=(bottom,), tops=(top,)), model))
+            layers[-1].name = fresh(name if top.name in taken else top.name)
+    return layers
+
+
+def _goes_by_tops(source: SourceLayer) -> bool:
+    """OpenCV makes a layer of each top of a Caffe convolution, and gives it the top's name."""
+    return source.message is not None and source.origin.type == "Convolution"
 
 
 def _are_equal(a: Array, b: Array) -> bool:

@@ -9,15 +9,13 @@ from typing import Any, overload
 import numpy as np
 
 from netc.frontends.caffe.lower import CaffeModel
-from netc.frontends.caffe.outputs import LAYER_PREFIX, distinct_names, named_tops
-from netc.frontends.model import SourceLayer
-from netc.ir import Array, Blob, Origin
+from netc.frontends.caffe.outputs import LAYER_PREFIX, named_tops
+from netc.ir import Array, Blob
 from netc.support.diagnostics import error, listing, suggest
-from netc.tools.dnn.layer import Layer
+from netc.tools.dnn.layer import Layer, layers_of
 from netc.tools.dnn.program import Program
 from netc.tools.dnn.source import Source
 
-_INPUT = "_input"
 _MOST_PROGRAMS = 32  # each holds a copy of its weights
 
 
@@ -25,20 +23,14 @@ class Net:
     def __init__(self, source: Source) -> None:
         self._source, model = source, source.outline()
         self._is_caffe = isinstance(model, CaffeModel)
-        names = distinct_names([layer.origin.layer for layer in model.layers])
-        named = list(zip(names, model.layers, strict=True))
-        fed = tuple(top for layer in model.layers if not layer.bottoms for top in layer.tops)
-
-        # A layer's id is its position, and one layer stands for all the inputs.
-        self._layers = [Layer(_INPUT, SourceLayer(Origin(_INPUT, ""), (), fed, {}), model)]
-        self._layers[0].type = ""
-        self._layers += [Layer(name, layer, model) for name, layer in named if layer.bottoms]
-        self._ids = {layer.name: i for i, layer in enumerate(self._layers)}
+        self._layers = layers_of(model)
+        by_id = [*enumerate(self._layers)]
+        self._ids = {x.own_name: i for i, x in reversed(by_id)} | {x.name: i for i, x in by_id}
         prefix = LAYER_PREFIX if self._is_caffe else ""
         tops = named_tops([(layer.origin.layer, layer.tops) for layer in model.layers])
         self._requests = {top: prefix + name for name, top in tops.items()}  # for `outputs`
 
-        self._input_names = [top.name for top in fed]
+        self._input_names = [top.name for top in self._layers[0].source.tops]
         self._inputs: dict[str, Array] = {}
         self._programs: list[Program] = []  # the latest that ran comes first
         self._timing = 0, 0  # of the latest call: nanoseconds, and its last layer
@@ -73,9 +65,10 @@ class Net:
     ) -> Array | tuple[Array, ...]:
         """The first top of a layer, of the last layer, or of each layer in a list."""
         names = outputName if outBlobNames is None else outBlobNames
+        last = self._layers[-1].name
         if names is None or isinstance(names, str):
-            return self._run([names or self._layers[-1].name], most_tops=1)[0][0]
-        return tuple(tops[0] for tops in self._run(names, most_tops=1))
+            return self._run([names or last], most_tops=1)[0][0]
+        return tuple(tops[0] for tops in self._run([*names] or [last], most_tops=1))
 
     def forwardAndRetrieve(self, outBlobNames: Sequence[str]) -> tuple[tuple[Array, ...], ...]:
         """All the tops of each layer."""
@@ -176,5 +169,5 @@ class Net:
         for layer in reversed(self._layers):
             if self._is_caffe or not needed.isdisjoint(layer.source.tops):
                 needed.update(layer.source.bottoms)
-                changes |= {f"{layer.name}:{i}": blob for i, blob in layer.changes.items()}
+                changes |= {f"{layer.own_name}:{i}": blob for i, blob in layer.changes.items()}
         return changes

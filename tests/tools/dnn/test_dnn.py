@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from support import (
     pool,
     scale,
 )
-from tools.dnn import program
+from tools.dnn import enet, program
 
 import netc
 from netc import dnn
@@ -35,6 +36,11 @@ BRANCHES = (
     layer("relu", "TanH", "left", tops="squashed"),
     pool("pool", "right"),
     layer("row", "Reshape", "pool", "reshape_param { shape { dim: -1 } }"),
+)
+RENAMED = (
+    data(1, 3, 9, 9),
+    conv("first", "data", 3, "kernel_size: 1").replace('top: "first"', 'top: "features"'),
+    conv("features", "data features").replace('top: "features"', 'top: "left" top: "right"'),
 )
 TABLE = (
     data(1, 3, 6, 6),
@@ -62,6 +68,31 @@ DETECTOR = (
     layer("priors", "PriorBox", "loc data", PRIORS),
     layer("found", "DetectionOutput", "loc_f scores priors", DETECTIONS),
 )
+
+# The kit's trained models, with the shapes to feed.
+PUBLIC = {
+    "t7/enet-cityscapes.net": [[1, 3, 64, 128], [1, 3, 96, 72]],
+    **{
+        f"trained/{name}.prototxt": [[1, channels, *first], [2, channels, *second]]
+        for name, channels, first, second in (
+            ("cifar10-quick", 3, (32, 32), (32, 32)),
+            ("landmark106", 3, (112, 112), (112, 112)),
+            ("lenet-mnist", 1, (28, 28), (27, 27)),
+            ("lenet-mnist-2014", 1, (28, 28), (27, 27)),
+            ("libfacedetection-yunet-v1", 3, (240, 320), (128, 96)),
+            ("mtcnn-det1", 3, (12, 12), (45, 60)),
+            ("mtcnn-det2", 3, (24, 24), (24, 24)),
+            ("mtcnn-det3", 3, (48, 48), (48, 48)),
+            ("retinaface-mnet25", 3, (128, 128), (96, 160)),
+            ("samplenet-cifar10", 3, (32, 32), (32, 32)),
+            ("ultraface-rfb320", 3, (240, 320), (128, 96)),
+            ("vdsr", 1, (24, 24), (17, 30)),
+            ("wechat-qr-detect", 1, (384, 384), (160, 224)),
+            ("wechat-qr-sr", 1, (48, 48), (31, 40)),
+            ("yoloface-50k", 3, (56, 56), (64, 96)),
+        )
+    },
+}
 
 
 @pytest.fixture
@@ -103,29 +134,64 @@ def forward(net, x, *names):
     return net.forward(*names)
 
 
+def compared(jobs, folder):
+    """Runs the program on both modules, asserts that it sees the same, and gives what it saw."""
+    (asked := folder / "jobs.json").write_text(json.dumps(jobs))
+    command = [oracle("OPENCV4_PYTHON"), program.__file__, "cv2.dnn", asked, folder / "cv4.npz"]
+    subprocess.run(command, check=True)
+    theirs, ours = dict(np.load(folder / "cv4.npz")), program.observe_all(dnn, jobs)
+    assert list(ours) == list(theirs)
+    for what, expected in theirs.items():
+        if expected.dtype.kind == "f":
+            assert_close({what: ours[what]}, {what: expected})
+        else:
+            assert ours[what].tolist() == expected.tolist(), what
+    return theirs
+
+
 def test_one_program_sees_the_same_in_opencv_4(files, t7, tmp_path):
-    python, sizes = oracle("OPENCV4_PYTHON"), [[1, 3, 16, 16], [2, 3, 20, 28]]
+    sizes = [[1, 3, 16, 16], [2, 3, 20, 28]]
+    (small_enet := tmp_path / "enet.net").write_bytes(torch7.serialise(enet.network()))
     jobs = {
         "lenet": {"files": LENET[::-1], "shapes": [[1, 1, 28, 28], [3, 1, 27, 27]], "scale": 255},
         "branches": {"files": files("branches", BRANCHES), "shapes": sizes},
         "detector": {"files": files("detector", DETECTOR), "shapes": sizes, "every": 4},
         "torch7": {"files": [str(t7)], "shapes": sizes},
+        "enet": {  # OpenCV cannot unpool a batch
+            "files": [str(small_enet)],
+            "shapes": [[1, 3, 16, 16], [1, 3, 24, 32]],
+            "every": 9,
+        },
+        "renamed": {
+            "files": files("renamed", RENAMED),
+            "shapes": sizes,
+            "blobs": {"features": [[3, 3, 1, 1], [3]]},
+        },
         "table": {
             "files": files("table", TABLE, UNSAVED),
             "shapes": sizes,
             "blobs": {"table": [[2, 4, 1, 1]], "conv": [[4, 3, 3, 3]]},
         },
     }
-    (asked := tmp_path / "jobs.json").write_text(json.dumps(jobs))
-    subprocess.run([python, program.__file__, "cv2.dnn", asked, tmp_path / "cv4.npz"], check=True)
-    theirs, ours = dict(np.load(tmp_path / "cv4.npz")), program.observe_all(dnn, jobs)
-    assert list(ours) == list(theirs)
-    assert 0 < np.count_nonzero(theirs["detector: `` at [1, 3, 16, 16]"][..., 2]) < 40
-    for what, expected in theirs.items():
-        if expected.dtype.kind == "f":
-            assert_close({what: ours[what]}, {what: expected})
-        else:
-            assert ours[what].tolist() == expected.tolist(), what
+    seen = compared(jobs, tmp_path)
+    assert 0 < np.count_nonzero(seen["detector: `` at [1, 3, 16, 16]"][..., 2]) < 40
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_model_is_the_same_in_opencv_4(name, tmp_path):
+    path = Path(oracle("CONFORMANCE_CASES"), name)
+    files = [path, path.with_suffix(".caffemodel")] if path.suffix == ".prototxt" else [path]
+    job = {"files": [*map(str, files)], "shapes": PUBLIC[name]}
+    job["every"] = len(dnn.readNet(*files).getLayerNames()) // 2
+    compared({name: job}, tmp_path)
+
+
+def test_a_convolution_goes_by_its_top_and_by_its_name(files):
+    net = dnn.readNetFromCaffe(*files("renamed", RENAMED))
+    assert net.getLayerNames() == ("features", "left", "right")
+    assert [net.getLayerId(name) for name in ("first", "features", "left")] == [1, 1, 2]
+    net.getLayer("features").blobs = [np.zeros((3, 3, 1, 1)), np.ones(3)]
+    assert (forward(net, image(1, 3, 9, 9), "first") == 1).all()
 
 
 def test_names_and_values_are_those_of_layers(files):
@@ -226,6 +292,12 @@ def test_a_prototxt_alone_never_runs_on_fillers(lenet):
 def test_refusals(call, words):
     with pytest.raises(netc.NetcError, match=words):
         call()
+
+
+def test_the_module_can_stand_in_for_opencvs(monkeypatch):
+    cv2 = pytest.importorskip("cv2")
+    monkeypatch.setattr(cv2, "dnn", dnn)
+    assert cv2.dnn.blobFromImage(np.zeros((4, 5, 3), np.uint8)).shape == (1, 3, 4, 5)
 
 
 def test_the_rest_of_the_module_is_opencvs(lenet, tmp_path):
