@@ -33,7 +33,12 @@ class Worker:
     def __init__(self, python: str, runtime: str, job: Job) -> None:
         script = Path(__file__).with_name("cpu_runtimes.py")
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-        self.process = subprocess.Popen([python, script], stdin=pipe, stdout=pipe, stderr=None if "DBG" in __import__("os").environ else quiet)
+        self.process = subprocess.Popen(
+            [python, script],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=None if "DBG" in __import__("os").environ else quiet,
+        )
         try:
             self.answer = self.ask((runtime, job._asdict()))
         except EOFError:
@@ -80,7 +85,9 @@ def measure(model: str, args: argparse.Namespace) -> dict[str, float | str]:
         row: dict[str, float | str] = {}
         timed = {}
         for runtime in (OURS, *args.peers):
-            worker = Worker(args.opencv4 if runtime in NEED_OPENCV_4 else sys.executable, runtime, job)
+            worker = Worker(
+                args.opencv4 if runtime in NEED_OPENCV_4 else sys.executable, runtime, job
+            )
             stack.enter_context(worker.process)
             if worker.answer is None:
                 row[runtime] = "fails"
@@ -121,7 +128,9 @@ def main() -> None:
         cells = (x if isinstance(x, str) else f"{x:#.3g}".rstrip(".") for x in row.values())
         name = Path(model.partition(":")[0]).stem
         print(f"| {name} | {' | '.join(cells)} | {leads[-1]:.2f}x |", flush=True)
-    print(f"| Geometric mean |{' |' * (len(args.peers) + 1)} {statistics.geometric_mean(leads):.2f}x |")
+    print(
+        f"| Geometric mean |{' |' * (len(args.peers) + 1)} {statistics.geometric_mean(leads):.2f}x |"
+    )
 
 
 if __name__ == "__main__":
