@@ -1,5 +1,7 @@
 """The way back: weights that a generated PyTorch module saved, compiled for other targets."""
 
+import re
+
 import numpy as np
 import pytest
 from support import (
@@ -173,6 +175,17 @@ def test_reinit_and_fillers_cover_what_the_file_lacks(model, tuned):
         assert refusal(path, weights=tuned)
         assert not netc.compile(path, tuned, target="ir", reinit=name).diagnostics
         assert netc.compile(path, tuned, target="ir", allow_missing_weights=True).graph.is_untrained
+
+
+def test_the_filler_of_a_fork_matters_only_where_it_runs(model, tuned):
+    path = model(data(), conv("conv", "data"), inner_product("fc", "conv"))
+    inputs, expected = trained(netc.compile(path, target="torch"), tuned)
+    path.write_text(
+        re.sub(r'(weight_filler \{ type: )"\w+"', r'\1"icnr"', path.read_text(), count=1)
+    )
+    assert_close(netc.compile(path, tuned, target="ir").run(inputs), expected)
+    assert netc.compile(path, tuned, target="ir", reinit="fc")
+    assert "icnr" in refusal(path, weights=tuned, reinit="conv")[0].message
 
 
 def test_a_module_with_folded_weights_is_refused(model, tuned):

@@ -233,7 +233,7 @@ class Layer:
         given = self.param[filler]
         if given.type in fillers.KINDS:
             return Filler(*(given[name] for name in FILLER_FIELDS))
-        if self.saved_blobs and self.context.options.edits.reinit is None:
+        if self.context.parameters.may_be_saved(self.message):
             return Filler(value=otherwise)  # a fork's filler, which will never run
         message, advice = f"there is no filler `{given.type}`", suggest(given.type, fillers.KINDS)
         raise error("bad-parameter", message, given.span("type"), help=advice)

@@ -76,6 +76,11 @@ class Parameters:
         """How many blobs were saved for the layer."""
         return len(self._saved.get(layer, ()))
 
+    def may_be_saved(self, layer: Message) -> bool:
+        """Whether its values come from the weights. The driver reads safetensors later."""
+        is_pending = self.weights is not None and self.weights.is_unreadable
+        return bool(self.count(layer) or is_pending) and not self._is_reinitialised(layer)
+
     def saved(self, layer: Message, index: int) -> SavedBlob | None:
         holder, index = self._holder(layer, index)
         if (holder, index) in self._set:
