@@ -57,6 +57,11 @@ class TestClasses:
         assert not verdict.fails and agreement.near_ties == 1
         assert agreement.counts == {"items": 1, "top1": 0, "top5": 0}
 
+    def test_a_tie_for_the_fifth_place_is_explained(self, scores):
+        verdict, agreement = judge(scores, [[1, 0.99, 0.7, 0.5, 0.29, 0.3, 0.1]])
+        assert verdict is Verdict.AGREES
+        assert scores.tasks[0].summary(agreement).endswith("top-5 in 0; near-ties explain the rest")
+
     @pytest.mark.parametrize(
         "found", [[0.8, 0.8, 0.9, 0.5, 0.3, 0.29, 0.1], [1, 0.99, 0.7, 0.5, 0.2, 0.2, 0.25]]
     )

@@ -101,6 +101,11 @@ class Classifier(Choice):
             counts["top5"] = int(same_set.sum())
         return counts
 
+    def _has_ties(self, agreement: Agreement) -> bool:
+        """`near_ties` counts first places only, since the tail of a softmax ties all the time."""
+        counts = agreement.counts
+        return agreement.near_ties > 0 or counts.get("top5", math.inf) < counts["items"]
+
     def _figures(self, agreement: Agreement) -> str:
         counts = agreement.counts
         text = f"top-1 agrees in {counts['top1']:,} of {counts['items']:,}"

@@ -57,7 +57,10 @@ class Task:
         figures = self._figures(agreement)
         if agreement.changed:
             return f"{figures}; {counted(agreement.changed, 'change')} that no near-tie explains"
-        return f"{figures}; near-ties explain the rest" if agreement.near_ties else figures
+        return f"{figures}; near-ties explain the rest" if self._has_ties(agreement) else figures
+
+    def _has_ties(self, agreement: Agreement) -> bool:
+        return agreement.near_ties > 0
 
     def _figures(self, agreement: Agreement) -> str:
         raise NotImplementedError
