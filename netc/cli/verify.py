@@ -84,6 +84,8 @@ def main(args: argparse.Namespace, console: Console) -> int:
         report.require()
         if not args.force:
             files.check_format(args.report, *report.SUFFIXES)
+    if args.built:
+        files.view(args.built)  # a misspelt name need not wait for the build
     compiled = build(Job(options, console, console.watch))
     with Subject(compiled, args.built) as subject:
         comparisons = tried.examine(subject, list(dict.fromkeys(args.runtimes)))

@@ -51,13 +51,18 @@ def complete_inputs(
         shape = shapes[name]
         if (valid := _draw_valid(value, shape, extents, random)) is not None:
             arrays[name] = valid
-        elif pixels and len(shape) == 4:
+        elif pixels and holds_images(value):
             arrays[name] = _draw_picture(shape, random)
         elif _takes_pixels(value, options):
             arrays[name] = random.uniform(0, 255, shape)
         else:
             arrays[name] = random.uniform(-1, 1, shape)
     return check_inputs(graph, arrays)
+
+
+def holds_images(value: Value) -> bool:
+    """Or the frames of a video."""
+    return value.rank >= 4
 
 
 def _takes_pixels(value: Value, options: Options) -> bool:
@@ -70,7 +75,7 @@ def _takes_pixels(value: Value, options: Options) -> bool:
 
 def _draw_picture(shape: Ints, random: np.random.RandomState) -> Array:
     """Noise alone averages out to grey in a filter, so it lies on a ramp that ends in white."""
-    ramp = np.linspace(319, -64, shape[2])[:, None]
+    ramp = np.linspace(319, -64, shape[-2])[:, None]
     return np.asarray(np.clip(ramp + random.uniform(-64, 64, shape), 0, 255).round())
 
 

@@ -22,7 +22,7 @@ from netc.tools.verify.comparison import Comparison
 from netc.tools.verify.difference import FLOAT32_TOLERANCE
 from netc.tools.verify.dumps import Dump
 from netc.tools.verify.examiner import Examiner, on
-from netc.tools.verify.made_up import complete_inputs
+from netc.tools.verify.made_up import complete_inputs, holds_images
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Subject
 
@@ -67,7 +67,7 @@ class Trial:
         for comparison in comparisons:
             comparison.remarks += _if_nothing_was_compared(comparison)
             if comparison.failed_samples == [_PIXELS]:
-                message = "a 16-bit build is also tried on pixels, unless a sample is given"
+                message = "a 16-bit build is also tried on pixels, unless an image is given"
                 comparison.remarks.append(
                     Diagnostic("note", "made-up-inputs", message, help=_REAL_SAMPLE)
                 )
@@ -92,8 +92,10 @@ class Trial:
             progress = report if len(samples) == 1 else Report()
             reference = self._run(sample.name, given, model, job, progress)
             yield Case(sample.name, len(samples), reference, dump.beside(graph) if dump else None)
-        if with_pixels and not given and any(x.rank == 4 for x in graph.inputs.values()):
-            yield Case(_PIXELS, 1, self._run(_PIXELS, {}, model, job, report, pixels=True), None)
+        images = {name for name, value in graph.inputs.items() if holds_images(value)}
+        if with_pixels and images and images.isdisjoint(given):
+            reference = self._run(_PIXELS, given, model, job, report, pixels=True)
+            yield Case(_PIXELS, len(samples), reference, None)
         if self.made_up and any(node.op.defines for node in graph.nodes):
             message = "the inputs are made up, and what picks boxes or rows may find none in noise"
             report.note("made-up-inputs", message, help=_REAL_SAMPLE)

@@ -46,6 +46,32 @@ def test_a_file_that_picks_other_boxes_fails(cli, ssd, photos, fault):
     assert status == 1 and "is missed" in err and "no near-tie explains" in err
 
 
+def test_a_planted_weight_is_named_in_every_runtime(cli, ssd, photos):
+    assert cli(ssd(), "-O2", "--dtype", "float16", "-o", "ssd.onnx")[0] == 0
+    model = onnx.load("ssd.onnx")
+    (tensor,) = (x for x in model.graph.initializer if x.dims == [4, 8, 3, 3])
+    weights = onnx.numpy_helper.to_array(tensor).copy()
+    weights[0] *= -1
+    tensor.raw_data = weights.tobytes()
+    onnx.save(model, "ssd.onnx")
+    words = "--built", "ssd.onnx", "--input", photos, "--runtime", ",".join(RUNTIMES)
+    for result in facts(cli, "ssd.prototxt", *words)["comparisons"].values():
+        wrong = [each["layer"] for each in result["blobs"] if each["verdict"] == "differs"]
+        assert wrong == ["offsets_map"] and result["tasks"][0]["changed"] > 0
+
+
+def test_the_hash_of_a_fresh_build_is_that_of_the_file_to_ship(cli, lenet):
+    assert cli(lenet, "-O2", "-o", "shipped.onnx")[0] == 0
+    digest = hashlib.sha256(Path("shipped.onnx").read_bytes()).hexdigest()
+    assert facts(cli, lenet, "-O2")["files"][-1]["sha256"] == digest
+
+
+@pytest.mark.parametrize("name", ["none.onnx", "none.py"])
+def test_a_file_that_is_not_there(cli, lenet, name):
+    status, _, err = cli("verify", lenet, "--built", name)
+    assert status == 1 and f"cannot read `{name}`" in err
+
+
 def test_a_file_that_finds_nothing_proves_nothing(cli, ssd, photos):
     path = ssd(least=0.9999)
     assert cli(path, "-o", "ssd.onnx")[0] == 0
@@ -170,6 +196,14 @@ def test_a_16_bit_build_is_tried_on_pixels(cli, model):
     assert status == 1 and "on made-up pixels from 0 to 255" in err and "is inf" in err
     np.save("small.npy", np.ones((1, 3, 32, 32)))
     assert cli("verify", path, "--dtype", "float16", "--input", "small.npy")[0] == 0
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 4, 4), (1, 3, 2, 4, 4)])
+def test_pixels_are_made_up_beside_an_input_that_is_given(cli, model, shape):
+    path = model(data(*shape), data(1, 3, name="other"), gain(300), layer("y", "ReLU", "other"))
+    np.save("other.npy", np.ones((1, 3)))
+    status, _, err = cli("verify", path, "--dtype", "float16", "--input", "other=other.npy")
+    assert status == 1 and "on made-up pixels from 0 to 255" in err
 
 
 def test_says_when_the_weights_are_fillers(cli, model, lenet):
