@@ -9,7 +9,7 @@ from support import ROOT, WEIGHTS, blob, data, layer
 import netc
 from netc.frontends.caffe.registry import Registry
 
-TARGETS = ("onnx", "torch", "triton", "caffe2", "caffe", "t7ios")
+TARGETS = ("c", "onnx", "torch", "triton", "caffe2", "caffe", "t7ios")
 
 _random = np.random.default_rng(0)
 INPUTS = {

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from support import ROOT, assert_keeps_numbers
+from targets.c.programs import NATIVE, STRICT, only
 
 from netc.cli import main
 from netc.passes.schedule import fusion
@@ -54,6 +55,12 @@ def needs():
                 pytest.skip(f"{program} is not installed")
 
     return skip_without
+
+
+@pytest.fixture
+def one_instruction_set(monkeypatch):
+    """Makes the C that netc builds compile several times faster."""
+    monkeypatch.setenv("CFLAGS", " ".join(["-O1", *STRICT, *only(NATIVE)]))
 
 
 @pytest.fixture

@@ -24,6 +24,11 @@ def test_a_target_agrees_with_the_ir(kind, target, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_c_agrees_with_the_ir(kind, tmp_path, one_instruction_set):
+    check(kind, tmp_path, target="c", opt=2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("opset", [13, 18, 21])
 def test_opsets(kind, opset, tmp_path):
     check(kind, tmp_path, opset=opset, opt=0)
