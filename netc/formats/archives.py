@@ -7,11 +7,17 @@ import gzip
 import lzma
 import zipfile
 import zlib
+from collections.abc import Callable
+from io import BufferedIOBase
 from pathlib import Path
 
-_OPENERS = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_OPENERS: dict[bytes, Callable[[Path], BufferedIOBase]] = {
+    b"\x1f\x8b": gzip.GzipFile,
+    b"BZ": bz2.BZ2File,
+    b"\xfd7": lzma.LZMAFile,
+}
 # zipfile raises RuntimeError for a password or an unknown method.
-_FAULTS = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError)
+_FAULTS = (OSError, EOFError, ValueError, RuntimeError)
 
 
 def peek(path: Path, size: int, member: str) -> bytes:
@@ -23,8 +29,8 @@ def peek(path: Path, size: int, member: str) -> bytes:
             return _peek_in_zip(path, size, member)
         if opener := _OPENERS.get(head[:2]):
             with opener(path) as unpacked:
-                return bytes(unpacked.read(size))
-    except (*_FAULTS, zipfile.BadZipFile):
+                return unpacked.read(size)
+    except (*_FAULTS, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
         return b""
     return head
 
