@@ -39,6 +39,7 @@ class Builder:
         self._shapes: dict[Value, str] = {}
         self._sizes: dict[Dim, str] = {}
         self._terms: dict[tuple[int | str, ...], str] = {}
+        self._operators: dict[str, str] = {}  # the type of the node that gives each tensor
         self._layer, self._first = "", 0
         self.results: tuple[Value, ...] = ()  # of the IR node that is being written
 
@@ -55,6 +56,7 @@ class Builder:
             attribute=[_attribute(*item) for item in attributes.items()],
         )
         self.nodes.append(node)
+        self._operators.update(dict.fromkeys(outputs, op_type))
         return outputs
 
     def begin(self, node: Node[Op]) -> None:
@@ -72,6 +74,7 @@ class Builder:
             is_named = value in self._wanted and not isinstance(node.op, ops.Input)
             if is_named and made and result in made[-1].output:
                 made[-1].output[made[-1].output.index(result)] = result = self._wanted[value]
+                self._operators[result] = made[-1].op_type
             self._names[value] = result
         for each in (each for each in made if not each.name):
             label = self._layer if each is made[-1] else f"{self._layer}/{each.op_type}"
@@ -88,6 +91,9 @@ class Builder:
         if operand not in self._names:  # a weight is written when it is first read
             self._names[operand] = self.stored(operand, operand.array.shape)
         return self._names[operand]
+
+    def operator_of(self, operand: Operand) -> str | None:
+        return self._operators.get(self.name(operand))
 
     def stored(self, value: Value, shape: Ints) -> str:
         """An initializer for a constant or a parameter, with its elements in `shape`."""

@@ -1,4 +1,4 @@
-"""Each op as standard ONNX operators, in forms that onnxruntime and OpenCV both get right."""
+"""Each op as standard ONNX operators, in forms that the common runtimes all get right."""
 
 from __future__ import annotations
 
@@ -52,6 +52,10 @@ def _transpose(onnx: Builder, op: ops.Transpose, x: Value) -> str:
 
 @spells(ops.Take)
 def _take(onnx: Builder, op: ops.Take, x: Value, indices: Value) -> str:
+    if indices.is_constant and x.shape[op.axis] == 3 and indices.array.tolist() == [2, 1, 0]:
+        # The swap of `--input-order rgb`. pnnx reads only the first index of a Gather.
+        planes = [_slice(onnx, ops.Slice(op.axis, i, i + 1), x) for i in (2, 1, 0)]
+        return onnx("Concat", *planes, axis=op.axis)
     return onnx("Gather", x, indices, axis=op.axis)
 
 
@@ -70,15 +74,22 @@ def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *b
     if isinstance(op, ops.Conv) and set(weight.shape[2:]) == {1} and not op.is_pointwise(weight):
         # OpenCV 5.0 gives garbage where a 1x1 convolution does its own padding.
         data, pads = _pad(onnx, ops.Pad(pads), x), ((0, 0),) * len(pads)
+    is_scaled = any(isinstance(n.op, ops.BatchNorm | ops.Scale) for n in onnx.results[0].users)
+    # OpenCV 5.0 folds a BatchNormalization into the weights in place, whoever else reads them.
+    parameters = [_unshared(onnx, each) if is_scaled else each for each in (weight, *bias)]
     return onnx(
         "Conv" if isinstance(op, ops.Conv) else "ConvTranspose",
-        *(data, weight, *bias),
+        *(data, *parameters),
         kernel_shape=weight.shape[2:],
         strides=op.stride,
         pads=starts_then_ends(pads),
         dilations=op.dilation,
         group=op.groups,
     )
+
+
+def _unshared(onnx: Builder, x: Value) -> Operand:
+    return onnx.stored(x, x.array.shape) if x.is_stored and len(x.users) > 1 else x
 
 
 @spells(ops.Linear)
@@ -144,8 +155,8 @@ def _clip(onnx: Builder, op: ops.Clip, x: Value) -> str:
     return onnx("Clip", x, *(_number(onnx, bound, x.dtype) for bound in (op.low, op.high)))
 
 
-# onnxruntime asserts that both are positive.
-@spells(ops.LRN, fits=lambda op, x: op.alpha > 0 and op.beta > 0)
+# onnxruntime asserts that alpha and beta are positive, and OpenVINO drops the fraction of k.
+@spells(ops.LRN, fits=lambda op, x: op.alpha > 0 and op.beta > 0 and op.k % 1 == 0)
 def _lrn(onnx: Builder, op: ops.LRN, x: Value) -> str:
     numbers = {"alpha": float(op.alpha), "beta": float(op.beta), "bias": float(op.k)}
     return onnx("LRN", x, size=op.size, **numbers)
@@ -237,6 +248,8 @@ def _reshaped(onnx: Builder, x: Operand, old: Shape, new: Shape) -> str:
             dims[axis], open_axes = -1, []
     if open_axes and symbols(new) & onnx.counts and onnx.opset >= 14:
         return onnx("Reshape", x, onnx.vector(*new), allowzero=1)
+    if 0 in dims and onnx.operator_of(x) == "Reshape":
+        x = onnx("Identity", x)  # or OpenCV 5.0 drops the first, and copies the wrong sizes
     return onnx("Reshape", x, onnx.vector(*dims))
 
 

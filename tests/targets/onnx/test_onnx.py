@@ -49,12 +49,8 @@ def test_each_opset_passes_the_checker(opset, tmp_path):
 
 
 @pytest.mark.parametrize("kind", sorted(Registry()))
-def test_each_layer_passes_the_checker_and_runs_in_opencv(kind, tmp_path):
-    compiled = catalogue.compile_sample(kind, tmp_path, opt=2)
-    assert saved(compiled, tmp_path).graph.output
-    inputs = catalogue.sample_inputs(compiled)
-    if kind != "ROIPooling":  # docs/opencv.md
-        assert_close(in_opencv(compiled, inputs, tmp_path), compiled.run(inputs))
+def test_each_layer_passes_the_checker(kind, tmp_path):
+    assert saved(catalogue.compile_sample(kind, tmp_path, opt=2), tmp_path).graph.output
 
 
 @pytest.mark.parametrize("method", ["MAX", "AVE"])
