@@ -12,13 +12,15 @@ from netc.ir import Graph, ops
 from netc.passes.edits import Edits
 from netc.support.settings import StrPath
 
+_VERSION = 1
+
 
 def metadata(graph: Graph, edits: Edits) -> dict[str, str]:
     entries = {"weights": "untrained"} if graph.is_untrained else {}
     inputs = (node.op for node in graph.find(ops.Input))
     images = {x.name: _image(x, edits) for x in inputs if x.type.rank == 4}
     if images:
-        entries["preprocessing"] = json.dumps(images)
+        entries["preprocessing"] = json.dumps({"version": _VERSION, "inputs": images})
     return entries
 
 

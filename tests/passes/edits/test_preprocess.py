@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_close, conv, data, kinds, refusal
+from support import assert_close, conv, data, kinds, layer, refusal
 
 import netc
 
@@ -60,3 +60,26 @@ def test_the_image_is_never_guessed(model):
 def test_a_mean_of_the_wrong_length_is_refused(model):
     (fault,) = refusal(model(data(), conv("c", "data")), mean=[1, 2])
     assert fault.message == "`--mean` has 2 numbers, but `data` is 2x3x8x8"
+
+
+TRANSFORMING = layer(
+    "data",
+    "Data",
+    "",
+    "data_param { batch_size: 2 } transform_param { crop_size: 8 mean_value: [104, 117, 123] }",
+)
+
+
+@pytest.mark.parametrize("target", ["onnx", "torch"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_bytes_are_widened_before_the_mean_is_taken(model, target, dtype):
+    path, pixels = model(TRANSFORMING, conv("c", "data")), IMAGE.astype(np.uint8)
+    compiled = netc.compile(path, target=target, mean=MEAN, input_dtype="uint8", dtype=dtype)
+    assert compiled.graph.inputs["data"].dtype.numpy == np.uint8
+    expected = plain(path, pixels - MEAN[:, None, None])
+    assert_close(compiled.run({"data": pixels}), expected, 1e-4 if dtype == "float32" else 1e-2)
+
+
+def test_bytes_cannot_stand_for_what_a_data_layer_gives(model):
+    (fault,) = refusal(model(TRANSFORMING, conv("c", "data")), input_dtype="uint8")
+    assert "--mean" in fault.help
