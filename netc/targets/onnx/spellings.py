@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from netc.ir import Dim, DType, Op, Shape, Value, ops
+from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
 from netc.ir.ops.normalization import are_per_channel
 from netc.ir.ops.windows import starts_then_ends
@@ -15,6 +16,8 @@ from netc.targets.onnx.top_k import stable_top_k
 from netc.targets.spellings import Spellings
 
 spells = Spellings()
+
+_TO_THE_END = 2**31 - 1  # of an axis, for a Slice
 
 # pnnx loses the axis of a ReduceSum, so Normalize gets a ReduceSumSquare, which does the squaring.
 
@@ -70,10 +73,8 @@ def _global_pool(onnx: Builder, op: Op, x: Value) -> str:
 @spells((ops.Conv, ops.Deconv))
 def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *bias: Value) -> str:
     data: Operand = x
-    pads = op.pads
-    if isinstance(op, ops.Conv) and set(weight.shape[2:]) == {1} and not op.is_pointwise(weight):
-        # OpenCV 5.0 gives garbage where a 1x1 convolution does its own padding.
-        data, pads = _pad(onnx, ops.Pad(pads), x), ((0, 0),) * len(pads)
+    if isinstance(op, ops.Conv) and set(weight.shape[2:]) == {1}:
+        data, op = _cells_read(onnx, op, x)
     is_scaled = any(isinstance(n.op, ops.BatchNorm | ops.Scale) for n in onnx.results[0].users)
     # OpenCV 5.0 folds a BatchNormalization into the weights in place, whoever else reads them.
     parameters = [_unshared(onnx, each) if is_scaled else each for each in (weight, *bias)]
@@ -82,10 +83,25 @@ def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *b
         *(data, *parameters),
         kernel_shape=weight.shape[2:],
         strides=op.stride,
-        pads=starts_then_ends(pads),
+        pads=starts_then_ends(op.pads),
         dilations=op.dilation,
         group=op.groups,
     )
+
+
+def _cells_read(onnx: Builder, op: ops.Conv, x: Value) -> tuple[Operand, ops.Conv]:
+    """Takes the padding out of a 1x1 convolution, and with it the stride.
+
+    OpenCV 5.0 gives garbage for the padding, and OpenVINO moves the stride to before it.
+    """
+    is_padded, rank = any(map(any, op.pads)), len(op.stride)
+    if not (is_padded or x.produced_by(ops.Pad)):
+        return x, op
+    cells: Operand = _pad(onnx, ops.Pad(op.pads), x) if is_padded else x
+    if max(op.stride) > 1:
+        bounds = (0,) * rank, (_TO_THE_END,) * rank, range(2, 2 + rank), op.stride
+        cells = onnx("Slice", cells, *(onnx.vector(*each) for each in bounds))
+    return cells, replace(op, pads=((0, 0),) * rank, stride=(1,) * rank)
 
 
 def _unshared(onnx: Builder, x: Value) -> Operand:
@@ -101,7 +117,15 @@ def _linear(onnx: Builder, op: ops.Linear, x: Value, weight: Value, *bias: Value
     return _reshaped(onnx, y, (rows, outputs), (*outer, outputs))
 
 
-@spells(ops.BatchNorm, fits=lambda op, *operands: are_per_channel(*operands))
+def _is_batch_norm(op: Op, x: Value, *operands: Value) -> bool:
+    """OpenCV 5.0 folds a BatchNormalization into the convolution ahead of a smooth activation."""
+    swish = x.produced_by(ops.Mul)
+    smooth = ops.Sigmoid | ops.Tanh | ops.ELU
+    is_activated = any(isinstance(y.node.op, smooth) for y in (swish.inputs if swish else [x]))
+    return are_per_channel(x, *operands) and not is_activated
+
+
+@spells(ops.BatchNorm, fits=_is_batch_norm)
 def _batch_norm(
     onnx: Builder, op: ops.BatchNorm, x: Value, mean: Value, variance: Value, *affine: Value
 ) -> str:
@@ -111,9 +135,8 @@ def _batch_norm(
 
 def _is_frozen_affine(op: ops.Scale, x: Value, *operands: Value) -> bool:
     frozen = all(each.is_constant for each in operands)
-    return (
-        (op.axis, x.rank, len(operands)) == (1, 4, 2) and frozen and are_per_channel(x, *operands)
-    )
+    is_plain = (op.axis, x.rank, len(operands)) == (1, 4, 2)
+    return is_plain and frozen and _is_batch_norm(op, x, *operands)
 
 
 @spells(ops.Scale, fits=_is_frozen_affine)
@@ -195,7 +218,20 @@ def _geometry(op: ops.Pool, x: Value) -> dict[str, Any]:
 
 @spells(ops.MaxPool, fits=lambda op, x: op.windows_touch_data(x.shape))
 def _max_pool(onnx: Builder, op: ops.MaxPool, x: Value) -> str:
-    return onnx("MaxPool", x, **_geometry(op, x))
+    y = onnx("MaxPool", x, **_geometry(op, x))
+    # OpenVINO swaps the pool with the activation after it, which is right only for a rising one.
+    return onnx("Max", y, y) if any(map(_may_fall, onnx.results[0].users)) else y
+
+
+def _may_fall(activation: Node[Op]) -> bool:
+    match activation.op:
+        case ops.ReLU(slope=factor) | ops.ELU(alpha=factor):
+            return factor < 0
+        case ops.PReLU():  # OpenVINO leaves alone one with a slope for each channel
+            return activation.inputs[1].type.size == 1
+        case ops.Mul():  # Swish and Mish
+            return any(isinstance(x.node.op, ops.Sigmoid | ops.Tanh) for x in activation.inputs)
+    return isinstance(activation.op, ops.Abs)
 
 
 @spells(ops.AvgPool, fits=_divides_evenly)

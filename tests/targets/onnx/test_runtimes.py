@@ -24,6 +24,32 @@ REFUSED = {"opencv": {"ROIPooling"}, "openvino": set()}  # as docs/onnx.md says
 _SHARING = 'param { name: "weight" } param { name: "bias" }'
 PITFALLS = {
     "a padded 1x1 convolution": [conv("y", "data", 4, "kernel_size: 1 pad: 1")],
+    "a padded and strided 1x1 convolution": [
+        layer("r", "ReLU", "data"),
+        conv("y", "r", 4, "kernel_size: 1 pad: 1 stride: 2"),
+    ],
+    **{
+        f"a BatchNorm after {kind}": [
+            conv("c", "data"),
+            layer("a", kind, "c"),
+            batch_norm("y", "a"),
+        ]
+        for kind in ("Sigmoid", "TanH", "ELU", "Swish")
+    },
+    **{
+        f"a falling {kind} after a pool": [
+            conv("c", "data"),
+            pool("p", "c", "kernel_size: 2 stride: 2"),
+            layer("y", kind, "p", body),
+        ]
+        for kind, body in {
+            "AbsVal": "",
+            "ReLU": "relu_param { negative_slope: -0.5 }",
+            "ELU": "elu_param { alpha: -1 }",
+            "PReLU": blob([-1]) + "prelu_param { channel_shared: true }",
+            "Swish": "swish_param { beta: 3 }",
+        }.items()
+    },
     "a sum to a scalar": [layer("y", "Reduction", "data")],
     "an LRN whose k has a fraction": [layer("y", "LRN", "data", "lrn_param { alpha: 1 k: 2.5 }")],
     "a BatchNorm after shared weights": [
@@ -51,14 +77,13 @@ def test_each_layer_gives_the_right_numbers_or_is_known_to_be_refused(runtime, k
         assert_close(got, compiled.run(inputs))
 
 
-@pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])
 @pytest.mark.parametrize("name", PITFALLS)
-def test_a_pitfall(model, runtime, name, dynamic):
+def test_a_pitfall(model, runtime, name):
     path = model(data(2, 4, 8, 10), *PITFALLS[name])
     reference = netc.compile(path, target="ir", opt=0)
     inputs = random_inputs(reference)
-    got = runtime.run(netc.compile(path, dynamic=dynamic), inputs)
-    assert_close({"y": np.squeeze(got["y"])}, {"y": np.squeeze(reference.run(inputs)["y"])})
+    for options in ({}, {"dynamic": True}, {"opt": 2}):
+        assert_close(runtime.run(netc.compile(path, **options), inputs), reference.run(inputs))
 
 
 @pytest.mark.parametrize("top_k", [1, 7, 40])
