@@ -11,7 +11,7 @@ import pytest
 from support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-PROGRAMS = ("dot", "make", "cmake", "ninja")
+PROGRAMS = ("dot", "make", "cmake", "ninja", "pnnx")
 
 
 def steps(page):
@@ -31,12 +31,12 @@ def steps(page):
     "page", [page for page in PAGES if steps(page)], ids=lambda page: page.stem
 )
 def test_the_examples_of_a_page(page, tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for program in PROGRAMS:
         is_used = any(re.search(rf"\b{program}\b", step[-1], re.I) for step in steps(page))
-        if is_used and not shutil.which(program):
+        if is_used and not shutil.which(program, path=path):
             pytest.skip(f"`{program}` is not installed")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for step in steps(page):
         done = subprocess.run(
             step, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
