@@ -55,10 +55,10 @@ def _transpose(onnx: Builder, op: ops.Transpose, x: Value) -> str:
 
 @spells(ops.Take)
 def _take(onnx: Builder, op: ops.Take, x: Value, indices: Value) -> str:
-    if indices.is_constant and x.shape[op.axis] == 3 and indices.array.tolist() == [2, 1, 0]:
+    if op.axis == 1 and indices.is_constant and indices.array.tolist() == [2, 1, 0]:
         # The swap of `--input-order rgb`. pnnx reads only the first index of a Gather.
-        planes = [_slice(onnx, ops.Slice(op.axis, i, i + 1), x) for i in (2, 1, 0)]
-        return onnx("Concat", *planes, axis=op.axis)
+        planes = [_slice(onnx, ops.Slice(1, i, i + 1), x) for i in (2, 1, 0)]
+        return onnx("Concat", *planes, axis=1)
     return onnx("Gather", x, indices, axis=op.axis)
 
 
