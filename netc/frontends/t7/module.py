@@ -10,7 +10,7 @@ import numpy as np
 
 from netc.formats.t7.objects import Storage, Table, Tensor
 from netc.ir import Array, Graph, Ints, Value, ops
-from netc.ir.types import describe
+from netc.ir.types import FLT_MAX, describe
 from netc.support import limits
 from netc.support.diagnostics import NetcError, error
 from netc.support.source import Span
@@ -94,7 +94,8 @@ class Module:
             return default
         if math.isnan(number := self._field(name, float, "a number")):
             raise self.error(f"has NaN for `{name}`")
-        return float(number)
+        # Lua's numbers are doubles, and netc computes in float32.
+        return float(number) if abs(number) <= FLT_MAX else math.copysign(math.inf, number)
 
     def integer(
         self, name: str, default: int | None = None, least: int = -limits.BLOB_ELEMENTS

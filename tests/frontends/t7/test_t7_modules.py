@@ -50,6 +50,12 @@ def test_a_batch_of_one_keeps_its_axis(size, saved):
     assert_close(run(path, X[:1]), {"output": scores.softmax(1).numpy()})
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_double_past_float32_is_infinite(saved):
+    path = saved(nn("Threshold", threshold=-1e300, val=0))
+    assert_close(run(path), {"output": X})
+
+
 def test_a_net_for_one_image_takes_it_without_a_batch(saved):
     flat = nn("View", size=sizes(168))
     path = saved(chain(conv(), flat, nn("Concat", nn("Tanh"), nn("Identity"), dimension=1)))
