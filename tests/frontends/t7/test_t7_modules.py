@@ -115,6 +115,11 @@ def test_unknown_modules_are_all_named_with_the_way_round_them(saved):
             "only padding",
         ),
         (nn("SpatialMaxUnpooling", pooling=conv()), "bad-parameter", "runs before it"),
+        (
+            nn("SpatialReplicationPadding", pad_l=0, pad_r=0, pad_t=0, pad_b=1 << 16),
+            "limit",
+            "10,000",
+        ),
         (nn("CAddTable"), "wrong-arity", "a list"),
         (nn("SelectTable", index=1), "wrong-arity", "a list"),
     ],

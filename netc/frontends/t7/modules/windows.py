@@ -133,7 +133,11 @@ def zero_padding(module: Module, x: Value) -> Value:
 @lowers("SpatialReflectionPadding", "SpatialReplicationPadding", label="Padding")
 @on_images
 def own_padding(module: Module, x: Value) -> Value:
-    return pad_with_own_cells(x, _sides(module), reflects="Reflection" in module.kind)
+    """Each added cell costs an entry in a table of indices, and in some targets a layer."""
+    sides = _sides(module)
+    if max(map(max, sides)) > limits.WINDOW_CELLS:
+        raise module.error(f"pads by more than the limit of {limits.WINDOW_CELLS:,}", code="limit")
+    return pad_with_own_cells(x, sides, reflects="Reflection" in module.kind)
 
 
 def _sides(module: Module) -> Pads:
