@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from netc.formats.t7.objects import Table
@@ -10,7 +11,7 @@ from netc.frontends.t7 import modules as _registered  # noqa: F401
 from netc.frontends.t7.memory import Activity, Memory, View, views_in
 from netc.frontends.t7.module import LOWERINGS, Lowering, Module, Network
 from netc.ir import Blob, Origin, ShapeError, Tensor, Value, ops
-from netc.ir.dims import Assumption, assumptions, product
+from netc.ir.dims import Assumption, assumptions
 from netc.ir.types import describe
 from netc.support import limits
 from netc.support.diagnostics import NetcError, counted
@@ -144,7 +145,7 @@ class Lowerer:
         except ShapeError as fault:
             advice = f"give the sizes of the input with `--input-shape {INPUT}=1,C,H,W`"
             raise module.error(f"cannot run: {fault}", code=fault.code, help=advice) from None
-        if not 0 < product(n for n in y.shape if isinstance(n, int)) <= limits.BLOB_ELEMENTS:
+        if not 0 < math.prod(n for n in y.shape if isinstance(n, int)) <= limits.BLOB_ELEMENTS:
             predicate = f"would give {describe(y.shape)}, which is empty or too large"
             raise module.error(predicate, code="limit")
         y = ops.Identity()(y) if y.blob else y
