@@ -51,6 +51,7 @@ def trace(
             if last_user[value] is node:
                 live.pop(value, None)
         for value, array in zip(node.outputs, results, strict=True):
+            array = np.asarray(array, value.dtype.numpy)  # NumPy widens a product of bfloat16
             if alter:
                 array = alter(value, array)
             _bind(value, array, sizes)
