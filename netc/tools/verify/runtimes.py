@@ -48,8 +48,16 @@ def _opencv(path: Path) -> Session:
 def _openvino(path: Path) -> Session:
     extras.require("`--runtime openvino`", "openvino")
     openvino = _import_openvino()
+    core = openvino.Core()
+    source = core.read_model(path)
+    # Its bindings hand over the bits of a bfloat16 as if they were a float16.
+    ports = openvino.preprocess.PrePostProcessor(source)
+    for side, declared in ((ports.input, source.inputs), (ports.output, source.outputs)):
+        for index, port in enumerate(declared):
+            if port.get_element_type() == openvino.Type.bf16:
+                side(index).tensor().set_element_type(openvino.Type.f32)
     # Left alone, it computes in 16 bits on the CPUs that can, whatever the file says.
-    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    model = core.compile_model(ports.build(), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
     def run(feed: Mapping[str, Array], names: list[str]) -> Sequence[Array]:
         results = model(dict(feed))

@@ -39,6 +39,13 @@ def test_boxes_match_in_every_runtime(cli, ssd, photos, runtime, dtype):
     assert task["kind"] == "detector" and task["matched"] > 0.95 * task["boxes"] > 50
 
 
+@pytest.mark.parametrize("words", [["--opset=22", "--runtime=openvino"], ["--target=ir"]])
+def test_bfloat16_where_it_runs(cli, lenet, words):
+    found = facts(cli, lenet, "--dtype", "bfloat16", "--input", DIGIT, *words)
+    (result,) = found["comparisons"].values()
+    assert found["passed"] and 1e-4 < max(each["error"] for each in result["blobs"]) < 0.05
+
+
 @pytest.mark.parametrize("fault", [{"overlap": 0.2}, {"least": 0.5}, {"more": "keep_top_k: 9"}])
 def test_a_file_that_picks_other_boxes_fails(cli, ssd, photos, fault):
     assert cli(ssd("other.prototxt", **fault), "--dtype", "float16", "-o", "other.onnx")[0] == 0
