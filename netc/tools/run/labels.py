@@ -25,8 +25,8 @@ def read_labels(path: Path, tasks: Sequence[Task]) -> dict[str, dict[int, str]]:
     names = _label_map(path) if path.suffix.lower() == ".prototxt" else _lines(path)
     fitted = {task.name: found for task in tasks if (found := _fit(names, task))}
     if not fitted:
-        found, task = counted(len(names), "label"), tasks[0]
-        message = f"`{path}` has {found}, but `{task.name}` has {len(_classes(task))} classes"
+        count, task = counted(len(names), "label"), tasks[0]
+        message = f"`{path}` has {count}, but `{task.name}` has {len(_classes(task))} classes"
         raise error("wrong-file", message)
     return fitted
 

@@ -86,9 +86,9 @@ class Ties:
                 channel = np.arange(x.shape[1]) % (5 + op.classes)
                 x[:, channel == 4 + label] -= bias * self.margin
             return replace(op, max_overlap=math.inf, min_score=moved(op.min_score)), maps
-        unpadded = ops.DetectionOutput(**op.attributes | {"count": symbol("candidates")})
         return replace(
-            unpadded,
+            ops.DetectionOutput(**op.attributes),  # without the padding of `--detections`
+            count=symbol("candidates"),
             nms_threshold=1.0,
             eta=1.0,
             min_score=moved(op.min_score),
