@@ -37,7 +37,7 @@ def _multiply(onnx: Builder, op: ops.Mul, a: Value, b: Value) -> str:
 
 
 @spells((ops.Add, ops.Sub, ops.Div, ops.Pow, ops.Max, ops.Min, ops.MatMul))
-@spells((ops.Neg, ops.Abs, ops.Exp, ops.Log, ops.Sqrt, ops.Floor, ops.Tanh, ops.Sigmoid))
+@spells((ops.Neg, ops.Abs, ops.Exp, ops.Log, ops.Sqrt, ops.Floor, ops.Sigmoid))
 @spells((ops.And, ops.Or, ops.Not, ops.Greater, ops.Equal, ops.Where))
 def _namesake(onnx: Builder, op: Op, *operands: Value) -> str:
     return onnx(op.kind, *operands)
@@ -173,6 +173,12 @@ def _elu(onnx: Builder, op: ops.ELU, x: Value) -> str:
     return onnx("Elu", x, alpha=float(op.alpha))
 
 
+@spells(ops.Tanh)
+def _tanh(onnx: Builder, op: ops.Tanh, x: Value) -> str:
+    # OpenCV 5.0 gives NaN for a large operand. From 10 on, the result rounds to 1 anyway.
+    return onnx("Tanh", _clip(onnx, ops.Clip(-10.0, 10.0), x))
+
+
 @spells(ops.Clip)
 def _clip(onnx: Builder, op: ops.Clip, x: Value) -> str:
     return onnx("Clip", x, *(_number(onnx, bound, x.dtype) for bound in (op.low, op.high)))
@@ -256,7 +262,11 @@ def _upsample(onnx: Builder, op: ops.UpsampleNearest, x: Value) -> str:
 def _resize(onnx: Builder, op: ops.ResizeBilinear, x: Value) -> str:
     sizes = onnx.vector(*x.shape[:2], *op.size)
     grid = {"coordinate_transformation_mode": "align_corners"}
-    return onnx("Resize", x, "", "", sizes, mode="linear", **grid)
+    cells: Operand = x
+    if not all(isinstance(extent, int) and extent > 1 for extent in x.shape[2:]):
+        # OpenCV 5.0 reads past a single row or column, so that is given twice.
+        cells = onnx("Expand", x, onnx("Max", onnx.vector(*x.shape), onnx.vector(1, 1, 2, 2)))
+    return onnx("Resize", cells, "", "", sizes, mode="linear", **grid)
 
 
 # Shapes

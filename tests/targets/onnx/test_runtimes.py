@@ -50,6 +50,17 @@ PITFALLS = {
             "Swish": "swish_param { beta: 3 }",
         }.items()
     },
+    "TanH of large numbers": [
+        layer("large", "Power", "data", "power_param { scale: 100 }"),
+        layer("y", "TanH", "large"),
+    ],
+    **{
+        f"Interp of one {line}": [
+            conv("c", "data", 14, f"kernel_h: {height} kernel_w: {width}"),
+            layer("y", "Interp", "c", "interp_param { height: 4 width: 7 }"),
+        ]
+        for line, height, width in [("row", 8, 1), ("column", 1, 10), ("pixel", 8, 10)]
+    },
     "a sum to a scalar": [layer("y", "Reduction", "data")],
     "an LRN whose k has a fraction": [layer("y", "LRN", "data", "lrn_param { alpha: 1 k: 2.5 }")],
     "a BatchNorm after shared weights": [
