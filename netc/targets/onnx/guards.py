@@ -60,5 +60,12 @@ def _is_lower_bound(requirement: Requirement, x: Value) -> bool:
 
 
 def _requirements_on(x: Value) -> list[Requirement]:
-    own = symbols(x.shape)
-    return [each for each in x.graph.requirements if own & symbols((each.left, each.right))]
+    """OpenVINO drops the guard of an input that gives only its size, so another repeats it."""
+    read = [each for each in x.graph.inputs.values() if each.users]
+    own, guarded_ones = symbols(x.shape), symbols(tuple(each.shape for each in read))
+
+    def is_checked_here(requirement: Requirement) -> bool:
+        named = symbols((requirement.left, requirement.right))
+        return bool(named & own) or (x in read[:1] and not named & guarded_ones)
+
+    return list(filter(is_checked_here, x.graph.requirements))

@@ -98,3 +98,13 @@ def test_a_window_that_does_not_fit_gives_no_empty_blob(model, runtime, window):
     assert (type(right), type(wrong)) == (dict, str)
     with pytest.raises(Exception, match="`y` needs H to be at least 5"):
         compiled.load().run(None, feeds[1])
+
+
+def test_an_input_that_gives_only_its_size_is_checked_too(model, runtime):
+    path = model(data(), data(2, 3, 4, 4, name="like"), layer("y", "Crop", "data like"))
+    compiled = netc.compile(path, input_shapes={"like": (2, 3, "H", 4)})
+    feeds = [ones(data=(2, 3, 8, 8), like=(2, 3, height, 4)) for height in (8, 9)]
+    right, wrong = runtime.attempts(compiled, *feeds)
+    assert (type(right), type(wrong)) == (dict, str)
+    with pytest.raises(Exception, match="`y` needs"):
+        compiled.load().run(None, feeds[1])
