@@ -75,7 +75,8 @@ def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *b
     data: Operand = x
     if isinstance(op, ops.Conv) and set(weight.shape[2:]) == {1}:
         data, op = _cells_read(onnx, op, x)
-    is_scaled = any(isinstance(n.op, ops.BatchNorm | ops.Scale) for n in onnx.results[0].users)
+    neighbours = x.node, *onnx.results[0].users
+    is_scaled = any(isinstance(each.op, ops.BatchNorm | ops.Scale) for each in neighbours)
     # OpenCV 5.0 folds a BatchNormalization into the weights in place, whoever else reads them.
     parameters = [_unshared(onnx, each) if is_scaled else each for each in (weight, *bias)]
     return onnx(

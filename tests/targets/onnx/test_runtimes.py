@@ -68,6 +68,13 @@ PITFALLS = {
         batch_norm("normal", "first"),
         conv("y", "normal", extra=_SHARING),
     ],
+    "a BatchNorm before shared weights": [
+        conv("c", "data", 4, "kernel_size: 1"),
+        layer("relu", "ReLU", "c"),
+        batch_norm("normal", "relu"),
+        conv("first", "normal", 4, "kernel_size: 1", extra=_SHARING),
+        conv("y", "first", 4, "kernel_size: 1", extra=_SHARING),
+    ],
     "two reshapes in a row": [
         inner_product("fc", "data", 5, "axis: 3"),
         layer("y", "Tile", "fc", "tile_param { tiles: 2 }"),
