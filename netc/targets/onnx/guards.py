@@ -30,13 +30,14 @@ def guarded(onnx: Builder, x: Value) -> str:
 
 def _checks(onnx: Builder, x: Value) -> Iterator[tuple[str, str]]:
     """Shapes that `x` has only if a rule holds, each with its rule in words."""
+    # This one hides the sizes from OpenVINO, so those that state them again come after it.
+    if requirements := _requirements_on(x):
+        yield _grown_unless_met(onnx, x, requirements), "; ".join(map(str, requirements))
     for axis, size in enumerate(x.shape):
         if isinstance(size, int) or onnx.sources.get(size.name or "") != (x, axis):
             # A 0 copies the size that is there. One Reshape for all would check only the area.
             shape = onnx.vector(*(size if each == axis else 0 for each in range(x.rank)))
             yield shape, f"axis {axis} of `{x.name}` must be {size}"
-    if requirements := _requirements_on(x):
-        yield _grown_unless_met(onnx, x, requirements), "; ".join(map(str, requirements))
 
 
 def _grown_unless_met(onnx: Builder, x: Value, requirements: Sequence[Requirement]) -> str:

@@ -61,6 +61,7 @@ PITFALLS = {
         ]
         for line, height, width in [("row", 8, 1), ("column", 1, 10), ("pixel", 8, 10)]
     },
+    "an LRN straight after the guards": [layer("n", "LRN", "data"), conv("y", "n")],
     "a sum to a scalar": [layer("y", "Reduction", "data")],
     "an LRN whose k has a fraction": [layer("y", "LRN", "data", "lrn_param { alpha: 1 k: 2.5 }")],
     "a BatchNorm after shared weights": [
