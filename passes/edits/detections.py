@@ -87,8 +87,8 @@ def pad(node: Node[ops.DetectionOutput], context: Context) -> Value | None:
     if isinstance(op, PaddedDetections) or not isinstance(rows, int):
         return None
     limit = rows if op.keep_top_k is None else min(rows, op.keep_top_k)
-    changes = {"count": node.inputs[0].shape[0] * rows, "keep_top_k": limit}
-    return PaddedDetections(**op.attributes | changes)(*node.inputs)
+    cut = replace(op, count=node.inputs[0].shape[0] * rows, keep_top_k=limit)
+    return PaddedDetections(**cut.attributes)(*node.inputs)
 
 
 def _check(graph: Graph) -> None:
