@@ -92,7 +92,7 @@ def tiles(work: Product) -> Iterator[Tile]:
         for extent in (work.rows, work.filters, deepest)
     )
     for m, n, k in product(*sides):
-        warps = 8 if m >= 128 and _tile_registers(work, m, n, k) > 4 * 32 * 120 else 4
+        warps = _warps(work, m, n, k)
         if _tile_registers(work, m, n, k) > warps * 32 * 160:
             continue
         for split in _splits(work, m, n, k):
@@ -102,6 +102,13 @@ def tiles(work: Product) -> Iterator[Tile]:
                 # Only Hopper keeps a buffer for every stage, and it has the room.
                 if _shared_bytes(work, m, n, k, max(stages - 1, 1)) <= PORTABLE_SHARED_BYTES:
                     yield Tile(m, n, k, split, warps, stages)
+
+
+def _warps(work: Product, m: int, n: int, k: int) -> int:
+    if m >= 128 and _tile_registers(work, m, n, k) > 4 * 32 * 120:
+        return 8
+    # With more, no thread would have 16 bytes to load at once.
+    return min(4, max(m, n) * k * work.itemsize // (16 * 32))
 
 
 def _splits(work: Product, m: int, n: int, k: int) -> Iterator[int]:

@@ -94,6 +94,7 @@ def test_the_benchmark_shapes_load_vectors_use_tensor_cores_and_do_not_spill(mod
     stride = int(os.environ.get("NETC_SHAPE_STRIDE", 8))
     shapes = benchmark_shapes.SHAPES[batch // 7 % stride :: stride]
     shapes += [shape for shape in benchmark_shapes.resnet50() if shape.kernel == 3]
+    shapes.append(benchmark_shapes.Shape(64, 56, 16, 1))  # at batch 1 it gets a very small tile
     path = model(*(benchmark_shapes.layers(shape, batch) for shape in dict.fromkeys(shapes)))
     kernels = machine_code(path, "90", dtype="float16")
     assert len(kernels) >= len(set(shapes))
