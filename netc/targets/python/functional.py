@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from netc.ir import Dim, DType, Op, Shape, Value, ops
+from netc.ir import Dim, DType, Node, Op, Shape, Value, ops
 from netc.ir.dims import product, symbols
 from netc.ir.ops.windows import split_pads
 from netc.ir.types import FLT_MAX
@@ -19,6 +19,11 @@ from netc.targets.python.source import Code, atom, infix, literal, method, prefi
 from netc.targets.spellings import Spellings
 
 spells = Spellings()
+
+
+def write(scope: Scope, node: Node[Op]) -> str:
+    expression: str = spells.write(scope, node)
+    return expression
 
 
 def _unless(value: object, default: object) -> object:

@@ -21,12 +21,16 @@ def _definitions() -> dict[str, _Definition]:
     lines = [line.partition("  # type: ignore")[0] for line in text.splitlines()]
     return {
         item.name: _Definition(
-            "\n".join(lines[(item.decorator_list or [item])[0].lineno - 1 : item.end_lineno]),
+            "\n".join(lines[_first_line(item) - 1 : item.end_lineno]),
             frozenset(part.id for part in ast.walk(item) if isinstance(part, ast.Name)),
         )
         for item in ast.parse(text).body
         if isinstance(item, ast.FunctionDef | ast.ClassDef)
     }
+
+
+def _first_line(item: ast.FunctionDef | ast.ClassDef) -> int:
+    return item.decorator_list[0].lineno if item.decorator_list else item.lineno
 
 
 def reserved() -> tuple[str, ...]:

@@ -165,7 +165,7 @@ class _Writer:
 
     def _expression(self, node: Node[Op]) -> str:
         if node not in self.members.calls:
-            return functional.spells.write(self._scope, node)
+            return functional.write(self._scope, node)
         name, module = self.members.calls[node]
         arguments = [self._tensor(value) for value in module.arguments]
         static = None if module.static is None else Code(self._tensor(module.static))

@@ -65,8 +65,8 @@ class Function:
         scope = Scope(self._tensors.uses, self._tensor, self._symbol)
         if isinstance(node.op, ops.LRN) and node.output.dtype != DType.FLOAT32:  # squares overflow
             widened = scope._replace(tensor=lambda x: method(self._tensor(x), "float"))
-            return method(functional.spells.write(widened, node), "to", literal(node.output.dtype))
-        return functional.spells.write(scope, node)
+            return method(functional.write(widened, node), "to", literal(node.output.dtype))
+        return functional.write(scope, node)
 
     def _read_sizes(self, node: Node[Op]) -> None:
         for y in node.outputs:

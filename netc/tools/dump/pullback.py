@@ -55,7 +55,7 @@ class Pullback:
         alone = Graph()
         inputs = [alone.add_input(f"x{i}", value.type) for i, value in enumerate(node.inputs)]
         scope = Scope(Uses(), lambda x: x.name, lambda n: str(self._sizes[n]), lambda: "None")
-        source = functional.spells.write(scope, alone.add(node.op, *inputs))
+        source = functional.write(scope, alone.add(node.op, *inputs))
         results = eval(source, vars(runtime), dict(zip(alone.inputs, operands, strict=True)))
         return results if isinstance(results, tuple) else [results]
 
