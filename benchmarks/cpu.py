@@ -37,7 +37,7 @@ class Worker:
             [python, script],
             stdin=pipe,
             stdout=pipe,
-            stderr=None if "DBG" in __import__("os").environ else quiet,
+            stderr=quiet,
         )
         try:
             self.answer = self.ask((runtime, job._asdict()))
@@ -61,7 +61,8 @@ def prepare(model: str, folder: Path, threads: int) -> tuple[Job, list[np.ndarra
     """Builds the C and the ONNX, and gives the answer that every runtime has to reach."""
     file, _, cut = model.partition(":")
     prototxt, outputs = Path(file), cut.split(",") if cut else []
-    ((name, (_, *item)),) = netc.compile(prototxt, target="ir", opt=0).inputs.items()
+    source = netc.compile(prototxt, target="ir", opt=0, outputs=outputs)
+    ((name, (_, *item)),) = source.inputs.items()
     options = {"opt": 2, "outputs": outputs, "input_shapes": {name: (1, *item)}}
     netc.compile(prototxt, target="c", **options).save(folder / "model.c")
     compiled = netc.compile(prototxt, target="onnx", **options)
@@ -75,7 +76,8 @@ def prepare(model: str, folder: Path, threads: int) -> tuple[Job, list[np.ndarra
         raise SystemExit(f"netc cannot run {file}")
     with np.load(folder / "answer.npz") as answer:
         expected = [answer[output] for output in compiled.outputs]
-    return Job(prototxt, folder, name, image, list(compiled.outputs), threads), expected
+    layers = [source.graph.outputs[output].node.origin.layer for output in compiled.outputs]
+    return Job(prototxt, folder, name, image, list(compiled.outputs), layers, threads), expected
 
 
 def measure(model: str, args: argparse.Namespace) -> dict[str, float | str]:

@@ -9,7 +9,7 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,11 +25,16 @@ class Job(NamedTuple):
     input: str
     image: np.ndarray
     outputs: list[str]
+    layers: list[str]  # the last to write each output
     threads: int
 
     @property
     def caffemodel(self) -> Path:
         return self.prototxt.with_suffix(".caffemodel")
+
+    def outputs_among(self, names: Container[str]) -> list[str]:
+        """For a runtime that names some results after their layers."""
+        return [x if x in names else y for x, y in zip(self.layers, self.outputs, strict=True)]
 
 
 def open_c(job: Job) -> Run:
@@ -76,13 +81,10 @@ def open_opencv5(job: Job) -> Run:
 
 
 def open_opencv4(job: Job) -> Run:
-    """It asks for layers. A blob that none is named after is taken from the net's end."""
     import cv2
 
     net = cv2.dnn.readNetFromCaffe(str(job.prototxt), str(job.caffemodel))
-    layers, last = net.getLayerNames(), net.getUnconnectedOutLayersNames()[-1]
-    is_whole = len(job.outputs) == 1
-    return _opencv(job, net, [last if is_whole or x not in layers else x for x in job.outputs])
+    return _opencv(job, net, job.outputs_among(net.getLayerNames()))
 
 
 def open_mnn(job: Job) -> Run:
@@ -93,7 +95,8 @@ def open_mnn(job: Job) -> Run:
     converted = str(job.folder / "model.mnn")
     files = ["--modelFile", job.caffemodel, "--prototxt", job.prototxt, "--MNNModel", converted]
     _tools.mnnconvert(["mnnconvert", "-f", "CAFFE", *map(str, files)])
-    blobs, names = MNN.expr.load_as_dict(converted), tuple(job.outputs)
+    blobs = MNN.expr.load_as_dict(converted)
+    names = tuple(job.outputs_among(blobs))
     MNN.expr.save([blobs[name] for name in names], converted, True)  # only what they need
     net = MNN.Interpreter(converted)
     session = net.createSession({"numThread": job.threads, "saveTensors": names})

@@ -16,6 +16,12 @@ INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 INLINE vec rough_inverse_root(vec x) { return _mm256_rsqrt_ps(x); }
 INLINE vec leak(vec x, vec slope) { return _mm256_blendv_ps(x, x * slope, x); }
 
+INLINE void splat_four(vec *y, const float *x) {
+    vec twice = _mm256_broadcast_ps((const void *)x);
+    y[0] = _mm256_permute_ps(twice, 0x00), y[1] = _mm256_permute_ps(twice, 0x55);
+    y[2] = _mm256_permute_ps(twice, 0xaa), y[3] = _mm256_permute_ps(twice, 0xff);
+}
+
 /* In pieces, since a masked store takes dozens of cycles on AMD's processors. */
 INLINE void store_first(float *y, vec x, int count) {
     __m128 rest = _mm256_castps256_ps128(x);

@@ -19,14 +19,27 @@ typedef struct Tiles {
     float *transformed; /* a matrix [count, channels] for each point */
     Int point_stride, tile_stride;
     int channels;
-    /* The input: each tile begins at x[windows[tile]]. */
+    Int down, across; /* the tiles of an image */
+    /* The input or the result: images of `height` by `width`, where tile 0 begins at (top, left). */
+    Int height, width, top, left;
     const float *x;
-    const Int *windows;
     Strides strides;
-    /* The result: images of `height` by `width` pixels. */
     Output out;
-    Int height, width;
 } Tiles;
+
+typedef struct {
+    Int image, row, column;
+} Place;
+
+HELPER Place first_place(const Tiles *tiles) {
+    Int row = tiles->first / tiles->across;
+    return (Place){row / tiles->down, row % tiles->down, tiles->first % tiles->across};
+}
+
+HELPER Place next_place(const Tiles *tiles, Place at) {
+    if (++at.column < tiles->across) return at;
+    return ++at.row < tiles->down ? (Place){at.image, at.row, 0} : (Place){at.image + 1, 0, 0};
+}
 
 static int points_of(const Layer *layer) { return layer->tile + layer->height - 1; }
 
@@ -92,20 +105,19 @@ static Int product_stride(const Layer *layer) { return least(round_up(layer->fil
 /* An odd number of cache lines, so that the points of one tile fall into different sets. */
 static Int point_stride(Int tiles, Int tile_stride) { return round_up(tiles * tile_stride, 32) + 16; }
 
-/* The tables have the channels, the rows of a point's matrix, and the tiles of a band. */
+/* The tables have the channels, and the rows of a point's matrix. */
 static int plan_winograd(State *state, int threads) {
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
     int side = layer->tile, points = points_of(layer);
     plan_bands(state, state->sizes.out_height, state->sizes.out_width, side, 0, threads);
-    Int tiles = tiles_at_once(state), down = bands->rows / side, across = ceil_div(state->sizes.out_width, side);
+    if (!X1 && !layer->is_planar && !layer->before) state->bands.staged = 0; /* a tile pads itself */
+    Int tiles = tiles_at_once(state);
     Int each = point_stride(tiles, input_stride(layer)) + point_stride(tiles, product_stride(layer));
     state->scratch = bands->staged + points * points * each;
-    TRY(reserve(&state->tables, times(layer->channels + tiles + bands->images * down * across, sizeof(Int))));
+    TRY(reserve(&state->tables, times(layer->channels + tiles, sizeof(Int))));
     Int *table = list_windows(state->tables.data, 1, 1, layer->channels, (Strides){.column = 1});
-    table = list_windows(table, 1, 1, tiles, (Strides){.column = input_stride(layer)});
-    Strides s = bands->strides;
-    list_windows(table, bands->images, down, across, (Strides){s.image, 0, side * s.row, side * s.column});
+    list_windows(table, 1, 1, tiles, (Strides){.column = input_stride(layer)});
     return OK;
 }
 
@@ -124,6 +136,7 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
         .taps = tables,
         .count = input->count,
         .depth = input->channels,
+        .is_in_fours = input->channels % 4 == 0,
         .weights = (const float *)state->weights.data + skipped * points * input->channels,
         .end = end - first,
         .out = {.y = sums->transformed, .stride = sums->tile_stride, .room = (int)sums->tile_stride},
@@ -140,25 +153,44 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
     state->isa->transform_output(sums);
 }
 
+/* Tells the tiles of a band where their input lies, and gives its first image. */
+static const float *find_input(const Work *work, const Band *band, Tiles *tiles, float *scratch) {
+    const State *state = work->state;
+    if (state->bands.staged) {
+        tiles->height = state->bands.height;
+        tiles->width = state->bands.width;
+        tiles->strides = state->bands.strides;
+        return stage(work, band, scratch);
+    }
+    tiles->height = state->sizes.height;
+    tiles->width = state->sizes.width;
+    tiles->top = band->row - state->layer->top;
+    tiles->left = -state->layer->left;
+    tiles->strides = state->sizes.x;
+    return work->call->x + band->image * state->sizes.x.image;
+}
+
 static void run_winograd(const Work *work, Int task, float *scratch) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
-    const float *x = stage(work, &band, scratch);
     int side = layer->tile, points = points_of(layer), blocks = blocks_of_group(layer);
-    Int at_once = tiles_at_once(state);
-    Int tiles = band.images * ceil_div(band.rows, side) * ceil_div(state->sizes.out_width, side);
-    Tiles input = {
-        .points = points, .side = side, .transformed = scratch + state->bands.staged,
-        .point_stride = point_stride(at_once, input_stride(layer)), .tile_stride = input_stride(layer),
-        .channels = layer->channels / layer->groups,
-        .windows = (const Int *)state->tables.data + layer->channels + at_once, .strides = state->bands.strides,
-    };
-    Tiles sums = {
-        .points = points, .side = side, .transformed = input.transformed + points * points * input.point_stride,
-        .point_stride = point_stride(at_once, product_stride(layer)), .tile_stride = product_stride(layer),
-        .height = band.rows, .width = state->sizes.out_width,
-    };
+    Int down = ceil_div(band.rows, side), across = ceil_div(state->sizes.out_width, side);
+    Int at_once = tiles_at_once(state), tiles = band.images * down * across;
+    Tiles input = {.points = points, .side = side, .down = down, .across = across}, sums = input;
+
+    input.transformed = scratch + state->bands.staged;
+    input.tile_stride = input_stride(layer);
+    input.point_stride = point_stride(at_once, input.tile_stride);
+    input.channels = layer->channels / layer->groups;
+    const float *x = find_input(work, &band, &input, scratch);
+
+    sums.transformed = input.transformed + points * points * input.point_stride;
+    sums.tile_stride = product_stride(layer);
+    sums.point_stride = point_stride(at_once, sums.tile_stride);
+    sums.height = band.rows;
+    sums.width = state->sizes.out_width;
+
     for (Int first = 0; first < tiles; first += at_once) {
         input.first = sums.first = first;
         input.count = sums.count = least(at_once, tiles - first);

@@ -32,6 +32,27 @@ LEAF void list_nonzeros(const Lists *given) {
     *start = length;
 }
 
+INLINE void add_row(vec *sums, int vectors, vec element, const float *weights, size_t position) {
+    const float *row = weights + position * (vectors * LANES);
+    __asm__("" : "+r"(row)); /* an indexed address would split each multiply-add in two */
+    UNROLLED for (int v = 0; v < vectors; v++)
+        sums[v] = mul_add(element, load(row + v * LANES), sums[v]);
+}
+
+/* Loads bound this loop, so four values and their positions take one each. */
+INLINE void add_list(vec *sums, int vectors, const float *weights, const float *values,
+                     const uint8_t *positions, size_t i, size_t end) {
+    for (; i + 4 <= end; i += 4) {
+        vec elements[4];
+        uint32_t four;
+        splat_four(elements, values + i);
+        memcpy(&four, positions + i, sizeof four);
+        UNROLLED for (int j = 0; j < 4; j++)
+            add_row(sums, vectors, elements[j], weights, four >> 8 * j & 255);
+    }
+    for (; i < end; i++) add_row(sums, vectors, splat(values[i]), weights, positions[i]);
+}
+
 /* Adds one slice of one tap to the sums of every pixel, and asks for the weights that follow. */
 INLINE void multiply_slice(const SparseProduct *p, int vectors, const uint32_t *starts, const float *weights,
                            int channels, int is_first, int is_last) {
@@ -50,12 +71,7 @@ INLINE void multiply_slice(const SparseProduct *p, int vectors, const uint32_t *
         }
         for (Int i = 0; i < lines; i++, ahead += CACHE_LINE) __builtin_prefetch((const void *)ahead, 0, 2);
         const uint32_t *start = starts + p->rows[pixel];
-        for (size_t i = start[0], end = start[1]; i < end; i++) {
-            const float *row = weights + (size_t)positions[i] * (vectors * LANES);
-            __asm__("" : "+r"(row)); /* an indexed address would split each multiply-add in two */
-            vec element = splat(values[i]);
-            UNROLLED for (int v = 0; v < vectors; v++) sums[v] = mul_add(element, load(row + v * LANES), sums[v]);
-        }
+        add_list(sums, vectors, weights, values, positions, start[0], start[1]);
         if (is_last) {
             finish(sums, 1, vectors, &p->out, pixel, p->filter);
         } else {

@@ -50,23 +50,44 @@ INLINE void from_points(vec *y, const vec *m, int points, int side) {
     }
 }
 
-INLINE void transform_input_tiles(const Tiles *given, int points) {
-    Int row = given->strides.row, column = given->strides.column, step = given->point_stride;
-    for (Int tile = 0; tile < given->count; tile++)
-        for (int c = 0; c < given->channels; c += LANES) {
-            const float *x = given->x + given->windows[given->first + tile] + c;
-            float *y = given->transformed + tile * given->tile_stride + c;
-            vec halfway[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], e[MOST_POINTS];
-            for (int i = 0; i < points; i++, x += row) {
-                UNROLLED for (int j = 0; j < points; j++) d[j] = load(x + j * column);
-                to_points(e, d, points);
-                UNROLLED for (int j = 0; j < points; j++) halfway[j][i] = e[j];
+/* Bit i says whether `start` + i is one of `extent` cells. */
+INLINE unsigned cells_inside(Int start, Int extent) {
+    Int first = least(most(-start, 0), MOST_POINTS), end = least(extent - start, MOST_POINTS);
+    return end > first ? (1u << end) - (1u << first) : 0;
+}
+
+INLINE void transform_input_tile(const Tiles *tiles, float *y, Place at, int points) {
+    Strides s = tiles->strides;
+    Int top = tiles->top + at.row * tiles->side, left = tiles->left + at.column * tiles->side;
+    Int corner = at.image * s.image + top * s.row + left * s.column, step = tiles->point_stride;
+    unsigned rows = cells_inside(top, tiles->height), columns = cells_inside(left, tiles->width);
+    const unsigned all = (1u << points) - 1;
+    const float *x = tiles->x;
+    for (int c = 0, end = tiles->channels; c < end; c += LANES) {
+        vec halfway[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], e[MOST_POINTS];
+        for (int i = 0; i < points; i++) {
+            Int start = corner + i * s.row + c;
+            unsigned inside = rows >> i & 1 ? columns & all : 0;
+            if (inside == all) {
+                UNROLLED for (int j = 0; j < points; j++) d[j] = load(x + (start + j * s.column));
+            } else {
+                UNROLLED for (int j = 0; j < points; j++)
+                    d[j] = inside >> j & 1 ? load(x + (start + j * s.column)) : splat(0);
             }
-            for (int j = 0; j < points; j++, y += step) {
-                to_points(e, halfway[j], points);
-                UNROLLED for (int i = 0; i < points; i++) store(y + i * points * step, e[i]);
-            }
+            to_points(e, d, points);
+            UNROLLED for (int j = 0; j < points; j++) halfway[j][i] = e[j];
         }
+        for (int j = 0; j < points; j++) {
+            to_points(e, halfway[j], points);
+            UNROLLED for (int i = 0; i < points; i++) store(y + (i * points + j) * step + c, e[i]);
+        }
+    }
+}
+
+INLINE void transform_input_tiles(const Tiles *tiles, int points) {
+    Place at = first_place(tiles);
+    for (Int tile = 0; tile < tiles->count; tile++, at = next_place(tiles, at))
+        transform_input_tile(tiles, tiles->transformed + tile * tiles->tile_stride, at, points);
 }
 
 LEAF void finish_edge(vec *sums, Int count, const Output *out, Int pixel, int filter) {
@@ -99,18 +120,12 @@ INLINE void transform_output_tile(const Tiles *tiles, const float *x, int points
 }
 
 INLINE void transform_output_tiles(const Tiles *tiles, int points, int side) {
-    Int down = ceil_div(tiles->height, side), across = ceil_div(tiles->width, side);
-    Int image = tiles->first / across / down, row = tiles->first / across % down * side;
-    Int column = tiles->first % across * side;
-    for (Int tile = 0; tile < tiles->count; tile++) {
-        Int pixel = (image * tiles->height + row) * tiles->width + column;
-        transform_output_tile(tiles, tiles->transformed + tile * tiles->tile_stride, points, side, pixel,
-                              least(tiles->height - row, side), tiles->width - column);
-        if ((column += side) < tiles->width) continue;
-        column = 0;
-        if ((row += side) < tiles->height) continue;
-        row = 0;
-        image++;
+    Place at = first_place(tiles);
+    for (Int tile = 0; tile < tiles->count; tile++, at = next_place(tiles, at)) {
+        Int row = at.row * side, column = at.column * side;
+        Int pixel = (at.image * tiles->height + row) * tiles->width + column;
+        transform_output_tile(tiles, tiles->transformed + tile * tiles->tile_stride, points, side,
+                              pixel, least(tiles->height - row, side), tiles->width - column);
     }
 }
 
