@@ -1,10 +1,9 @@
-"""`.ci/run` installs the wheel itself. These keep its lists, which are by hand, complete."""
+"""`.ci/run` installs the wheel itself. These keep its patterns and dependencies complete."""
 
 import ast
 import re
 import sys
 import tomllib
-from fnmatch import fnmatch
 
 from support import ROOT
 
@@ -13,21 +12,11 @@ SETUP = PYPROJECT["tool"]["setuptools"]
 DISTRIBUTIONS = {"cv2": "opencv-python-headless", "google": "protobuf"}
 
 
-def source_files():
-    for package, folder in SETUP["package-dir"].items():
-        for path in (ROOT / folder).rglob("*"):
-            if path.is_file() and path.suffix != ".pyc":
-                yield ".".join((package, *path.parent.relative_to(ROOT / folder).parts)), path.name
-
-
-def test_every_package_is_listed():
-    assert sorted({package for package, _ in source_files()}) == SETUP["packages"]
-
-
-def test_every_data_file_is_listed():
-    patterns = ["*.py", *SETUP["package-data"]["*"]]
-    names = [name for _, name in source_files()]
-    assert [name for name in names if not any(fnmatch(name, each) for each in patterns)] == []
+def test_every_file_is_packaged():
+    for folder in (ROOT / each for each in SETUP["package-dir"].values()):
+        packaged = {path for each in SETUP["package-data"]["*"] for path in folder.glob(each)}
+        files = {path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+        assert files - packaged == set()
 
 
 def imported_modules():
