@@ -27,7 +27,7 @@ STAGES = {
     "legalize": ("order-outputs", "narrow-floats", "expand", "rename-in-place", "assign-engines"),
     "schedule": (
         *("fit-kernels", "group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
-        *("fuse-prologues", "fuse-subsamples", "share-buffers"),
+        *("fuse-prologues", "fuse-separable", "fuse-subsamples", "share-buffers"),
     ),
 }
 _FOLDERS = {name: stage for stage, names in STAGES.items() for name in names}

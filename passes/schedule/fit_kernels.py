@@ -1,15 +1,23 @@
-"""Restates products, 1-D and 3-D convolutions and spatial means in the forms that kernels take."""
+"""Restates products, odd convolutions and spatial means in the forms that kernels take."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
 from netc.ir import Graph, Node, Value, ops
 from netc.ir.dims import product
+from netc.ir.types import pinned
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined, apply, rewrite
 
+_VECTOR = 8  # filters
+
 
 def run(graph: Graph, context: Context) -> bool:
-    return apply(graph, context, product_as_linear, line_as_image, volume_as_images, mean_as_pool)
+    convolutions = line_as_image, volume_as_images, widen_groups
+    return apply(graph, context, product_as_linear, *convolutions, mean_as_pool)
 
 
 @rewrite(ops.MatMul)
@@ -51,6 +59,25 @@ def volume_as_images(node: Node[ops.Conv], context: Context) -> Value | Declined
     stacked = weight.array.swapaxes(1, 2).reshape(len(weight.array), -1, *weight.array.shape[3:])
     y = ops.Conv(op.stride[1:], op.pads[1:], op.dilation[1:])(images, stacked, *bias)
     return y.reshape(batch, depth, filters, height, width).transpose(0, 2, 1, 3, 4)
+
+
+@rewrite(ops.Conv, ops.Deconv)
+def widen_groups(node: Node[ops.Convolution], context: Context) -> Value | None:
+    """Groups whose filters leave most of a vector empty are joined, with zeros between them."""
+    (x, weight, *bias), op = node.inputs, node.op
+    channels, filters = x.shape[1], node.output.shape[1]
+    if x.rank != 4 or not weight.is_constant or op.groups == channels == filters:
+        return None
+    widest = _VECTOR * op.groups // pinned(filters, "the filters")
+    joined = max((n for n in range(1, widest + 1) if op.groups % n == 0), default=1)
+    if joined == 1:
+        return None
+    blocks = weight.array.reshape(op.groups // joined, joined, -1, *weight.array.shape[1:])
+    diagonal = np.zeros((*blocks.shape[:3], joined, *blocks.shape[3:]), blocks.dtype)
+    for i in range(joined):
+        diagonal[:, i, :, i] = blocks[:, i]
+    wide = diagonal.reshape(len(weight.array), -1, *weight.array.shape[2:])
+    return replace(op, groups=op.groups // joined)(x, wide, *bias)
 
 
 @rewrite(ops.ReduceMean)

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     DECONV = "deconv"
     LINEAR = "linear"
     DEPTHWISE = "depthwise"
+    SEPARABLE = "separable"  # depthwise or pooling, and then a 1x1 convolution
     POOL = "pool"
     GLOBAL_POOL = "global-pool"
     LRN = "lrn"
@@ -56,7 +57,7 @@ def _is_layout_free(node: Node[Op]) -> bool:
 
 # Triton's kernels run on this machine, and the target `dot` draws its groups.
 GPU = Machine(
-    kinds=frozenset(Kind) - {Kind.DECONV},
+    kinds=frozenset(Kind) - {Kind.DECONV, Kind.SEPARABLE},
     pointwise=frozenset(
         {
             *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Max, ops.Min, ops.Neg, ops.Abs),

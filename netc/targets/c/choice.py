@@ -1,4 +1,4 @@
-"""The engine of each group: the one that `--engine` names where that can run it, else the cheapest."""
+"""The engines that can run each group, the cheapest first."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from netc.ir.schedule import Engine
 from netc.ir.types import pinned
 from netc.passes.schedule import fusion
 from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fuse_separable import halves
 from netc.passes.schedule.fused import Fused
 from netc.passes.schedule.layout import Layout
 from netc.passes.schedule.machine import Kind
@@ -30,16 +31,24 @@ class Choices:
             return []
         if step.kind == Kind.COLD:
             return [Engine("plain")]
-        if (fused := Fused.of(step)).lead is not node:
+        window, last = halves(step)
+        if (
+            fused := Fused.of(window if window and node in window.nodes else last)
+        ).lead is not node:
             return []
         if not engines.is_product(fused):
             return [_only_engine(fused)]
-        is_planar, window = self._layout.is_planar(fused.x), fused.window
+        is_planar = self._layout.is_planar(fused.x)
         problem = engines.Problem.of(
             fused, self._sizes, is_planar=is_planar, model_bytes=self._model_bytes
         )
-        covers = window.kernel == (fused.x.shape[2:] or (1, 1))
-        return engines.ranked(problem, is_whole=covers and not any(map(any, window.pads)))
+        return engines.ranked(problem, is_whole=not window and _covers_image(fused))
+
+
+def _covers_image(fused: Fused) -> bool:
+    window = fused.window
+    is_dense = not any(map(any, window.pads)) and window.dilation == (1, 1)
+    return is_dense and window.kernel == (fused.x.shape[2:] or (1, 1))
 
 
 def _only_engine(fused: Fused) -> Engine:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from netc.ir import Array, Shape, Value
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
+from netc.passes.schedule.fuse_separable import halves
 from netc.passes.schedule.fused import Fused, pixels
 from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.machine import Kind
@@ -20,7 +21,19 @@ _WIDEST_VECTOR = 16
 
 
 def launch(body: Body, step: Step) -> None:
-    unit, fused = body.unit, Fused.of(step)
+    window, last = halves(step)
+    source = ""
+    if window:
+        body.unit.parts.add("separable")
+        number, call = _layer(body, step, Fused.of(window))
+        source = f"&(Work){text.designated(state=f'&net->states[{number}]', call=call)}"
+    number, call = _layer(body, step, Fused.of(last), source)
+    body.add(f"TRY(run_layer(net, {number}, {call}));")
+
+
+def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int, str]:
+    """The number of its `Layer`, and its `Call`. With a `source`, that computes its input."""
+    unit = body.unit
     engine, layout = fused.lead.engine, unit.memory.layout
     assert engine is not None
     x = fused.x if fused.core else None
@@ -42,6 +55,7 @@ def launch(body: Body, step: Step) -> None:
         "is_planar": int(is_planar),
         "affine": stored(affine(fused.x, fused.prologue)) if is_planar else 0,
         "before": before.number,
+        "stage_source": source and "stage_source",
         "bias": stored(fused.lead.inputs[2].array) if has_bias else 0,
         "activation": epilogue.activation,
         "slope": stored(epilogue.slope),
@@ -55,19 +69,22 @@ def launch(body: Body, step: Step) -> None:
         assert isinstance(side, int) and isinstance(size, int)
         unit.tiles.add((side + size - 1, side))
 
-    y, residual = body.result(fused.y), epilogue.residual
+    residual = epilogue.residual
     call = text.designated(
-        sizes=_sizes(body, fused, x, engine),
-        x=x is not None and body.pointer(body.view(x)),
-        y=body.pointer(y),
+        sizes=_sizes(
+            body, fused, x, is_flat=not source and _is_one_product(fused, engine, is_planar)
+        ),
+        x=x is not None and not source and body.pointer(body.view(x)),
+        y=fused.y is step.output and body.pointer(body.result(fused.y)),
         y_stride=layout.rows(fused.y).stride,
         room=unit.memory.room(fused.y),
         residual=residual is not None and body.pointer(body.view(residual)),
         residual_stride=residual is not None and layout.rows(residual).stride,
         before=before.operands,
         after=after.operands,
+        source=source,
     )
-    body.add(f"TRY(run_layer(net, {unit.layer(engine.name, matrix, **members)}, &(Call){call}));")
+    return unit.layer(engine.name, matrix, **members), f"&(Call){call}"
 
 
 def _epilogue(fused: Fused, engine: Engine) -> Epilogue:
@@ -77,12 +94,13 @@ def _epilogue(fused: Fused, engine: Engine) -> Epilogue:
     return Epilogue.split(fused.lead.output, fused.epilogue, adds_residual=adds_residual)
 
 
-def _sizes(body: Body, fused: Fused, x: Value | None, engine: Engine) -> str:
+def _sizes(body: Body, fused: Fused, x: Value | None, *, is_flat: bool) -> str:
     """The batch, the height and width of the input and of the result, and the input's strides."""
     layout, y = body.unit.memory.layout, fused.y
     stride = 0 if x is None else layout.rows(x).stride
     extents: Shape
-    if x is None or fused.kind in _BY_PIXEL or _is_one_product(fused, engine, layout.is_planar(x)):
+    strides: Shape
+    if x is None or fused.kind in _BY_PIXEL or is_flat:
         extents, strides = (1, fused.rows, 1, fused.rows, 1), (0, 1, stride, stride)
     elif fused.kind == Kind.GLOBAL_POOL or x.rank == 2:
         extents, strides = (x.shape[0], 1, pixels(x), 1, 1), (pixels(x) * stride, 1, 0, stride)

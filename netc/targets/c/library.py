@@ -34,6 +34,7 @@ _NEEDS: dict[str, tuple[str, ...]] = {
     "winograd": ("product", "bands"),
     "linear": ("epilogue",),
     "rows": (),
+    "separable": ("rows",),
     "depthwise": ("rows", "epilogue"),
     "spread": ("rows", "epilogue"),
     "pool": ("rows",),

@@ -38,7 +38,7 @@ def _element_bytes(value: Value) -> int:
 CPU = Machine(
     kinds=frozenset(Kind) - {Kind.LRN_POOL, Kind.PACK},
     pointwise=frozenset(FORMS),
-    fusion=("fuse-pointwise", "fuse-epilogues", "fuse-prologues"),
+    fusion=("fuse-pointwise", "fuse-epilogues", "fuse-prologues", "fuse-separable"),
     prologue_hosts=frozenset({Kind.CONV}),
     streams=1,
     lrn_reach=limits.WINDOW_CELLS,

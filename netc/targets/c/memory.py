@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from netc.ir import Dim, Graph, Value, ops
+from netc.ir import Dim, Graph, Value
 from netc.ir.dims import symbols
 from netc.passes.schedule import streams
 from netc.passes.schedule.arena import Arena

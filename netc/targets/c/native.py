@@ -93,7 +93,15 @@ def _build(source: Path, flags: Sequence[str]) -> ctypes.CDLL:
     options = ["-O2", *flags, *shlex.split(os.environ.get("CFLAGS", "")), "-shared", "-fPIC"]
     with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
         library = Path(folder, "model.so")
-        command = [*compiler, *options, str(source.absolute()), "-o", str(library), "-lm", "-pthread"]
+        command = [
+            *compiler,
+            *options,
+            str(source.absolute()),
+            "-o",
+            str(library),
+            "-lm",
+            "-pthread",
+        ]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             reason = next(

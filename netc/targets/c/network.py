@@ -103,8 +103,8 @@ class Network:
         elif step.kind != Kind.VIEW:
             launch(body, step)
         layers = dict.fromkeys(origin.layer for member in step.nodes for origin in member.origins)
-        engine = next((member.engine for member in step.nodes if member.engine), "view")
-        return Stage(", ".join(layers), str(engine), body.lines)
+        engines = " + ".join(str(member.engine) for member in step.nodes if member.engine)
+        return Stage(", ".join(layers), engines, body.lines)
 
     def _bind(self) -> list[str]:
         body, bound = Body(self.unit), set[Dim]()

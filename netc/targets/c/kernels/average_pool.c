@@ -1,8 +1,5 @@
-/* Average pooling, with the divisor of Caffe. */
+/* Average pooling. */
 
-static void run_average_pool(const Work *work, Int task, float *scratch) {
-    (void)scratch;
-    run_rows(work, task, work->state->isa->average_row);
-}
+static void average_pool_rows(const Isa *isa, const Row *row) { isa->average_row(row); }
 
-static const Kernel average_pool = {NULL, plan_rows, run_average_pool};
+static const Kernel average_pool = {.plan = plan_rows, .run = run_rows, .row = average_pool_rows};

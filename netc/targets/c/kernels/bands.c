@@ -55,7 +55,7 @@ static void plan_bands(State *state, Int out_height, Int out_width, int unit, in
     bands->height = (bands->rows - 1) * layer->down + (layer->height - 1) * layer->gap_down + 1;
     bands->width = (round_up(out_width, unit) - 1) * layer->across + (layer->width - 1) * layer->gap_across + 1;
     int is_padded = layer->top || layer->left || layer->bottom || layer->right;
-    if (in_place && !is_padded && !layer->before && !layer->affine) {
+    if (in_place && !is_padded && !layer->before && !layer->affine && !layer->stage_source) {
         bands->strides = sizes->x;
         bands->staged = 0;
         return;
@@ -181,6 +181,11 @@ HELPER Int rows_read(const State *state, const Band *band) {
 /* Where the first window of the band begins. */
 static const float *stage(const Work *work, const Band *band, float *scratch) {
     const State *state = work->state;
+    if (state->layer->stage_source) {
+        Int first = band->image * state->sizes.height + band->row;
+        state->layer->stage_source(work, first, band->images * band->rows, scratch);
+        return scratch;
+    }
     Strides from = state->sizes.x;
     const float *x = work->call->x + band->image * from.image;
     Int first_row = band->row * state->layer->down;

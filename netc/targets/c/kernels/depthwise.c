@@ -1,8 +1,5 @@
 /* Depthwise convolution. */
 
-static void run_depthwise(const Work *work, Int task, float *scratch) {
-    (void)scratch;
-    run_rows(work, task, work->state->isa->depthwise_row);
-}
+static void depthwise_rows(const Isa *isa, const Row *row) { isa->depthwise_row(row); }
 
-static const Kernel depthwise = {NULL, plan_rows, run_depthwise};
+static const Kernel depthwise = {.plan = plan_rows, .run = run_rows, .row = depthwise_rows};

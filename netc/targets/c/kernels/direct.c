@@ -76,4 +76,4 @@ HELPER void run_direct(const Work *work, Int task, float *scratch) {
     finish_band(work, &band);
 }
 
-static const Kernel direct __attribute__((unused)) = {pack_direct, plan_direct, run_direct};
+static const Kernel direct __attribute__((unused)) = {.pack = pack_direct, .plan = plan_direct, .run = run_direct};

@@ -53,4 +53,4 @@ static void run_linear(const Work *work, Int task, float *scratch) {
     map_after(work, image, images, first, end);
 }
 
-static const Kernel linear = {NULL, plan_linear, run_linear};
+static const Kernel linear = {.plan = plan_linear, .run = run_linear};

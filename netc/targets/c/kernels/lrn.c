@@ -6,4 +6,4 @@ static void run_lrn(const Work *work, Int task, float *scratch) {
     map_after(work, span.pixel, span.count, 0, span.end);
 }
 
-static const Kernel lrn = {NULL, plan_pixels, run_lrn};
+static const Kernel lrn = {.plan = plan_pixels, .run = run_lrn};

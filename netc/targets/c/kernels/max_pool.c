@@ -1,8 +1,5 @@
 /* Max pooling. Padding never wins. */
 
-static void run_max_pool(const Work *work, Int task, float *scratch) {
-    (void)scratch;
-    run_rows(work, task, work->state->isa->max_row);
-}
+static void max_pool_rows(const Isa *isa, const Row *row) { isa->max_row(row); }
 
-static const Kernel max_pool = {NULL, plan_rows, run_max_pool};
+static const Kernel max_pool = {.plan = plan_rows, .run = run_rows, .row = max_pool_rows};

@@ -51,4 +51,4 @@ static void run_phases(const Work *work, Int task, float *scratch) {
         }
 }
 
-static const Kernel phases = {pack_direct, plan_phases, run_phases};
+static const Kernel phases = {.pack = pack_direct, .plan = plan_phases, .run = run_phases};

@@ -6,4 +6,4 @@ static void run_pointwise(const Work *work, Int task, float *scratch) {
     work->state->isa->maps[work->state->layer->after](&span);
 }
 
-static const Kernel pointwise = {NULL, plan_pixels, run_pointwise};
+static const Kernel pointwise = {.plan = plan_pixels, .run = run_pointwise};

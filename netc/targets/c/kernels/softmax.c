@@ -20,4 +20,4 @@ static void run_softmax(const Work *work, Int task, float *scratch) {
     map_after(work, span.pixel, span.count, 0, channels);
 }
 
-static const Kernel softmax = {NULL, plan_pixels, run_softmax};
+static const Kernel softmax = {.plan = plan_pixels, .run = run_softmax};

@@ -122,4 +122,4 @@ static void run_sparse(const Work *work, Int task, float *scratch) {
     map_after(work, band.pixel, band.pixels, first, end);
 }
 
-static const Kernel sparse = {pack_sparse, plan_sparse, run_sparse};
+static const Kernel sparse = {.pack = pack_sparse, .plan = plan_sparse, .run = run_sparse};

@@ -1,8 +1,5 @@
 /* Depthwise deconvolution, as nets use it to enlarge an image. */
 
-static void run_spread(const Work *work, Int task, float *scratch) {
-    (void)scratch;
-    run_rows(work, task, work->state->isa->spread_row);
-}
+static void spread_rows(const Isa *isa, const Row *row) { isa->spread_row(row); }
 
-static const Kernel spread = {NULL, plan_rows, run_spread};
+static const Kernel spread = {.plan = plan_rows, .run = run_rows, .row = spread_rows};

@@ -205,4 +205,4 @@ static void run_winograd(const Work *work, Int task, float *scratch) {
     finish_band(work, &band);
 }
 
-static const Kernel winograd = {pack_winograd, plan_winograd, run_winograd};
+static const Kernel winograd = {.pack = pack_winograd, .plan = plan_winograd, .run = run_winograd};

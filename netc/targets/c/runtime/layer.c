@@ -47,6 +47,7 @@ typedef struct Isa Isa;
 typedef struct Layer Layer;
 typedef struct State State;
 typedef struct Work Work;
+typedef struct Row Row;
 
 typedef struct {
     /* Turns the matrix that the weights file has into `state->weights`. NULL keeps it as it is. */
@@ -54,6 +55,8 @@ typedef struct {
     /* Sets the tasks and the scratch for `state->sizes`. */
     int (*plan)(State *state, int threads);
     void (*run)(const Work *work, Int task, float *scratch);
+    /* One row of the result, for a kernel that goes row by row. */
+    void (*row)(const Isa *isa, const Row *row);
 } Kernel;
 
 /* All of a layer that is known before it runs. `filters` and `channels` count all groups. */
@@ -72,6 +75,8 @@ struct Layer {
     float low, high;
     float alpha, beta, offset; /* of LRN */
     int counts_pads;
+    /* Computes `count` rows of its input, which is in no memory. */
+    void (*stage_source)(const Work *work, Int first, Int count, float *y);
     int is_planar; /* its input has any strides, and no slack to load whole vectors from */
     int is_serial; /* it loads ignored lanes from columns that another task would be writing */
 };
@@ -88,6 +93,7 @@ typedef struct {
     Int y_stride, residual_stride;
     int room;
     const Operand *before, *after;
+    const Work *source; /* the layer that `stage_source` runs */
 } Call;
 
 /* How the result is cut into bands: `rows` rows of an image, or else `images` whole images. */
@@ -120,7 +126,6 @@ struct Product;
 struct SparseProduct;
 struct Lists;
 struct Tiles;
-struct Row;
 
 struct Isa {
     const char *name;
@@ -136,10 +141,10 @@ struct Isa {
     void (*add_rows)(float *sums, const float *const *rows, const float *gains, int count, int width);
     void (*store_sums)(const Output *out, const float *sums, int width);
     void (*scale_run)(float *y, const float *x, Int count, float gain, float shift);
-    void (*depthwise_row)(const struct Row *row);
-    void (*spread_row)(const struct Row *row);
-    void (*max_row)(const struct Row *row);
-    void (*average_row)(const struct Row *row);
+    void (*depthwise_row)(const Row *row);
+    void (*spread_row)(const Row *row);
+    void (*max_row)(const Row *row);
+    void (*average_row)(const Row *row);
     void (*normalise_pixels)(const Layer *layer, const Span *span, float *scratch);
     void (*exponentials)(float *x, Int count);
 };

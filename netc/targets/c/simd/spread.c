@@ -1,23 +1,35 @@
 /* A row of a depthwise deconvolution. Each result gathers the few inputs that reach it. */
 
-LEAF void spread_row(const Row *row) {
+/* The inputs that reach a result: from `last` back, with the taps from `tap` on in strides. */
+typedef struct {
+    Int last, tap;
+} Reach;
+
+INLINE void spread_pixel(const Row *row, Int column, int c, int vectors, Reach down, Reach across) {
     const Layer *layer = row->layer;
     const Sizes *sizes = row->sizes;
-    Int down = row->row + layer->top, last_row = least(down / layer->down, sizes->height - 1);
-    Int first_row = ceil_div(most(down - layer->height + 1, 0), layer->down);
-    for (Int column = 0; column < sizes->out_width; column++) {
-        Int across = column + layer->left, last = least(across / layer->across, sizes->width - 1);
-        Int first = ceil_div(most(across - layer->width + 1, 0), layer->across);
-        for (int c = 0; c < layer->filters; c += LANES) {
-            vec sum;
-            start_sums(&sum, 1, 1, &row->out, c);
-            for (Int i = first_row; i <= last_row; i++)
-                for (Int j = first; j <= last; j++) {
-                    Int tap = (down - i * layer->down) * layer->width + across - j * layer->across;
-                    vec x = load(row->x + i * sizes->x.row + j * sizes->x.column + c);
-                    sum = mul_add(x, load(row->weights + tap * layer->filters + c), sum);
-                }
-            finish(&sum, 1, 1, &row->out, column, c);
+    vec sums[4];
+    start_sums(sums, 1, vectors, &row->out, c);
+    for (Int i = down.last, u = down.tap; i >= 0 && u < layer->height; i--, u += layer->down)
+        for (Int j = across.last, t = across.tap; j >= 0 && t < layer->width; j--, t += layer->across) {
+            if (i >= sizes->height || j >= sizes->width) continue;
+            const float *x = row->x + i * sizes->x.row + j * sizes->x.column + c;
+            const float *w = row->weights + (u * layer->width + t) * layer->filters + c;
+            UNROLLED for (int v = 0; v < vectors; v++)
+                sums[v] = mul_add(load(x + v * LANES), load(w + v * LANES), sums[v]);
         }
+    finish(sums, 1, vectors, &row->out, column, c);
+}
+
+LEAF void spread_row(const Row *row) {
+    const Layer *layer = row->layer;
+    Reach down = {(row->row + layer->top) / layer->down, (row->row + layer->top) % layer->down};
+    Reach across = {layer->left / layer->across, layer->left % layer->across};
+    for (Int column = 0; column < row->sizes->out_width; column++) {
+        int c = 0;
+        for (; c + 4 * LANES <= layer->filters; c += 4 * LANES)
+            spread_pixel(row, column, c, 4, down, across);
+        for (; c < layer->filters; c += LANES) spread_pixel(row, column, c, 1, down, across);
+        if (++across.tap == layer->across) across = (Reach){across.last + 1, 0};
     }
 }
