@@ -130,9 +130,8 @@ def main() -> None:
         cells = (x if isinstance(x, str) else f"{x:#.3g}".rstrip(".") for x in row.values())
         name = Path(model.partition(":")[0]).stem
         print(f"| {name} | {' | '.join(cells)} | {leads[-1]:.2f}x |", flush=True)
-    print(
-        f"| Geometric mean |{' |' * (len(args.peers) + 1)} {statistics.geometric_mean(leads):.2f}x |"
-    )
+    mean = statistics.geometric_mean(leads)
+    print(f"| Geometric mean |{' |' * (len(args.peers) + 1)} {mean:.2f}x |")
 
 
 if __name__ == "__main__":

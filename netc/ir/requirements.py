@@ -6,7 +6,7 @@ A runtime may broadcast two sizes that Caffe needs equal, or slide a window over
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from netc.ir.dims import Assumption, Dim, Expr, assumptions, substitute, symbol, symbols

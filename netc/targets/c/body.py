@@ -49,7 +49,7 @@ class Body:
         return self.view(value)
 
     def temporary(self, shape: Shape, element: str = "float", key: object = None) -> View:
-        """Memory that lasts for this step, or with a `key` for as long as that is not used again."""
+        """Memory that lasts for this step, or with a `key` until that is used again."""
         self._temporaries += 1
         home = self.unit.memory.scratch(key or self._temporaries, element)
         self.lines.append(reserve(home.slot, product(shape) * _ELEMENT_BYTES[element]))

@@ -32,9 +32,8 @@ class Choices:
         if step.kind == Kind.COLD:
             return [Engine("plain")]
         window, last = halves(step)
-        if (
-            fused := Fused.of(window if window and node in window.nodes else last)
-        ).lead is not node:
+        fused = Fused.of(window if window and node in window.nodes else last)
+        if fused.lead is not node:
             return []
         if not engines.is_product(fused):
             return [_only_engine(fused)]

@@ -70,10 +70,9 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         unit.tiles.add((side + size - 1, side))
 
     residual = epilogue.residual
+    is_flat = not source and _is_one_product(fused, engine, is_planar)
     call = text.designated(
-        sizes=_sizes(
-            body, fused, x, is_flat=not source and _is_one_product(fused, engine, is_planar)
-        ),
+        sizes=_sizes(body, fused, x, is_flat=is_flat),
         x=x is not None and not source and body.pointer(body.view(x)),
         y=fused.y is step.output and body.pointer(body.result(fused.y)),
         y_stride=layout.rows(fused.y).stride,

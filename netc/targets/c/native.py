@@ -93,15 +93,7 @@ def _build(source: Path, flags: Sequence[str]) -> ctypes.CDLL:
     options = ["-O2", *flags, *shlex.split(os.environ.get("CFLAGS", "")), "-shared", "-fPIC"]
     with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
         library = Path(folder, "model.so")
-        command = [
-            *compiler,
-            *options,
-            str(source.absolute()),
-            "-o",
-            str(library),
-            "-lm",
-            "-pthread",
-        ]
+        command = [*compiler, *options, str(source.absolute()), f"-o{library}", "-lm", "-pthread"]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             reason = next(
@@ -124,4 +116,4 @@ def _array(tensor: _Tensor) -> Array:
     """A copy, since the next run writes over the net's memory."""
     shape = tensor.shape[: tensor.rank]
     memory = (ctypes.c_float * math.prod(shape)).from_address(tensor.data)
-    return np.ndarray(shape, np.float32, memory).copy()
+    return np.ndarray(shape, np.float32, memoryview(memory)).copy()

@@ -63,12 +63,11 @@ class Network:
     def definitions(self) -> str:
         unit, tensor = self.unit, f"{self._prefix}_tensor"
         names = [f"step_{number}" for number in range(len(self.stages))]
+        sizes = (tensor.bytes for tensor in unit.weights.stored)
         sections = [
             *(self._names(kind) for kind in ("input", "output")),
             _table("Port ports", map(_port, self.graph.inputs.items())),
-            text.wrapped(
-                f"static const int64_t stored_bytes[] = {text.braces([0, *(x.bytes for x in unit.weights.stored)])};"
-            ),
+            text.wrapped(f"static const int64_t stored_bytes[] = {text.braces([0, *sizes])};"),
             _table("Layer layers", map(text.wrapped, unit.layers)),
             *(f"static int {name}{definition}" for definition, name in unit.loops.items()),
             *map(_stage_function, names, self.stages),
@@ -134,7 +133,7 @@ class Network:
         return body.lines
 
     def _floats(self, body: Body, view: View, name: str) -> View:
-        """Without gaps, and in the net's own memory, since the caller may reuse that of an input."""
+        """Without gaps, and in the net's own memory, since the caller may reuse an input's."""
         memory = self.unit.memory
         if (
             view.is_dense
