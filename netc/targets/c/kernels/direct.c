@@ -52,7 +52,6 @@ HELPER Product group_product(const State *state, const float *x, int group, Int 
         .rows = tables + depth_of(layer),
         .taps = tables,
         .depth = depth_of(layer),
-        .is_in_fours = layer->channels / layer->groups % 4 == 0 && state->bands.strides.channel == 1,
         .weights = (const float *)state->weights.data + number * packed_floats(state),
         .end = layer->filters / layer->groups,
     };

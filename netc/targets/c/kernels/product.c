@@ -8,7 +8,6 @@ typedef struct Product {
     const Int *rows, *taps;
     Int count;
     int depth;
-    int is_in_fours;      /* each four taps lie side by side */
     const float *weights; /* packed, from the filter `first` on */
     int first, end;       /* filters; `first` begins a block */
     Output out;

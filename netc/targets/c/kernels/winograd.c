@@ -111,7 +111,7 @@ static int plan_winograd(State *state, int threads) {
     const Bands *bands = &state->bands;
     int side = layer->tile, points = points_of(layer);
     plan_bands(state, state->sizes.out_height, state->sizes.out_width, side, 0, threads);
-    if (!X1 && !layer->is_planar && !layer->before) state->bands.staged = 0; /* a tile pads itself */
+    if (!layer->is_planar && !layer->before) state->bands.staged = 0; /* a tile pads itself */
     Int tiles = tiles_at_once(state);
     Int each = point_stride(tiles, input_stride(layer)) + point_stride(tiles, product_stride(layer));
     state->scratch = bands->staged + points * points * each;
@@ -136,7 +136,6 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
         .taps = tables,
         .count = input->count,
         .depth = input->channels,
-        .is_in_fours = input->channels % 4 == 0,
         .weights = (const float *)state->weights.data + skipped * points * input->channels,
         .end = end - first,
         .out = {.y = sums->transformed, .stride = sums->tile_stride, .room = (int)sums->tile_stride},

@@ -18,10 +18,6 @@ INLINE void feed(Strip *strip, const vec *w, vec *sums, const int *columns, int 
 
 /* A 3x3 window padded by at most 1. Each column is loaded once, for all the windows that it is in. */
 INLINE void slide(const Row *row, Strip strip, int c, int stride, Activation activation) {
-    Int steps = row->sizes->out_width;
-    Int x_pace = stride * stride * LANES * sizeof(float), y_pace = LANES * sizeof(float);
-    uintptr_t x_ahead = (uintptr_t)row->x + (row->row * row->layer->down - row->layer->top + 3) * row->sizes->x.row * sizeof(float) + c / LANES * steps * x_pace;
-    uintptr_t y_ahead = (uintptr_t)(row->out.y + steps * row->out.stride) + c / LANES * steps * y_pace;
     const Output *out = &row->out;
     int left = row->layer->left, room = out->room - c;
     vec w[9], bias;
@@ -30,12 +26,16 @@ INLINE void slide(const Row *row, Strip strip, int c, int stride, Activation act
     vec first = activation == SLOPE ? load(out->slope + c) : splat(out->low), second = splat(out->high);
     float *y = out->y + c;
     Int y_stride = out->stride, whole = (row->sizes->width + left - 3 + stride) / stride;
+    /* It strides through the rows, so each vector of channels asks for its share of the next. */
+    const int pace = stride * stride * LANES * sizeof(float);
+    Int next = (row->row * row->layer->down - row->layer->top + 3) * row->sizes->x.row;
+    uintptr_t ahead = (uintptr_t)row->x + next * sizeof(float) + c / LANES * whole * pace;
     vec sums[3] = {bias, bias, bias};
     if (!left) feed(&strip, w, sums, (int[]){0}, 1);
     if (stride == 1) feed(&strip, w, sums, (int[]){1, 0}, 2);
     for (Int i = 0; i < whole; i++, y += y_stride) {
-        if (PF & 1) for (Int b = 0; b < x_pace; b += CACHE_LINE) __builtin_prefetch((const void *)(x_ahead + i * x_pace + b), 0, 2);
-        if (PF & 2) __builtin_prefetch((const void *)(y_ahead + i * y_pace), 0, 2);
+        UNROLLED for (int b = 0; b < pace; b += CACHE_LINE)
+            __builtin_prefetch((const void *)(ahead + i * pace + b), 0, 2);
         if (stride == 1) {
             feed(&strip, w, sums, (int[]){2, 1, 0}, 3);
         } else {
