@@ -21,7 +21,7 @@ from netc.passes.schedule.sizes import typical
 
 CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may name
 
-_DENSITY = 0.55  # the share of values that a ReLU is taken to leave
+_RECTIFIED, _POOLED = 0.6, 0.85  # the values that a ReLU leaves, and a max pooling after it
 _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
 _CACHED_MODEL = 12 << 20  # bytes of weights that stay in the last-level cache from run to run
 _POINTS = (4, 6, 8)
@@ -38,7 +38,7 @@ class Problem(NamedTuple):
     width: int
     is_planar: bool
     has_prologue: bool
-    has_zeros: bool
+    density: float
     may_skip: bool  # a zero times an infinite weight is NaN, so that product has to be taken
     bandwidth: float  # bytes of weights that arrive in a cycle
 
@@ -59,7 +59,7 @@ class Problem(NamedTuple):
             breadth,
             is_planar,
             bool(fused.prologue),
-            _has_zeros(fused.core[0].inputs[0]),
+            _density(fused.core[0].inputs[0]),
             is_finite and not is_planar and window.groups == 1,
             6 if model_bytes > _CACHED_MODEL else 20,
         )
@@ -83,17 +83,18 @@ class Problem(NamedTuple):
         return max(cycles, fetching) + 0.3 * min(cycles, fetching)
 
 
-def _has_zeros(value: Value, depth: int = 64) -> bool:
-    """Whether a ReLU made it, with nothing between that would fill the zeros in."""
+def _density(value: Value, depth: int = 64) -> float:
+    """The share of its elements that is taken not to be zero."""
     node = value.node
     match node.op:
         case ops.ReLU(slope=0) | ops.Clip(low=0):
-            return True
+            return _RECTIFIED
+        case ops.MaxPool(kernel=kernel) if depth and kernel != (1, 1):
+            return max(_density(node.inputs[0], depth - 1), _POOLED)
         case op if depth and (op.has(Trait.MOVES) or isinstance(op, ops.MaxPool)):
-            return _has_zeros(
-                max(node.inputs, key=lambda x: x.type.size == value.type.size), depth - 1
-            )
-    return False
+            whole = max(node.inputs, key=lambda x: x.type.size == value.type.size)
+            return _density(whole, depth - 1)
+    return 1
 
 
 def is_product(fused: Fused) -> bool:
@@ -118,9 +119,9 @@ def band_pixels(floats: float, least: int = 48) -> int:
 
 def _product_cycles(rows: int, depth: int, filters: int) -> float:
     vectors = ceil_div(filters, 8)
-    step = 0.7 if vectors == 1 else 0.53 * vectors  # for one row and one element of the depth
-    rows = ceil_div(rows, 3) * 3 if rows > 2 else 4 * rows
-    return rows * (depth * step + 2 * vectors + 2)
+    step = 0.68 if vectors == 1 else 0.51 * vectors  # for one row and one element of the depth
+    rows = rows if rows > 3 else 4 * rows  # a tile of one row waits for its own sums
+    return rows * (depth * step + 2 * vectors + 2) + 20 * vectors
 
 
 def _direct(p: Problem) -> tuple[Engine, float]:
@@ -133,12 +134,11 @@ def _direct(p: Problem) -> tuple[Engine, float]:
 
 
 def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:
-    if not p.may_skip:
+    if not p.may_skip or p.filters <= 32:
         return
-    density = _DENSITY if p.has_zeros else 1
-    panel = p.taps * (p.channels * density * 4.6 + 25 * ceil_div(p.channels, 96))
-    listing = p.spacing * p.channels * 0.6
-    cycles = p.pixels * (ceil_div(p.filters, 64) * panel + listing)
+    panel = p.taps * (p.channels * p.density * 4.5 + 45 * ceil_div(p.channels, 96)) + 25
+    listing = p.spacing * p.channels * 0.8
+    cycles = p.pixels * (ceil_div(p.filters, 64) * panel + listing) + p.taps * p.filters
     engine = Engine("sparse", (("pixels", band_pixels(p.channels * p.spacing * 0.5 + 64, 200)),))
     yield engine, p.with_weights(cycles, p.taps * p.channels * p.filters)
 
@@ -157,8 +157,8 @@ def _winograd(p: Problem) -> Iterator[tuple[Engine, float]]:
         tiles = p.images * ceil_div(p.height, side) * ceil_div(p.width, side)
         vectors = ceil_div(channels, 8) * 1.1 + ceil_div(p.filters, 8)
         transforms = tiles * area * vectors * (1.4 + points / 5)
-        staging = p.pixels * channels * (1.5 if p.is_planar else 0.25)
-        cycles = area * (_product_cycles(tiles, channels, p.filters) + 60) + transforms + staging
+        staging = p.pixels * channels * (1.5 if p.is_planar else 0.25 * p.has_prologue)
+        cycles = area * _product_cycles(tiles, channels, p.filters) + transforms + staging
         at_once = band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
         if area * channels * p.filters * 4 > _CACHED_MODEL / 4:  # so the weights pass only once
             at_once = max(at_once, 72)
@@ -167,6 +167,6 @@ def _winograd(p: Problem) -> Iterator[tuple[Engine, float]]:
 
 
 def _linear(p: Problem) -> float:
-    rows = p.taps * p.channels * (_DENSITY if p.has_zeros else 1)
+    rows = p.taps * p.channels * p.density
     cycles = p.images * (rows * ceil_div(p.filters, 8) * 0.7 + 2 * p.taps * p.channels)
     return p.with_weights(cycles, rows * p.filters * ceil_div(p.images, 8))

@@ -4,7 +4,7 @@
    time. One pixel then meets a wide panel of filters, whose slice of weights stays in the
    first-level cache. Where loads are too narrow to feed that, the direct kernel runs instead. */
 
-enum { SPARSE_VECTORS = 8 };
+enum { SPARSE_VECTORS = 8, SLICE_BYTES = 24 << 10 };
 
 typedef struct Lists {
     const float *x;
@@ -28,8 +28,15 @@ typedef struct SparseProduct {
     Output out;
 } SparseProduct;
 
+/* Half a panel has too few sums to keep two multipliers busy. */
+static int makes_lists(const State *state) {
+    int half = SPARSE_VECTORS / 2 * state->isa->lanes;
+    return state->isa->list_nonzeros && state->layer->filters > half;
+}
+
 static int slice_of(const State *state) {
-    int channels = state->layer->channels, longest = state->isa->lanes > 8 ? 64 : 96;
+    int row = SPARSE_VECTORS * state->isa->lanes * sizeof(float);
+    int channels = state->layer->channels, longest = SLICE_BYTES / row;
     return (int)round_up(ceil_div(channels, ceil_div(channels, longest)), 8);
 }
 
@@ -41,7 +48,7 @@ static int sparse_width(const State *state, int filter) {
 
 static int pack_sparse(State *state, const float *matrix) {
     const Layer *layer = state->layer;
-    if (!state->isa->list_nonzeros) return pack_direct(state, matrix);
+    if (!makes_lists(state)) return pack_direct(state, matrix);
     Int depth = depth_of(layer);
     TRY(reserve_floats(&state->weights, depth * round_up(layer->filters, SPARSE_VECTORS / 2 * state->isa->lanes)));
     float *to = state->weights.data;
@@ -67,7 +74,7 @@ static Int lay_out_lists(const State *state, Int offsets[4]) {
 static int plan_sparse(State *state, int threads) {
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
-    if (!state->isa->list_nonzeros) return plan_direct(state, threads);
+    if (!makes_lists(state)) return plan_direct(state, threads);
     Int out_width = state->sizes.out_width, offsets[4];
     plan_bands(state, state->sizes.out_height, out_width, 1, 1, threads);
     state->scratch = lay_out_lists(state, offsets);
@@ -89,7 +96,7 @@ static void run_sparse(const Work *work, Int task, float *scratch) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
-    if (!state->isa->list_nonzeros) {
+    if (!makes_lists(state)) {
         run_direct(work, task, scratch);
         return;
     }
