@@ -21,7 +21,7 @@ from netc.passes.schedule.sizes import typical
 
 CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may name
 
-_RECTIFIED, _POOLED = 0.6, 0.85  # the values that a ReLU leaves, and a max pooling after it
+_RECTIFIED, _POOLED = 0.6, 0.75  # the values that a ReLU leaves, and a max pooling after it
 _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
 _CACHED_MODEL = 12 << 20  # bytes of weights that stay in the last-level cache from run to run
 _POINTS = (4, 6, 8)

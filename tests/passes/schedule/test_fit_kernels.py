@@ -40,6 +40,16 @@ def test_it_stays_a_plain_loop(model, layers):
     assert engines(assert_keeps_numbers(model(*layers), **FIT)) == ["plain"]
 
 
+@pytest.mark.parametrize("type", ["Convolution", "Deconvolution"])
+@pytest.mark.parametrize(
+    ("filters", "groups", "left"), [(24, 12, 3), (18, 6, 3), (12, 12, 12), (30, 6, 6), (48, 6, 6)]
+)
+def test_groups_are_joined_until_they_fill_a_vector(model, type, filters, groups, left):
+    grouped = conv("y", "data", filters, f"kernel_size: 3 group: {groups}", type=type)
+    (node,) = assert_keeps_numbers(model(data(2, 12, 6, 7), grouped), **FIT).graph.operations
+    assert node.op.groups == left
+
+
 def test_a_product_of_two_blobs_stays_a_plain_loop(model):
     product = 'op { type: "MatMul" input: "a" input: "b" output: "y" }'
     path = model(f'external_input: ["a", "b"] {product}', name="net.pbtxt")

@@ -37,7 +37,8 @@ def assert_same_bits(got, expected):
 @pytest.mark.parametrize("isa", SETS)
 def test_an_instruction_set(model, tmp_path, isa):
     compiled, samples, expected = swept(model, 0, SIZES[:2])
-    assert {"direct", "sparse", "winograd", "linear"} <= set(re.findall(r"\w+", compiled.ir))
+    words = set(re.findall(r"\w+", compiled.ir))
+    assert {"direct", "sparse", "winograd", "linear", "separable", "phases", "spread"} <= words
     assert_all_close(Program(compiled, tmp_path, isa)(samples), expected)
 
 

@@ -33,7 +33,8 @@ static int plan_windows(State *state, Int out_height, Int out_width, int threads
     TRY(reserve(&state->tables, times(entries, sizeof(Int))));
     Strides s = bands->strides;
     Strides taps = {s.row * layer->gap_down, 0, s.column * layer->gap_across, s.channel};
-    Int *windows = list_windows(state->tables.data, layer->height, layer->width, layer->channels / layer->groups, taps);
+    Int *windows = list_windows(state->tables.data, layer->height, layer->width,
+                                layer->channels / layer->groups, taps);
     Strides steps = {s.image, 0, s.row * layer->down, s.column * layer->across};
     list_windows(windows, bands->images, bands->rows, out_width, steps);
     return OK;
@@ -75,4 +76,6 @@ HELPER void run_direct(const Work *work, Int task, float *scratch) {
     finish_band(work, &band);
 }
 
-static const Kernel direct __attribute__((unused)) = {.pack = pack_direct, .plan = plan_direct, .run = run_direct};
+/* A deconvolution needs only the functions. */
+__attribute__((unused))
+static const Kernel direct = {.pack = pack_direct, .plan = plan_direct, .run = run_direct};

@@ -17,7 +17,8 @@ static int plan_linear(State *state, int threads) {
     return OK;
 }
 
-static void add_inputs(const Isa *isa, float *sums, int width, const float *x, int count, const float *weights, Int stride) {
+static void add_inputs(const Isa *isa, float *sums, int width, const float *x, int count,
+                       const float *weights, Int stride) {
     const float *rows[ROWS_AT_ONCE];
     float gains[ROWS_AT_ONCE];
     int kept = 0;
@@ -33,9 +34,11 @@ static void run_linear(const Work *work, Int task, float *scratch) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     const Sizes *sizes = &state->sizes;
-    Int image = task / state->bands.parts * IMAGES_AT_ONCE, images = least(sizes->batch - image, IMAGES_AT_ONCE);
+    Int image = task / state->bands.parts * IMAGES_AT_ONCE;
+    Int images = least(sizes->batch - image, IMAGES_AT_ONCE);
     Int width = state->bands.width, stride = round_up(layer->filters, 16);
-    int first = (int)(task % state->bands.parts * width), end = (int)least(first + width, layer->filters);
+    int first = (int)(task % state->bands.parts * width);
+    int end = (int)least(first + width, layer->filters);
     const float *weights = (const float *)state->weights.data + first;
     memset(scratch, 0, images * width * sizeof(float));
     for (Int pixel = 0; pixel < sizes->height * sizes->width; pixel++)
@@ -43,8 +46,8 @@ static void run_linear(const Work *work, Int task, float *scratch) {
             int count = (int)least(layer->channels - c, ROWS_AT_ONCE);
             const float *x = work->call->x + image * sizes->x.image + pixel * sizes->x.column + c;
             for (Int i = 0; i < images; i++)
-                add_inputs(state->isa, scratch + i * width, end - first, x + i * sizes->x.image, count,
-                           weights + (pixel * layer->channels + c) * stride, stride);
+                add_inputs(state->isa, scratch + i * width, end - first, x + i * sizes->x.image,
+                           count, weights + (pixel * layer->channels + c) * stride, stride);
         }
     for (Int i = 0; i < images; i++) {
         Output out = output_at(work, image + i, first, end);

@@ -24,7 +24,8 @@ static void spread_phases(const Work *work, const float *x, Int window, Int pixe
         Int skipped = ceil_div(most(layer->trim_left - phase, 0), step);
         Int column = skipped * step + phase - layer->trim_left;
         for (int group = 0; column < state->sizes.out_width && group < layer->groups; group++) {
-            Product product = group_product(state, x, group, (phase_down * step + phase) * layer->groups + group);
+            Product product =
+                group_product(state, x, group, (phase_down * step + phase) * layer->groups + group);
             product.rows += window + skipped;
             product.count = ceil_div(state->sizes.out_width - column, step);
             product.out = output_at(work, pixel + column, group * filters, (group + 1) * filters);

@@ -1,9 +1,10 @@
-/* The driver of the layers that take each pixel by itself. Their sizes have all pixels as height. */
+/* The driver of the layers that take each pixel by itself. All pixels count as one column. */
 
 static int plan_pixels(State *state, int threads) {
     int filters = state->layer->filters;
     plan_runs(state, state->sizes.height, 8 * filters, 4 * filters, threads);
-    state->scratch = (state->bands.rows + 1) * (round_up(filters, 16) + round_up(state->layer->width, 16));
+    state->scratch =
+        (state->bands.rows + 1) * (round_up(filters, 16) + round_up(state->layer->width, 16));
     return OK;
 }
 

@@ -21,7 +21,8 @@ HELPER int panel_vectors(int filter, int end, int lanes, int panel) {
 }
 
 /* Copies `width` columns of a matrix, of which it has only `present`. Returns where that ends. */
-static float *pack_panel(float *to, const float *from, Int stride, Int depth, int width, int present) {
+static float *pack_panel(float *to, const float *from, Int stride, Int depth, int width,
+                         int present) {
     for (Int k = 0; k < depth; k++, to += width, from += stride) {
         if (present >= width) {
             for (int f = 0; f < width; f += 4) memcpy(to + f, from + f, 4 * sizeof(float));

@@ -15,18 +15,22 @@ static Int bin_cells(Int first, Int last, int bin, int bins, Int extent, Int *st
     return least(most((Int)ceilf((float)(bin + 1) * size) + first, 0), extent);
 }
 
-static void pool_bin(const Regions *r, float *y, const float *x, Int top, Int bottom, Int left, Int right) {
-    for (Int c = 0; c < r->channels; c++) y[c * r->y.channel] = top < bottom && left < right ? -FLT_MAX : 0;
+static void pool_bin(const Regions *r, float *y, const float *x, Int top, Int bottom, Int left,
+                     Int right) {
+    for (Int c = 0; c < r->channels; c++)
+        y[c * r->y.channel] = top < bottom && left < right ? -FLT_MAX : 0;
     for (Int row = top; row < bottom; row++)
         for (Int column = left; column < right; column++)
             for (Int c = 0; c < r->channels; c++) {
-                float cell = x[c * r->x.channel + row * r->x.row + column * r->x.column], best = y[c * r->y.channel];
+                float cell = x[c * r->x.channel + row * r->x.row + column * r->x.column];
+                float best = y[c * r->y.channel];
                 y[c * r->y.channel] = cell > best ? cell : best;
             }
 }
 
 /* False where a region names no image of the batch, or has a corner that no pixel could be at. */
-static int pool_regions(const Regions *r, float *y, const float *x, const float *regions, Int count) {
+static int pool_regions(const Regions *r, float *y, const float *x, const float *regions,
+                        Int count) {
     for (Int n = 0; n < count; n++, regions += 5) {
         int64_t image = to_index(regions[0]);
         Int corners[4], top, left;
@@ -40,7 +44,8 @@ static int pool_regions(const Regions *r, float *y, const float *x, const float 
             for (int j = 0; j < r->columns; j++) {
                 Int bottom = bin_cells(corners[1], corners[3], i, r->rows, r->height, &top);
                 Int right = bin_cells(corners[0], corners[2], j, r->columns, r->width, &left);
-                pool_bin(r, y + n * r->y.image + i * r->y.row + j * r->y.column, x + image * r->x.image, top, bottom, left, right);
+                pool_bin(r, y + n * r->y.image + i * r->y.row + j * r->y.column,
+                         x + image * r->x.image, top, bottom, left, right);
             }
     }
     return 1;

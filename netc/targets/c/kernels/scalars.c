@@ -4,7 +4,9 @@ HELPER float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 HELPER float min_or_nan(float a, float b) { return a < b || a != a ? a : b; }
 
 /* Drops the fraction. NaN and huge numbers become indices that no table has. */
-HELPER int64_t to_index(float x) { return fabsf(x) < 0x1p31f ? (int64_t)x : x > 0 ? INT32_MAX : INT32_MIN; }
+HELPER int64_t to_index(float x) {
+    return fabsf(x) < 0x1p31f ? (int64_t)x : x > 0 ? INT32_MAX : INT32_MIN;
+}
 
 /* Counts the places at which `mask` holds, and lists them unless `places` is NULL. */
 HELPER Int find_true(int64_t *places, const float *mask, Int length) {

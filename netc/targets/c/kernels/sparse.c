@@ -50,7 +50,8 @@ static int pack_sparse(State *state, const float *matrix) {
     const Layer *layer = state->layer;
     if (!makes_lists(state)) return pack_direct(state, matrix);
     Int depth = depth_of(layer);
-    TRY(reserve_floats(&state->weights, depth * round_up(layer->filters, SPARSE_VECTORS / 2 * state->isa->lanes)));
+    TRY(reserve_floats(&state->weights,
+                       depth * round_up(layer->filters, SPARSE_VECTORS / 2 * state->isa->lanes)));
     float *to = state->weights.data;
     for (int filter = 0, width; filter < layer->filters; filter += width) {
         width = sparse_width(state, filter);
@@ -67,7 +68,8 @@ static Int lay_out_lists(const State *state, Int offsets[4]) {
     offsets[1] = offsets[0] + round_up(pixels * channels + 16, 16);
     offsets[2] = offsets[1] + round_up(pixels * channels / 4 + 16, 16);
     offsets[3] = offsets[2] + round_up(pixels * ceil_div(channels, slice_of(state)) + 1, 16);
-    return offsets[3] + bands->images * bands->rows * state->sizes.out_width * SPARSE_VECTORS * state->isa->lanes;
+    return offsets[3] + bands->images * bands->rows * state->sizes.out_width * SPARSE_VECTORS *
+                            state->isa->lanes;
 }
 
 /* The tables have `set_bits`, the taps and the windows. */

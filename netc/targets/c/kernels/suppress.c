@@ -14,7 +14,7 @@ static int overlaps(const float *a, const float *b, float threshold) {
 /* `chosen` has room for a place for each box of one set. */
 static void suppress(float *kept, const float *boxes, const float *candidates, Int sets, Int length,
                      float threshold, Int limit, int64_t *chosen) {
-    for (Int set = 0; set < sets; set++, kept += length, candidates += length, boxes += 4 * length) {
+    for (; sets > 0; sets--, kept += length, candidates += length, boxes += 4 * length) {
         Int count = 0;
         for (Int i = 0; i < length; i++) {
             int survives = candidates[i] != 0 && count < limit;

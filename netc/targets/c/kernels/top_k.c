@@ -1,4 +1,4 @@
-/* The k largest of each row and their places, descending. Ties keep their order, and NaN is last. */
+/* The k largest of each row and their places, descending. Ties keep their order; NaN is last. */
 
 /* A number that is smaller for what comes earlier. Its low half is the place. */
 static uint64_t rank_key(float x, Int place) {

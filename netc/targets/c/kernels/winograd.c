@@ -20,7 +20,7 @@ typedef struct Tiles {
     Int point_stride, tile_stride;
     int channels;
     Int down, across; /* the tiles of an image */
-    /* The input or the result: images of `height` by `width`, where tile 0 begins at (top, left). */
+    /* The input or the result: images of `height` by `width`, with tile 0 at (top, left). */
     Int height, width, top, left;
     const float *x;
     Strides strides;
@@ -56,7 +56,8 @@ static void filter_transform(float matrix[][MOST_POINTS], int points, int size) 
 }
 
 /* y = the sum of gains[i] * x[i * stride], for a block of filters. */
-static void mix_block(float *restrict y, const float *restrict x, Int stride, const float *gains, int count) {
+static void mix_block(float *restrict y, const float *restrict x, Int stride, const float *gains,
+                      int count) {
     for (int f = 0; f < FILTER_BLOCK; f++) y[f] = gains[0] * x[f];
     for (int i = 1; i < count; i++)
         for (int f = 0; f < FILTER_BLOCK; f++) y[f] += gains[i] * x[i * stride + f];
@@ -78,10 +79,13 @@ static int pack_winograd(State *state, const float *matrix) {
         const float *from = matrix + block / blocks * size * size * channels * filters + first;
         for (int i = 0; i < points; i++) {
             for (Int k = 0; k < size * channels; k++)
-                mix_block(halfway + k * FILTER_BLOCK, from + k * filters, size * channels * filters, gains[i], size);
+                mix_block(halfway + k * FILTER_BLOCK, from + k * filters, size * channels * filters,
+                          gains[i], size);
             for (int j = 0; j < points; j++) {
-                for (Int k = 0; k < area; k += FILTER_BLOCK) mix_block(whole + k, halfway + k, area, gains[j], size);
-                to = pack_panels(to, whole, FILTER_BLOCK, channels, (int)least(filters - first, FILTER_BLOCK), state->isa);
+                for (Int k = 0; k < area; k += FILTER_BLOCK)
+                    mix_block(whole + k, halfway + k, area, gains[j], size);
+                to = pack_panels(to, whole, FILTER_BLOCK, channels,
+                                 (int)least(filters - first, FILTER_BLOCK), state->isa);
             }
         }
     }
@@ -93,17 +97,24 @@ static int pack_winograd(State *state, const float *matrix) {
 /* The tiles that are transformed together: those of a band, unless one row of it has too many. */
 static Int tiles_at_once(const State *state) {
     int side = state->layer->tile;
-    Int tiles = state->bands.images * (state->bands.rows / side) * ceil_div(state->sizes.out_width, side);
+    Int tiles =
+        state->bands.images * (state->bands.rows / side) * ceil_div(state->sizes.out_width, side);
     Int wanted = most(state->layer->pixels / (side * side), 1);
     Int runs = most(tiles / wanted, 1);
     return runs == 1 ? tiles : round_up(ceil_div(tiles, runs), 6);
 }
 
-static Int input_stride(const Layer *layer) { return padded_stride(round_up(layer->channels / layer->groups, 16)); }
-static Int product_stride(const Layer *layer) { return least(round_up(layer->filters / layer->groups, 16), FILTER_BLOCK); }
+static Int input_stride(const Layer *layer) {
+    return padded_stride(round_up(layer->channels / layer->groups, 16));
+}
+static Int product_stride(const Layer *layer) {
+    return least(round_up(layer->filters / layer->groups, 16), FILTER_BLOCK);
+}
 
 /* An odd number of cache lines, so that the points of one tile fall into different sets. */
-static Int point_stride(Int tiles, Int tile_stride) { return round_up(tiles * tile_stride, 32) + 16; }
+static Int point_stride(Int tiles, Int tile_stride) {
+    return round_up(tiles * tile_stride, 32) + 16;
+}
 
 /* The tables have the channels, and the rows of a point's matrix. */
 static int plan_winograd(State *state, int threads) {
@@ -113,7 +124,8 @@ static int plan_winograd(State *state, int threads) {
     plan_bands(state, state->sizes.out_height, state->sizes.out_width, side, 0, threads);
     if (!layer->is_planar && !layer->before) state->bands.staged = 0; /* a tile pads itself */
     Int tiles = tiles_at_once(state);
-    Int each = point_stride(tiles, input_stride(layer)) + point_stride(tiles, product_stride(layer));
+    Int each =
+        point_stride(tiles, input_stride(layer)) + point_stride(tiles, product_stride(layer));
     state->scratch = bands->staged + points * points * each;
     TRY(reserve(&state->tables, times(layer->channels + tiles, sizeof(Int))));
     Int *table = list_windows(state->tables.data, 1, 1, layer->channels, (Strides){.column = 1});
@@ -122,7 +134,8 @@ static int plan_winograd(State *state, int threads) {
 }
 
 /* One block of filters on tiles that are transformed already. */
-static void multiply_tiles(const Work *work, const Band *band, const Tiles *input, Tiles *sums, int block) {
+static void multiply_tiles(const Work *work, const Band *band, const Tiles *input, Tiles *sums,
+                           int block) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     int points = input->points * input->points, blocks = blocks_of_group(layer);
@@ -130,6 +143,7 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
     Int group_filters = round_up(layer->filters / layer->groups, state->isa->lanes);
     Int skipped = block / blocks * group_filters + block % blocks * FILTER_BLOCK;
     const Int *tables = state->tables.data;
+    int room = (int)sums->tile_stride;
     Product product = {
         .x = input->transformed,
         .rows = tables + layer->channels,
@@ -138,7 +152,7 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
         .depth = input->channels,
         .weights = (const float *)state->weights.data + skipped * points * input->channels,
         .end = end - first,
-        .out = {.y = sums->transformed, .stride = sums->tile_stride, .room = (int)sums->tile_stride},
+        .out = {.y = sums->transformed, .stride = sums->tile_stride, .room = room},
     };
     Int packed = input->channels * round_up(product.end, state->isa->lanes);
     for (int point = 0; point < points; point++) {

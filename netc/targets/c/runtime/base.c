@@ -64,7 +64,17 @@
     } while (0)
 
 /* In the order of the public statuses. */
-enum { OK, BAD_ARGUMENT, NO_MEMORY, NO_THREADS, UNREADABLE, DAMAGED, FOREIGN, BAD_SHAPE, BAD_VALUE };
+enum {
+    OK,
+    BAD_ARGUMENT,
+    NO_MEMORY,
+    NO_THREADS,
+    UNREADABLE,
+    DAMAGED,
+    FOREIGN,
+    BAD_SHAPE,
+    BAD_VALUE
+};
 
 typedef ptrdiff_t Int;
 

@@ -5,8 +5,8 @@
    inner loops are compiled once for each instruction set, and reached through an `Isa`. */
 
 enum {
-    FILTER_BLOCK = 64, /* filters that are packed together, whatever the length of a vector */
-    SHARED_WORK = 1 << 17, /* multiplications below which a second thread costs more than it saves */
+    FILTER_BLOCK = 64,     /* filters that are packed together, whatever the length of a vector */
+    SHARED_WORK = 1 << 17, /* multiplications below which a second thread does not pay */
 };
 
 typedef enum { LINEAR, RELU, CLIP, SLOPE } Activation;
@@ -63,7 +63,7 @@ typedef struct {
 struct Layer {
     const Kernel *kernel;
     int channels, filters, groups;
-    int height, width, down, across, gap_down, gap_across; /* the window, its strides and dilation */
+    int height, width, down, across, gap_down, gap_across; /* the window, strides and dilation */
     int top, left, bottom, right;
     int tile, pixels;        /* the engine's choices */
     int fold;                /* the side of the squares of pixels that are staged as one */
@@ -138,7 +138,8 @@ struct Isa {
     void (*multiply_sparse)(const struct SparseProduct *product);
     void (*transform_input)(const struct Tiles *tiles);
     void (*transform_output)(const struct Tiles *tiles);
-    void (*add_rows)(float *sums, const float *const *rows, const float *gains, int count, int width);
+    void (*add_rows)(float *sums, const float *const *rows, const float *gains, int count,
+                     int width);
     void (*store_sums)(const Output *out, const float *sums, int width);
     void (*scale_run)(float *y, const float *x, Int count, float gain, float shift);
     void (*depthwise_row)(const Row *row);

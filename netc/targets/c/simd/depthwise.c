@@ -12,18 +12,20 @@ INLINE void feed(Strip *strip, const vec *w, vec *sums, const int *columns, int 
         vec x = load(strip->at[i]);
         if (count > 1) IN_REGISTER(x);
         strip->at[i] += strip->step[i];
-        UNROLLED for (int s = 0; s < count; s++) sums[s] = mul_add(x, w[3 * i + columns[s]], sums[s]);
+        UNROLLED for (int s = 0; s < count; s++)
+            sums[s] = mul_add(x, w[3 * i + columns[s]], sums[s]);
     }
 }
 
-/* A 3x3 window padded by at most 1. Each column is loaded once, for all the windows that it is in. */
+/* A 3x3 window padded by at most 1. Each column is loaded once, for all of its windows. */
 INLINE void slide(const Row *row, Strip strip, int c, int stride, Activation activation) {
     const Output *out = &row->out;
     int left = row->layer->left, room = out->room - c;
     vec w[9], bias;
     UNROLLED for (int i = 0; i < 9; i++) w[i] = load(row->weights + i * row->layer->filters + c);
     start_sums(&bias, 1, 1, out, c);
-    vec first = activation == SLOPE ? load(out->slope + c) : splat(out->low), second = splat(out->high);
+    vec first = activation == SLOPE ? load(out->slope + c) : splat(out->low);
+    vec second = splat(out->high);
     float *y = out->y + c;
     Int y_stride = out->stride, whole = (row->sizes->width + left - 3 + stride) / stride;
     /* It strides through the rows, so each vector of channels asks for its share of the next. */
@@ -87,9 +89,11 @@ INLINE void convolve_pixels(const Row *row, Int column, int count, int first, in
         start_sums(sums, count, 1, &row->out, c);
         for (int i = high; i < low; i++)
             for (int j = first; j < end; j++) {
-                const float *x = row->x + (top + i * layer->gap_down) * s.row + (left + j * layer->gap_across) * s.column + c;
+                const float *x = row->x + (top + i * layer->gap_down) * s.row +
+                                 (left + j * layer->gap_across) * s.column + c;
                 vec w = load(row->weights + (Int)(i * layer->width + j) * layer->filters + c);
-                UNROLLED for (int m = 0; m < count; m++) sums[m] = mul_add(load(x + m * step), w, sums[m]);
+                UNROLLED for (int m = 0; m < count; m++)
+                    sums[m] = mul_add(load(x + m * step), w, sums[m]);
             }
         finish(sums, count, 1, &row->out, column, c);
     }
@@ -102,7 +106,8 @@ LEAF void depthwise_row(const Row *row) {
     } else if (layer->tile) {
         slide_activated(row, 2);
     } else {
-        Int width = row->sizes->width, reach = (layer->width - 1) * layer->gap_across + 5 * layer->across;
+        Int width = row->sizes->width;
+        Int reach = (layer->width - 1) * layer->gap_across + 5 * layer->across;
         for (Int column = 0; column < row->sizes->out_width;) {
             Int left = column * layer->across - layer->left;
             int first, end = taps_inside(left, width, layer->width, layer->gap_across, &first);

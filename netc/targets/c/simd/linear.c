@@ -1,6 +1,7 @@
 /* Adds rows of weights to a row of sums. Several rows at once keep more reads from memory going. */
 
-INLINE void add_some_rows(float *sums, const float *const *rows, const float *gains, int count, int width) {
+INLINE void add_some_rows(float *sums, const float *const *rows, const float *gains, int count,
+                          int width) {
     const float *row[8];
     vec gain[8];
     UNROLLED for (int i = 0; i < count; i++) row[i] = rows[i], gain[i] = splat(gains[i]);
@@ -11,7 +12,8 @@ INLINE void add_some_rows(float *sums, const float *const *rows, const float *ga
     }
 }
 
-LEAF void add_rows(float *sums, const float *const *rows, const float *gains, int count, int width) {
+LEAF void add_rows(float *sums, const float *const *rows, const float *gains, int count,
+                   int width) {
     int i = 0;
     for (; i + 8 <= count; i += 8) add_some_rows(sums, rows + i, gains + i, 8, width);
     for (; i + 2 <= count; i += 2) add_some_rows(sums, rows + i, gains + i, 2, width);

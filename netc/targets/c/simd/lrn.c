@@ -19,7 +19,8 @@ LEAF void normalise_pixels(const Layer *layer, const Span *given, float *scratch
         const float *x = s.x + i * s.x_stride;
         float *square = squares + i * stride;
         for (int c = 0; c < channels; c += LANES) store(square + c, load(x + c) * load(x + c));
-        for (Int c = channels; c < stride; c += LANES) store(square + least(c, stride - LANES), splat(0));
+        for (Int c = channels; c < stride; c += LANES)
+            store(square + least(c, stride - LANES), splat(0));
     }
     vec alpha = splat(layer->alpha), offset = splat(layer->offset);
     float beta = layer->beta;
@@ -28,7 +29,8 @@ LEAF void normalise_pixels(const Layer *layer, const Span *given, float *scratch
             const float *window = squares + i * stride + c - size / 2;
             vec sum = load(window);
             if (size == 5)
-                sum = (sum + load(window + 1)) + (load(window + 2) + load(window + 3)) + load(window + 4);
+                sum = (sum + load(window + 1)) + (load(window + 2) + load(window + 3)) +
+                      load(window + 4);
             else
                 for (int k = 1; k < size; k++) sum += load(window + k);
             vec base = mul_add(sum, alpha, offset);

@@ -35,13 +35,15 @@ INLINE void multiply_panel(const Product *p, int vectors, int filter, const floa
     uintptr_t ahead = (uintptr_t)weights + (Int)p->depth * bytes;
     for (; count - pixel >= tall + low || count - pixel == tall; pixel += tall, ahead += stride)
         multiply_tile(p, tall, vectors, pixel, filter, weights, ahead, pace);
-    for (; count >= low && pixel < count && count - pixel != tall - 1; pixel += low, ahead += stride)
+    for (; count >= low && pixel < count; pixel += low, ahead += stride) {
+        if (count - pixel == tall - 1) {
+            multiply_tile(p, tall - 1, vectors, pixel, filter, weights, ahead, pace);
+            return;
+        }
         multiply_tile(p, low, vectors, least(pixel, count - low), filter, weights, ahead, pace);
-    if (count - pixel == tall - 1) {
-        multiply_tile(p, tall - 1, vectors, pixel, filter, weights, ahead, pace);
-        return;
     }
-    for (; pixel < count; pixel++) multiply_tile(p, 1, vectors, pixel, filter, weights, ahead, pace);
+    for (; pixel < count; pixel++)
+        multiply_tile(p, 1, vectors, pixel, filter, weights, ahead, pace);
 }
 
 LEAF void multiply_1(const Product *p, int f, const float *w) { multiply_panel(p, 1, f, w); }

@@ -8,10 +8,11 @@ typedef struct {
 INLINE void spread_pixel(const Row *row, Int column, int c, int vectors, Reach down, Reach across) {
     const Layer *layer = row->layer;
     const Sizes *sizes = row->sizes;
+    const int step = layer->across;
     vec sums[4];
     start_sums(sums, 1, vectors, &row->out, c);
     for (Int i = down.last, u = down.tap; i >= 0 && u < layer->height; i--, u += layer->down)
-        for (Int j = across.last, t = across.tap; j >= 0 && t < layer->width; j--, t += layer->across) {
+        for (Int j = across.last, t = across.tap; j >= 0 && t < layer->width; j--, t += step) {
             if (i >= sizes->height || j >= sizes->width) continue;
             const float *x = row->x + i * sizes->x.row + j * sizes->x.column + c;
             const float *w = row->weights + (u * layer->width + t) * layer->filters + c;

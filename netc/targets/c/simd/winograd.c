@@ -95,7 +95,8 @@ LEAF void finish_edge(vec *sums, Int count, const Output *out, Int pixel, int fi
 }
 
 /* `rows` by `columns` pixels of the tile lie inside the image. */
-INLINE void transform_output_tile(const Tiles *tiles, const float *x, int points, int side, Int pixel, Int rows, Int columns) {
+INLINE void transform_output_tile(const Tiles *tiles, const float *x, int points, int side,
+                                  Int pixel, Int rows, Int columns) {
     Int step = tiles->point_stride;
     for (int c = 0; c < tiles->channels; c += LANES) {
         vec halfway[MOST_POINTS][MOST_POINTS], m[MOST_POINTS], y[MOST_POINTS], bias;
@@ -135,6 +136,7 @@ LEAF void transform_input(const Tiles *tiles) {
 }
 
 LEAF void transform_output(const Tiles *tiles) {
-#define OUTPUT_CASE(n, m) if (tiles->points == n && tiles->side == m) transform_output_tiles(tiles, n, m);
+#define OUTPUT_CASE(n, m) \
+    if (tiles->points == n && tiles->side == m) transform_output_tiles(tiles, n, m);
     WINOGRAD_TILES(OUTPUT_CASE)
 }
