@@ -79,7 +79,7 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def wrapped(line: str) -> str:
     """A long statement, broken after commas. It must hold no string."""
-    glued = re.sub(r"(?<!,) ", "\0", line)
+    glued = re.sub(r"(?<!,) |(?<=\(net,) ", "\0", line)
     filled = textwrap.fill(
         glued, 96, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
     )
