@@ -4,6 +4,7 @@ The kernels take their sizes from tables, so one build of it tries hundreds of c
 """
 
 import random
+from itertools import cycle, islice
 
 from support import conv, data, inner_product, layer, pool, scale
 
@@ -23,8 +24,8 @@ ACTIVATIONS = [
 def sweep(seed, layers=60):
     """Its input `data` has three channels, and any height and width from 12 on."""
     net = _Sweep(random.Random(seed))
-    for _ in range(layers):
-        net.pick(net.ways)(net.pick(WIDTHS))
+    for way in islice(cycle(net.ways), layers):
+        way(net.pick(WIDTHS))
     return "".join(net.lines)
 
 
@@ -82,9 +83,9 @@ class _Sweep:
         self.activated(self.add(layer, "Eltwise", f"{y} x{width}"))
 
     def deconvolution(self, width):
-        groups, filters = self.pick([(1, self.pick(WIDTHS[:6])), (width, width)])
-        settings = f"{self.window((2, 3, 4))} group: {groups}"
-        self.activated(self.add(conv, self.source(width), filters, settings, type="Deconvolution"))
+        for groups, filters in (1, self.pick(WIDTHS[:6])), (width, width):
+            x, settings = self.source(width), f"{self.window((2, 3, 4))} group: {groups}"
+            self.activated(self.add(conv, x, filters, settings, type="Deconvolution"))
 
     def pooling(self, width):
         x = self.source(width)

@@ -159,7 +159,7 @@ def test_names_stay_data(model):
 
 def test_only_the_kernels_in_use_are_written(model, tmp_path):
     source, header, _ = compiled_c(model(data(), pool("p", "data"))).save(tmp_path / "m.c")
-    assert "run_max_pool" in source.read_text()
+    assert "Kernel max_pool" in source.read_text()
     assert [x for x in ("multiply_tile", "run_winograd", "top_k(") if x in source.read_text()] == []
     assert "Input 0: `data`, 2x3x8x8" in header.read_text()
 

@@ -98,7 +98,7 @@ def test_a_forks_layer_is_noted(cli, model):
     ("flags", "words"),
     [
         (["--input-shape=data=N,3,8,8", "-o", "m.prototxt"], "needs numbers for `N`"),
-        (["-o", "m.caffemodel"], "`-o` names the prototxt"),
+        (["-o", "m.caffemodel"], "not the format being written"),
         ([], "is an input"),
     ],
 )
