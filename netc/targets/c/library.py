@@ -54,7 +54,7 @@ _NEEDS: dict[str, tuple[str, ...]] = {
 _ENTRIES = {
     "vectors": ("copy", "has_nan"),
     "product": ("multiply",),
-    "staging": ("scale_run",),
+    "staging": ("scale_line",),
     "sparse": ("list_nonzeros", "multiply_sparse"),
     "winograd": ("transform_input", "transform_output"),
     "linear": ("add_rows", "store_sums"),

@@ -139,7 +139,7 @@ def test_two_models_link_into_one_cpp_program(model, tmp_path):
     assert not list(tmp_path.glob("*.weights"))
 
 
-@pytest.mark.parametrize("stem", ["model", "plan", "run", "read", "step", "isa", "pthread", "int"])
+@pytest.mark.parametrize("stem", ["model", "stage", "scale", "run", "isa", "pthread", "int"])
 def test_a_stem_collides_with_no_name_of_the_library(model, tmp_path, stem):
     compiled_c(model(sweep(0))).save(tmp_path / f"{stem}.c")
     run("cc", "-fsyntax-only", *only(NATIVE), *STRICT, f"{stem}.c", cwd=tmp_path)

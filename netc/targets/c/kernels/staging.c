@@ -18,12 +18,12 @@ static void stage_pixels(const Work *work, float *y, const float *x, Int count) 
 }
 
 /* `count` elements of one channel of an image, through the built-in preprocessing. */
-static void stage_run(const State *state, float *y, Int y_step, const float *x, Int x_step,
-                      Int count, int channel) {
+static void stage_line(const State *state, float *y, Int y_step, const float *x, Int x_step,
+                       Int count, int channel) {
     float gain = state->affine ? state->affine[2 * channel] : 1;
     float shift = state->affine ? state->affine[2 * channel + 1] : 0;
     if (x_step == 1 && y_step == 1)
-        state->isa->scale_run(y, x, count, gain, shift);
+        state->isa->scale_line(y, x, count, gain, shift);
     else
         for (Int i = 0; i < count; i++) y[i * y_step] = x[i * x_step] * gain + shift;
 }
@@ -46,8 +46,8 @@ static void stage_planes(const State *state, float *y, const float *x, Int row) 
         if (stop > start) {
             Int offset = c % channels * from.channel + source_row * from.row +
                          (start * fold + shift) * from.column;
-            stage_run(state, y + start * to.column, to.column, x + offset, fold * from.column,
-                      stop - start, c % channels);
+            stage_line(state, y + start * to.column, to.column, x + offset, fold * from.column,
+                       stop - start, c % channels);
         }
         if (to.column == 1) {
             clear(y, start);

@@ -141,7 +141,7 @@ struct Isa {
     void (*add_rows)(float *sums, const float *const *rows, const float *gains, int count,
                      int width);
     void (*store_sums)(const Output *out, const float *sums, int width);
-    void (*scale_run)(float *y, const float *x, Int count, float gain, float shift);
+    void (*scale_line)(float *y, const float *x, Int count, float gain, float shift);
     void (*depthwise_row)(const Row *row);
     void (*spread_row)(const Row *row);
     void (*max_row)(const Row *row);

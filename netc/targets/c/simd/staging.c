@@ -1,6 +1,6 @@
 /* Stages a row of one plane of an image. It lies in the caller's memory, which has no slack. */
 
-LEAF void scale_run(float *y, const float *x, Int count, float gain, float shift) {
+LEAF void scale_line(float *y, const float *x, Int count, float gain, float shift) {
     if (count < LANES) {
         for (Int i = 0; i < count; i++) y[i] = x[i] * gain + shift;
         return;
