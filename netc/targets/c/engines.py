@@ -77,6 +77,14 @@ class Problem(NamedTuple):
         """The pixels of the input to each of the result."""
         return self.window.stride[0] * self.window.stride[1]
 
+    @property
+    def inside(self) -> float:
+        """About the share of its taps that fall on the image, and not on the padding."""
+        kernel, stride, pads = self.window[:3]
+        axes = zip(kernel, stride, pads, (self.height, self.width), strict=True)
+        lost = (sum(p * (p + 1) / 2 for p in sides) / (k * s * n) for k, s, sides, n in axes)
+        return max(1 - sum(lost), 0.5)
+
     def with_weights(self, cycles: float, floats: float) -> float:
         """Weights are fetched ahead, so their time mostly overlaps that of the arithmetic."""
         fetching = 4 * floats / self.bandwidth
@@ -136,7 +144,8 @@ def _direct(p: Problem) -> tuple[Engine, float]:
 def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:
     if not p.may_skip or p.filters <= 32:
         return
-    panel = p.taps * (p.channels * p.density * 4.5 + 45 * ceil_div(p.channels, 96)) + 25
+    nonzeros = p.channels * p.density * p.inside
+    panel = p.taps * (nonzeros * 4.5 + 45 * ceil_div(p.channels, 96)) + 25
     listing = p.spacing * p.channels * 0.8
     cycles = p.pixels * (ceil_div(p.filters, 64) * panel + listing) + p.taps * p.filters
     engine = Engine("sparse", (("pixels", band_pixels(p.channels * p.spacing * 0.5 + 64, 200)),))
