@@ -17,6 +17,8 @@ from netc.support.files.reading import Read
 Chunk: TypeAlias = bytes | memoryview
 Files: TypeAlias = Mapping[Path, Iterable[Chunk]]
 
+_PIECE = 4 << 20  # bytes
+
 
 class _Draft(NamedTuple):
     path: Path  # as the caller named it
@@ -153,13 +155,27 @@ def _draft_all(files: Files, undo: ExitStack, locks: ExitStack) -> list[_Draft]:
 
 
 def _write(stream: BinaryIO, chunks: Iterable[Chunk]) -> str:
-    """Gives the hash of what it wrote."""
+    """Gives the hash of what it wrote.
+
+    Hashing takes as long as writing, so a thread does it, a piece behind. A piece is written
+    first because a write reports a mapped source that has shrunk, where a read would crash.
+    """
     import hashlib
+    from concurrent.futures import ThreadPoolExecutor
 
     digest = hashlib.sha256()
-    for chunk in chunks:
-        stream.write(chunk)
-        digest.update(chunk)
+    with ThreadPoolExecutor(1) as hashing:
+        for chunk in chunks:
+            if len(chunk) < _PIECE // 8:
+                stream.write(chunk)
+                digest.update(chunk)
+                continue
+            pieces = (memoryview(chunk)[i : i + _PIECE] for i in range(0, len(chunk), _PIECE))
+            hashed = []
+            for piece in pieces:
+                stream.write(piece)
+                hashed.append(hashing.submit(digest.update, piece))
+            hashed[-1].result()
     return digest.hexdigest()
 
 
