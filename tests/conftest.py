@@ -10,6 +10,8 @@ from netc.passes.schedule import fusion
 
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("TRITON_INTERPRET", "1")
+# With one instruction set, the C that netc builds compiles several times faster.
+os.environ.setdefault("CFLAGS", " ".join(["-O1", *STRICT, *only(NATIVE)]))
 
 
 @pytest.fixture
@@ -55,12 +57,6 @@ def needs():
                 pytest.skip(f"{program} is not installed")
 
     return skip_without
-
-
-@pytest.fixture
-def one_instruction_set(monkeypatch):
-    """Makes the C that netc builds compile several times faster."""
-    monkeypatch.setenv("CFLAGS", " ".join(["-O1", *STRICT, *only(NATIVE)]))
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def test_a_target_agrees_with_the_ir(kind, target, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_c_agrees_with_the_ir(kind, tmp_path, one_instruction_set):
+def test_c_agrees_with_the_ir(kind, tmp_path):
     check(kind, tmp_path, target="c", opt=2)
 
 

@@ -2,7 +2,6 @@ import pytest
 from support import assert_keeps_numbers, conv, data, inner_product, layer
 
 FIT = {"target": "c", "opt": 2}
-pytestmark = pytest.mark.usefixtures("one_instruction_set")
 
 
 def engines(compiled):

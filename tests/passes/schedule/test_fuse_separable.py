@@ -9,7 +9,7 @@ MIX = conv("y", "d", 40, "kernel_size: 1")
 
 
 @pytest.fixture
-def kinds(model, one_instruction_set):
+def kinds(model):
     def check(*layers):
         compiled = assert_keeps_numbers(model(*layers), target="c", opt=2)
         return [step.kind for step in fusion.steps(compiled.graph).values()]

@@ -19,8 +19,6 @@ SMALL = data(1, 3, 12, 12), conv("a", "data", 8), pool("b", "a"), conv("c", "b",
 TABLE = f"embed_param {{ num_output: 2 input_dim: 3 {WEIGHTS} }}"
 REGIONS = "roi_pooling_param { pooled_h: 2 pooled_w: 2 }"
 
-pytestmark = pytest.mark.usefixtures("one_instruction_set")
-
 
 def compiled_c(path, **options):
     return netc.compile(path, target="c", opt=2, **options)
