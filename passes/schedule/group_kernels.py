@@ -32,9 +32,8 @@ def run(graph: Graph, context: Context) -> bool:
         elif (kind := kinds[node]) == Kind.COLD and machine.replays:
             cold.append(node)
         else:
-            producer = node.inputs[0].node
-            members = [producer, node] if _flattens_for_linear(producer, machine) else [node]
-            nodes += grouped(Kind.COLD, cold) + grouped(kind, members)
+            flattening = [x.node for x in node.inputs[:1] if _flattens_for_linear(x.node, machine)]
+            nodes += grouped(Kind.COLD, cold) + grouped(kind, [*flattening, node])
             cold = []
     nodes += grouped(Kind.COLD, cold) + grouped(Kind.DYNAMIC, list(dynamic))
     graph.nodes = [*nodes, *graph.find(ops.Output)]

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from netc.ir import Dim, Shape, Value
 from netc.ir.dims import product, substitute
 from netc.targets.c import text
-from netc.targets.c.memory import reserve
 from netc.targets.c.unit import Unit
 from netc.targets.c.views import View
 
@@ -23,7 +22,7 @@ class _Axis(NamedTuple):
 class Body:
     def __init__(self, unit: Unit) -> None:
         self.unit, self.lines = unit, list[str]()
-        self.view, self.pointer = unit.memory.view, unit.memory.pointer
+        self.view, self.pointer, self.size = unit.memory.view, unit.memory.pointer, unit.memory.size
         self._temporaries = 0
 
     def add(self, statement: str) -> None:
@@ -34,7 +33,7 @@ class Body:
 
     def expression(self, function: str, *arguments: View | Dim | str) -> str:
         words = (
-            self.pointer(x) if isinstance(x, View) else x if isinstance(x, str) else text.size(x)
+            self.pointer(x) if isinstance(x, View) else x if isinstance(x, str) else self.size(x)
             for x in arguments
         )
         return f"{function}({', '.join(words)})"
@@ -52,7 +51,7 @@ class Body:
         """Memory that lasts for this step, or with a `key` until that is used again."""
         self._temporaries += 1
         home = self.unit.memory.scratch(key or self._temporaries, element)
-        self.lines.append(reserve(home.slot, product(shape) * _ELEMENT_BYTES[element]))
+        self.add(self.unit.memory.reserve(home.slot, product(shape) * _ELEMENT_BYTES[element]))
         return View.dense(home, shape)
 
     def dense(self, view: View, key: object = None) -> View:
@@ -76,16 +75,16 @@ class Body:
         In it, `{x}` is the index into `x`. With a `complaint`, it may fail by `return 0`.
         """
         axes = self._axes(views)
-        indices = {name: _index(axes, i) for i, name in enumerate(views)}
-        lines = statement.format(**indices).split("\n")
+        dims = dict.fromkeys(dim for axis in axes for dim in (axis.extent, *axis.strides))
+        names = {dim: str(dim) if isinstance(dim, int) else f"n{i}" for i, dim in enumerate(dims)}
+        indices = {name: _index(axes, i, names) for i, name in enumerate(views)}
+        lines = [*map(text.wrapped, statement.format(**indices).split("\n"))]
         for depth, axis in reversed(list(enumerate(axes))):
-            head = f"for (Int i{depth} = 0; i{depth} < {text.size(axis.extent)}; i{depth}++)"
-            is_block = depth == len(axes) - 1 and len(lines) > 1
-            lines = (
-                text.function(head, lines).split("\n")
-                if is_block
-                else [head, *text.indented(lines)]
-            )
+            head = f"for (Int i{depth} = 0; i{depth} < {names[axis.extent]}; i{depth}++)"
+            is_block = len(lines) > 1 and depth == len(axes) - 1
+            lines = [text.function(head, lines)] if is_block else [head, *text.indented(lines)]
+        varying = (dim for dim in dims if not isinstance(dim, int))
+        lines[:0] = (text.wrapped(f"const Int {names[x]} = {self.size(x)};") for x in varying)
         parameters = ["const Net *net", *(self._parameter(*each) for each in views.items())]
         name = self.unit.loop(purpose, ", ".join(parameters), ["(void)net;", *lines, "return 1;"])
         if complaint:
@@ -116,9 +115,9 @@ class Body:
         return merged
 
 
-def _index(axes: list[_Axis], view: int) -> str:
+def _index(axes: list[_Axis], view: int, names: Mapping[Dim, str]) -> str:
     terms = [
-        f"i{depth}" if stride == 1 else f"i{depth} * {text.size(stride)}"
+        f"i{depth}" if stride == 1 else f"i{depth} * {names[stride]}"
         for depth, axis in enumerate(axes)
         if (stride := axis.strides[view]) != 0
     ]

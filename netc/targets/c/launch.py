@@ -107,7 +107,7 @@ def _sizes(body: Body, fused: Fused, x: Value | None, *, is_flat: bool) -> str:
         image, channel, row, column = body.view(x).strides
         extents = (x.shape[0], *x.shape[2:], *(y.shape[2:] or (1, 1)))
         strides = (image, channel, row, column)
-    return text.braces((*map(text.size, extents), text.braces(map(text.size, strides))))
+    return text.braces((*map(body.size, extents), text.braces(map(body.size, strides))))
 
 
 def _is_one_product(fused: Fused, engine: Engine, is_planar: bool) -> bool:

@@ -77,14 +77,16 @@ class _Writer:
             index = f"(s.pixel + i) {'/' if has_batch else '%'} {operand}.plane"
             start = f"{operand}.data + {index} * {operand}.stride"
         self.outer.append(f"const float *{row} = {start};")
-        self.operands.append(text.braces((*self._rows(value), text.size(pixels(self.y)))))
+        self.operands.append(
+            text.braces((*self._rows(value), self.unit.memory.size(pixels(self.y))))
+        )
         return f"splat(*{row})" if channels == 1 else f"load({row} + c)"
 
     def _rows(self, value: Value) -> tuple[str, str]:
         """The pointer to a value with its channels last, and the stride of its pixels."""
         memory = self.unit.memory
         if not value.is_stored:
-            return memory.pointer(memory.view(value)), text.size(memory.layout.rows(value).stride)
+            return memory.pointer(memory.view(value)), memory.size(memory.layout.rows(value).stride)
         array = value.array.reshape(pinned_shape(extended(value, self.y.rank), "a constant"))
         number = self.unit.weights.store(np.moveaxis(array, 1, -1))
         return f"stored(net, {number})", str(array.shape[1])

@@ -13,6 +13,7 @@ from netc.passes.schedule.layout import Layout
 from netc.passes.schedule.machine import Kind
 from netc.targets.c import text
 from netc.targets.c.machine import CPU
+from netc.targets.c.sizes import Sizes
 from netc.targets.c.views import Given, Scratch, View, moved
 from netc.targets.c.weights import Weights
 
@@ -20,6 +21,7 @@ from netc.targets.c.weights import Weights
 class Memory:
     def __init__(self, graph: Graph, steps: Sequence[Step], weights: Weights) -> None:
         self.layout, self._weights = Layout(steps, CPU), weights
+        self.size = Sizes()
         self._inputs = {x: i for i, x in enumerate(graph.inputs.values())}
         self.given_symbols = symbols(tuple(x.shape for x in self._inputs))
         self.aliases: dict[Value, View] = {}
@@ -66,7 +68,7 @@ class Memory:
             start = f"(const {element} *)stored(net, {self._weights.store(home.array)})"
         else:
             start = f"({element} *)slot(net, {self._arena.places[home].slot})"
-        return start if view.offset == 0 else f"{start} + {text.size(view.offset)}"
+        return start if view.offset == 0 else f"{start} + {self.size(view.offset)}"
 
     def scratch(self, key: object, element: str) -> Scratch:
         """The same slot for the same key."""
@@ -75,13 +77,16 @@ class Memory:
             self.slot_count += 1
         return Scratch(self._scratch[key], element)
 
+    def reserve(self, slot: int, size: Dim) -> str:
+        return f"TRY(reserve(&net->slots[{slot}], {self.size(size, saturating=True)}));"
+
     def reservations(self) -> list[str]:
         """For all that the sizes of the inputs decide."""
         lines = []
         for slot, sizes in enumerate(self._arena.slots):
             fixed = max((size for size in sizes if isinstance(size, int)), default=0)
             varying = [size for size in sizes if set() < symbols(size) <= self.given_symbols]
-            lines += [reserve(slot, size) for size in (fixed, *varying)]
+            lines += [self.reserve(slot, size) for size in (fixed, *varying)]
         return lines
 
     def late_reservation(self, value: Value) -> list[str]:
@@ -90,7 +95,7 @@ class Memory:
         if owner in self._born or symbols(size) <= self.given_symbols:
             return []
         self._born.add(owner)
-        return [reserve(self._arena.places[value].slot, size)]
+        return [self.reserve(self._arena.places[value].slot, size)]
 
     def _find_alias(self, step: Step) -> None:
         (node,) = step.nodes
@@ -103,7 +108,3 @@ class Memory:
 def _in_arena(view: View) -> Value | None:
     """The value whose memory it is, unless that is the caller's or the weights'."""
     return view.home if isinstance(view.home, Value) and not view.home.is_stored else None
-
-
-def reserve(slot: int, size: Dim) -> str:
-    return f"TRY(reserve(&net->slots[{slot}], {text.size(size, saturating=True)}));"

@@ -16,6 +16,7 @@ from netc.targets.c import text
 from netc.targets.c.body import Body
 from netc.targets.c.launch import launch
 from netc.targets.c.plain.table import PlainStep
+from netc.targets.c.sizes import field
 from netc.targets.c.unit import Unit
 from netc.targets.c.views import Given, View
 
@@ -35,7 +36,8 @@ class Network:
         self.unit = Unit(graph, steps)
         stages = [*map(self._take_input, graph.inputs.values()), *map(self._stage, steps)]
         self.stages = [stage for stage in stages if stage.lines]
-        self._exports = self._export()
+        self._binding, self._exports = self._bind(), self._export()
+        self._reservations = self.unit.memory.reservations()
 
     def declarations(self) -> str:
         """What the runtime has to know of the model."""
@@ -49,7 +51,7 @@ class Network:
             "LAYERS": len(unit.layers),
             "STEPS": len(self.stages),
         }
-        fields = [text.field(name) for name in graph.symbol_sources()] or ["none"]
+        fields = [field(name) for name in graph.symbol_sources()] or ["none"]
         lines = [
             text.wrapped(f"enum {text.braces(f'{name} = {n}' for name, n in counts.items())};"),
             text.wrapped(f"typedef struct {{ Int {', '.join(fields)}; }} Symbols;"),
@@ -69,11 +71,12 @@ class Network:
             _table("Port ports", map(_port, self.graph.inputs.items())),
             text.wrapped(f"static const int64_t stored_bytes[] = {text.braces([0, *sizes])};"),
             _table("Layer layers", map(text.wrapped, unit.layers)),
+            *unit.memory.size.definitions(),
             *(f"static int {name}{definition}" for definition, name in unit.loops.items()),
             *map(_stage_function, names, self.stages),
             text.wrapped(f"static int (*const steps[])(Net *) = {text.braces([*names, 'NULL'])};"),
-            _function("bind_sizes", self._bind(), inputs=f"const {tensor} *"),
-            _function("reserve_slots", unit.memory.reservations()),
+            _function("bind_sizes", self._binding, inputs=f"const {tensor} *"),
+            _function("reserve_slots", self._reservations),
             _function("export_outputs", self._exports, outputs=f"{tensor} *"),
         ]
         return "\n\n".join(sections)
@@ -112,9 +115,9 @@ class Network:
             for axis, dim in enumerate(x.shape):
                 if isinstance(dim, Expr) and dim.name and dim not in bound:
                     bound.add(dim)
-                    body.add(f"{text.size(dim)} = inputs[{i}].shape[{axis}];")
+                    body.add(f"{body.size(dim)} = inputs[{i}].shape[{axis}];")
                 else:
-                    tests.append(f"inputs[{i}].shape[{axis}] == {text.size(dim)}")
+                    tests.append(f"inputs[{i}].shape[{axis}] == {body.size(dim)}")
             if tests:
                 body.require(" && ".join(tests), "BAD_SHAPE", _misshapen(name, x))
         _check(body, requirements_of(self.graph))
@@ -125,7 +128,7 @@ class Network:
         for i, (name, y) in enumerate(self.graph.outputs.items()):
             data = body.pointer(self._floats(body, body.view(y), name))
             for axis, dim in enumerate(y.shape):
-                body.add(f"net->shapes[{axes + axis}] = {text.size(dim)};")
+                body.add(f"net->shapes[{axes + axis}] = {body.size(dim)};")
             body.add(
                 f"outputs[{i}] = ({self._prefix}_tensor){{{data}, {y.rank}, net->shapes + {axes}}};"
             )
@@ -148,7 +151,7 @@ class Network:
 
 def _check(body: Body, requirements: Iterable[Requirement]) -> None:
     for each in requirements:
-        left, right = (text.size(side, saturating=True) for side in (each.left, each.right))
+        left, right = (body.size(side, saturating=True) for side in (each.left, each.right))
         body.require(f"{left} {'==' if each.is_equality else '>='} {right}", "BAD_SHAPE", str(each))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from netc.ir import Dim, DType, Expr
+from netc.ir import DType
 
 _BYTES = [
     chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
@@ -44,24 +44,6 @@ def number(value: float) -> str:
 def element_type(dtype: DType) -> str:
     """A truth value is a float, 0 or 1, so that it can stay in a kernel's vectors."""
     return "int64_t" if dtype == DType.INT64 else "float"
-
-
-def field(symbol: str) -> str:
-    """A symbol as a member of `Symbols`. The ending keeps it apart from every macro."""
-    return f"{symbol.encode().hex() if not symbol.isascii() else symbol}_size"
-
-
-def size(dim: Dim, *, saturating: bool = False) -> str:
-    """An operand that computes `dim`. It has to saturate until the memory for it is reserved."""
-    if not isinstance(dim, Expr):
-        return str(dim)
-    product = "times({}, {})" if saturating else "({} * {})"
-    forms = {"Add": "({} + {})", "Mul": product, "Div": "floor_div({}, {})"}
-    return str(
-        dim.fold(
-            lambda name: f"net->symbols.{field(name)}", lambda how, *xs: forms[how].format(*xs)
-        )
-    )
 
 
 def braces(items: Iterable[object]) -> str:

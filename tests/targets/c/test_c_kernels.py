@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from frontends.caffe.random_nets import random_net
-from support import assert_close, random_inputs
+from support import ROOT, assert_close, random_inputs
 from targets.c.programs import SANITIZE, SETS, Program
 from targets.c.sweep import sweep
 
@@ -56,6 +56,16 @@ def test_threads_under_the_thread_sanitizer(model, tmp_path):
     compiled, samples, expected = swept(model, 4, SIZES[1:3])
     program = Program(compiled, tmp_path, flags=("-O1", "-fsanitize=thread"), compiler="clang")
     assert_all_close(program(samples, threads=3), expected)
+
+
+def test_a_detector_makes_its_priors_and_suppresses_at_any_size(tmp_path):
+    path = ROOT / "examples/ssd/ssd.prototxt"
+    reference = netc.compile(path, target="ir", opt=0, input_shapes=ANY_SIZE)
+    sizes = [(1, 48, 64), (2, 77, 35), (1, 20, 20)]
+    samples = [random_inputs(reference, N=n, H=h, W=w) for n, h, w in sizes]
+    compiled = netc.compile(path, target="c", opt=2, input_shapes=ANY_SIZE)
+    program = Program(compiled, tmp_path, flags=SANITIZE)
+    assert_all_close(program(samples), [*map(reference.run, samples)])
 
 
 @pytest.mark.parametrize(("first", "opt"), [(0, 2), (15, 2), (30, 0)])

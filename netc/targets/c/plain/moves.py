@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from netc.ir import Dim, Op, Value, ops
-from netc.targets.c import arithmetic, text
+from netc.targets.c import arithmetic
 from netc.targets.c.plain.table import PlainStep, spells
 from netc.targets.c.views import View, moved
 
@@ -60,7 +60,7 @@ def pad_into(step: PlainStep, y: View, x: View, op: ops.Pad) -> None:
 
 @spells(ops.Size)
 def size(step: PlainStep, op: ops.Size) -> None:
-    step.loops("size", f"y[{{y}}] = {text.size(op.dim)};", y=step.y())
+    step.loops("size", f"y[{{y}}] = {step.size(op.dim)};", y=step.y())
 
 
 @spells(ops.Arange)

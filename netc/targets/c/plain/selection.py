@@ -12,8 +12,8 @@ from netc.targets.c.views import View
 def _indexed(step: PlainStep, access: str, extent: Dim, stride: Dim, **views: View) -> None:
     """Runs `access`, in which `at` is the offset that the current element of `index` names."""
     lines = (
-        f"if (index[{{index}}] < 0 || index[{{index}}] >= {text.size(extent)}) return 0;",
-        f"Int at = index[{{index}}] * {text.size(stride)};",
+        f"if (index[{{index}}] < 0 || index[{{index}}] >= {step.size(extent)}) return 0;",
+        f"Int at = index[{{index}}] * {step.size(stride)};",
         access,
     )
     complaint = f"{step.node.origin} was given an index that is out of range"
@@ -65,7 +65,7 @@ def non_zero(step: PlainStep, op: ops.NonZero, mask: Value) -> None:
     step.unit.parts.add("scalars")
     source = step.dense(step.view(mask))
     step.add(
-        f"{text.size(op.count)} = {step.expression('find_true', 'NULL', source, *mask.shape)};"
+        f"{step.size(op.count)} = {step.expression('find_true', 'NULL', source, *mask.shape)};"
     )
     step.call("find_true", step.y(), source, *mask.shape)
 
@@ -84,8 +84,8 @@ def suppress(step: PlainStep, op: ops.NonMaxSuppression, boxes: Value, candidate
 def pool_regions(step: PlainStep, op: ops.RoiMaxPool, x: Value, regions: Value) -> None:
     step.unit.parts.add("regions")
     y, source, boxes = step.y(), step.view(x), step.dense(step.view(regions))
-    strides = (text.braces(map(text.size, view.strides)) for view in (source, y))
-    settings = text.braces((*map(text.size, x.shape), *strides, *op.bins, text.number(op.scale)))
+    strides = (text.braces(map(step.size, view.strides)) for view in (source, y))
+    settings = text.braces((*map(step.size, x.shape), *strides, *op.bins, text.number(op.scale)))
     call = step.expression("pool_regions", f"&(Regions){settings}", y, source, boxes, y.shape[0])
     complaint = f"{step.node.origin} was given a region that lies in no image of the batch"
     step.require(call, "BAD_VALUE", complaint)

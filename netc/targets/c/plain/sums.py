@@ -42,7 +42,7 @@ def _reduce(step: PlainStep, x: View, kept: Shape, divisor: Dim, *, is_max: bool
         purpose, statement = "sum", "y[{y}] += x[{x}];"
     step.loops(purpose, statement, y=totals.broadcast(x.shape), x=x)
     y = step.y()
-    quotient = "x[{x}]" if divisor == 1 else f"x[{{x}}] / {text.size(divisor)}"
+    quotient = "x[{x}]" if divisor == 1 else f"x[{{x}}] / {step.size(divisor)}"
     step.loops("narrow", f"y[{{y}}] = {quotient};", y=y, x=View.dense(totals.home, y.shape))
 
 
@@ -122,7 +122,7 @@ def _has_whole_rows(op: ops.Softmax, x: Value) -> bool:
 @spells(ops.Softmax, fits=_has_whole_rows)
 def softmax(step: PlainStep, op: ops.Softmax, x: Value) -> None:
     """Over the last axis it is the kernel's, on rows without padding."""
-    rows, width = text.size(product(x.shape[:-1])), x.shape[-1]
+    rows, width = step.size(product(x.shape[:-1])), x.shape[-1]
     source, y = step.dense(step.view(x)), step.dense_y()
     call = text.designated(
         sizes=text.braces((1, rows, 1, rows, 1, text.braces((0, 1, width, width)))),
