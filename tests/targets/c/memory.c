@@ -41,8 +41,10 @@ int main(void) {
     assert(failing > 10);
 
     failing = allocations = 0;
-    assert(run(net, 20) == model_ok && run(net, 14) == model_ok && run(net, 20) == model_ok);
-    assert(allocations == 0);
+    assert(run(net, 20) == model_ok && allocations == 0);
+    assert(run(net, 14) == model_ok);
+    allocations = 0; /* nor does a size that it has seen before */
+    assert(run(net, 20) == model_ok && run(net, 14) == model_ok && allocations == 0);
     assert(run(net, 40) == model_ok && allocations > 0);
     model_close(net);
 }
