@@ -1,6 +1,9 @@
 /* The register tile: sums for a few pixels by a few vectors of filters. */
 
-/* Each step of a tile also asks for a little of the next panel, which may be far from the cache. */
+/* Each step of a tile also asks for a little of the next panel, which may be far from the cache.
+   With so many requests in a step, two tiles miss no line of it. */
+INLINE int requests(int vectors) { return vectors > 1 ? (vectors * LANES + 31) / 32 : 0; }
+
 INLINE void multiply_tile(const Product *p, int rows, int vectors, Int pixel, int filter,
                           const float *weights, uintptr_t ahead, Int pace) {
     vec sums[MOST_SUMS];
@@ -21,7 +24,8 @@ INLINE void multiply_tile(const Product *p, int rows, int vectors, Int pixel, in
                 sums[m * vectors + v] = mul_add(element, w[v], sums[m * vectors + v]);
         }
         weights += vectors * LANES;
-        if (vectors > 1) __builtin_prefetch((const void *)(ahead += pace), 0, 2);
+        UNROLLED for (int i = 0; i < requests(vectors); i++)
+            __builtin_prefetch((const void *)(ahead += pace), 0, 2);
     } while (++tap < end);
     finish(sums, rows, vectors, &p->out, pixel, filter);
 }
@@ -30,8 +34,9 @@ INLINE void multiply_tile(const Product *p, int rows, int vectors, Int pixel, in
    pixels that are done, and writes the same values again. */
 INLINE void multiply_panel(const Product *p, int vectors, int filter, const float *weights) {
     const int tall = TILE_ROWS(vectors), low = tall - 2, bytes = vectors * LANES * sizeof(float);
-    Int count = p->count, pixel = 0, tiles = ceil_div(count, tall);
-    Int pace = tiles < bytes ? (bytes - 1) / (int)tiles + 1 : 1, stride = pace * p->depth;
+    Int count = p->count, pixel = 0, shares = most(ceil_div(count, tall) * requests(vectors), 1);
+    Int pace = shares < bytes ? (bytes - 1) / (int)shares + 1 : 1;
+    Int stride = pace * requests(vectors) * p->depth;
     uintptr_t ahead = (uintptr_t)weights + (Int)p->depth * bytes;
     for (; count - pixel >= tall + low || count - pixel == tall; pixel += tall, ahead += stride)
         multiply_tile(p, tall, vectors, pixel, filter, weights, ahead, pace);
