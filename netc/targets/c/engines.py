@@ -24,7 +24,7 @@ CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may
 _RECTIFIED, _POOLED = 0.6, 0.75  # the values that a ReLU leaves, and a max pooling after it
 _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
 _CACHED_MODEL = 12 << 20  # bytes of weights that stay in the last-level cache from run to run
-_POINTS = (4, 6, 8)
+_POINTS = (4, 5, 6, 7, 8)
 
 
 class Problem(NamedTuple):
@@ -145,9 +145,10 @@ def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:
     if not p.may_skip or p.filters <= 32:
         return
     nonzeros = p.channels * p.density * p.inside
-    panel = p.taps * (nonzeros * 4.5 + 45 * ceil_div(p.channels, 96)) + 25
-    listing = p.spacing * p.channels * 0.8
-    cycles = p.pixels * (ceil_div(p.filters, 64) * panel + listing) + p.taps * p.filters
+    block = p.taps * (nonzeros * 4.4 + 40 * ceil_div(p.channels, 64)) + 25
+    masking = p.spacing * p.channels * 0.2
+    pixels = max(p.pixels, 2)  # one alone waits for each slice of the weights
+    cycles = pixels * (ceil_div(p.filters, 64) * block + masking) + p.taps * p.filters
     engine = Engine("sparse", (("pixels", band_pixels(p.channels * p.spacing * 0.5 + 64, 200)),))
     yield engine, p.with_weights(cycles, p.taps * p.channels * p.filters)
 

@@ -55,7 +55,7 @@ _ENTRIES = {
     "vectors": ("copy", "has_nan"),
     "product": ("multiply",),
     "staging": ("scale_line",),
-    "sparse": ("list_nonzeros", "multiply_sparse"),
+    "sparse": ("mask_nonzeros", "multiply_sparse"),
     "winograd": ("transform_input", "transform_output"),
     "linear": ("add_rows", "store_sums"),
     "depthwise": ("depthwise_row",),

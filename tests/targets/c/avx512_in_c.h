@@ -21,9 +21,10 @@
 #define _mm512_mask_storeu_ps(y, mask, x) \
     for (int l = 0; l < 16; l++)          \
         if (mask >> l & 1) y[l] = x[l]
-#define _mm512_cmp_ps_mask(a, b, less)                               \
-    ({                                                               \
-        int mask_ = 0;                                               \
-        for (int k = 0; k < 16; k++) mask_ |= (a[k] < b[k]) << k;    \
-        mask_;                                                       \
+#define _mm512_cmp_ps_mask(a, b, test)                                       \
+    ({                                                                       \
+        int mask_ = 0;                                                       \
+        for (int k = 0; k < 16; k++)                                         \
+            mask_ |= (test == _CMP_LT_OQ ? a[k] < b[k] : a[k] != b[k]) << k; \
+        mask_;                                                               \
     })

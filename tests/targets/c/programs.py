@@ -24,6 +24,7 @@ _WITHOUT_AVX512 = {
     "#include <immintrin.h>": '#include "avx512_in_c.h"',
 }
 NATIVE = "avx2" if "avx2" in _CPU else "portable" if _IS_X86 else "neon"
+WIDEST = "avx512" if "avx512f" in _CPU else NATIVE
 
 
 def only(name):

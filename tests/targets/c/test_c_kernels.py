@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from frontends.caffe.random_nets import random_net
 from support import ROOT, assert_close, random_inputs
-from targets.c.programs import SANITIZE, SETS, Program
+from targets.c.programs import SANITIZE, SETS, WIDEST, Program
 from targets.c.sweep import sweep
 
 import netc
@@ -45,7 +45,7 @@ def test_an_instruction_set(model, tmp_path, isa):
 @pytest.mark.parametrize(("seed", "engine"), [(1, "direct"), (2, "sparse"), (3, "winograd")])
 def test_an_engine_under_the_sanitizers_and_on_any_threads(model, tmp_path, seed, engine):
     compiled, samples, expected = swept(model, seed, engines=[engine])
-    program = Program(compiled, tmp_path, flags=SANITIZE)
+    program = Program(compiled, tmp_path, WIDEST, SANITIZE)
     alone = program(samples)
     assert_all_close(alone, expected)
     for threads in (2, 5):

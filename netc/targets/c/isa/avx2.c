@@ -1,6 +1,6 @@
 /* AVX2 with FMA: 16 registers of 8 floats. */
 
-#define TARGET __attribute__((target("avx2,fma,popcnt")))
+#define TARGET __attribute__((target("avx2,fma,bmi")))
 #define LANES 8
 #define PANEL 2
 #define TILE_ROWS(vectors) ((vectors) == 3 ? 4 : (vectors) == 2 ? 6 : 8)
@@ -16,10 +16,8 @@ INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 INLINE vec rough_inverse_root(vec x) { return _mm256_rsqrt_ps(x); }
 INLINE vec leak(vec x, vec slope) { return _mm256_blendv_ps(x, x * slope, x); }
 
-INLINE void splat_four(vec *y, const float *x) {
-    vec twice = _mm256_broadcast_ps((const void *)x);
-    y[0] = _mm256_permute_ps(twice, 0x00), y[1] = _mm256_permute_ps(twice, 0x55);
-    y[2] = _mm256_permute_ps(twice, 0xaa), y[3] = _mm256_permute_ps(twice, 0xff);
+INLINE uint64_t nonzero_lanes(vec x) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, splat(0), _CMP_NEQ_UQ));
 }
 
 /* In pieces, since a masked store takes dozens of cycles on AMD's processors. */

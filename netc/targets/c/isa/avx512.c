@@ -1,6 +1,6 @@
 /* AVX-512: 32 registers of 16 floats. */
 
-#define TARGET __attribute__((target("avx512f,avx2,fma,popcnt")))
+#define TARGET __attribute__((target("avx512f,avx2,fma,bmi")))
 #define LANES 16
 #define PANEL 4
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
@@ -19,10 +19,7 @@ INLINE vec leak(vec x, vec slope) {
     return _mm512_mask_mul_ps(x, _mm512_cmp_ps_mask(x, splat(0), _CMP_LT_OQ), x, slope);
 }
 
-/* From memory, since a shuffle would take the port of a multiply-add. */
-INLINE void splat_four(vec *y, const float *x) {
-    UNROLLED for (int i = 0; i < 4; i++) y[i] = splat(x[i]);
-}
+INLINE uint64_t nonzero_lanes(vec x) { return _mm512_cmp_ps_mask(x, splat(0), _CMP_NEQ_UQ); }
 
 INLINE void store_first(float *y, vec x, int count) {
     _mm512_mask_storeu_ps(y, (__mmask16)((1u << count) - 1), x);

@@ -56,8 +56,10 @@ static void plan_bands(State *state, Int out_height, Int out_width, int unit, in
     const Layer *layer = state->layer;
     const Sizes *sizes = &state->sizes;
     Bands *bands = &state->bands;
-    int is_column = out_width == 1 && unit == 1 && out_height > 4 * WHOLE_TILES;
-    cut_bands(state, out_height, out_width, is_column ? WHOLE_TILES : unit, threads);
+    /* One column is cut between register tiles, or at least between the sparse kernel's pairs. */
+    int is_column = out_width == 1 && unit == 1;
+    int column_unit = out_height > 4 * WHOLE_TILES ? WHOLE_TILES : 2;
+    cut_bands(state, out_height, out_width, is_column ? column_unit : unit, threads);
     if (is_column) bands->rows = least(bands->rows, out_height);
     bands->height = (bands->rows - 1) * layer->down + (layer->height - 1) * layer->gap_down + 1;
     bands->width = (round_up(out_width, unit) - 1) * layer->across +

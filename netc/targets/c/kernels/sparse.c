@@ -1,134 +1,99 @@
 /* Convolution that skips the zeros which a ReLU leaves, about half of its input.
 
-   A band's pixels are turned into lists of their nonzero channels, a slice of the channels at a
-   time. One pixel then meets a wide panel of filters, whose slice of weights stays in the
-   first-level cache. Where loads are too narrow to feed that, the direct kernel runs instead. */
+   Each pixel of a band gets a mask of its nonzero channels, for a slice of the channels at a time.
+   It then meets a block of filters, whose slice of weights stays in the first-level cache. Where
+   loads are too narrow to feed that, the direct kernel runs instead. */
 
-enum { SPARSE_VECTORS = 8, SLICE_BYTES = 24 << 10 };
+enum { SLICE = 64 }; /* the bits of a mask */
 
-typedef struct Lists {
+typedef struct Masks {
     const float *x;
-    Strides strides;
-    Int images, height, width, rows; /* `rows` of the `height` are read */
-    int channels, slice;
-    /* The list of slice s and pixel i runs from starts[s * pixels + i] to the next start. */
-    float *values;
-    uint8_t *positions;
-    uint32_t *starts;
-    const uint64_t *set_bits; /* for each byte, the positions of its ones, as bytes */
-} Lists;
+    Int stride, pixels;
+    int channels;
+    uint64_t *bits; /* [slices, pixels] */
+} Masks;
 
 typedef struct SparseProduct {
-    const Lists *lists;
+    const Masks *masks;
     const Int *rows, *taps; /* in pixels */
     Int count;
-    int tap_count, filter, vectors;
+    Int run; /* the pixels among which pairs are formed */
+    int tap_count, filter, width;
     const float *weights;
     float *sums; /* of each pixel, between one slice and the next */
     Output out;
 } SparseProduct;
 
-/* Half a panel has too few sums to keep two multipliers busy. */
-static int makes_lists(const State *state) {
-    int half = SPARSE_VECTORS / 2 * state->isa->lanes;
-    return state->isa->list_nonzeros && state->layer->filters > half;
+/* Half a block has too few sums to keep two multipliers busy. */
+static int skips_zeros(const State *state) {
+    return state->isa->mask_nonzeros && state->layer->filters > FILTER_BLOCK / 2;
 }
 
-static int slice_of(const State *state) {
-    int row = SPARSE_VECTORS * state->isa->lanes * sizeof(float);
-    int channels = state->layer->channels, longest = SLICE_BYTES / row;
-    return (int)round_up(ceil_div(channels, ceil_div(channels, longest)), 8);
-}
-
-/* A panel is whole, or half as wide. */
-static int sparse_width(const State *state, int filter) {
-    int whole = SPARSE_VECTORS * state->isa->lanes;
-    return state->layer->filters - filter > whole / 2 ? whole : whole / 2;
+static int sparse_width(const Layer *layer, int filter) {
+    return layer->filters - filter > FILTER_BLOCK / 2 ? FILTER_BLOCK : FILTER_BLOCK / 2;
 }
 
 static int pack_sparse(State *state, const float *matrix) {
     const Layer *layer = state->layer;
-    if (!makes_lists(state)) return pack_direct(state, matrix);
+    if (!skips_zeros(state)) return pack_direct(state, matrix);
     Int depth = depth_of(layer);
-    TRY(reserve_floats(&state->weights,
-                       depth * round_up(layer->filters, SPARSE_VECTORS / 2 * state->isa->lanes)));
+    TRY(reserve_floats(&state->weights, depth * round_up(layer->filters, FILTER_BLOCK / 2)));
     float *to = state->weights.data;
-    for (int filter = 0, width; filter < layer->filters; filter += width) {
-        width = sparse_width(state, filter);
-        to = pack_panel(to, matrix + filter, layer->filters, depth, width, layer->filters - filter);
-    }
+    for (int filter = 0; filter < layer->filters; filter += FILTER_BLOCK)
+        to = pack_panel(to, matrix + filter, layer->filters, depth, sparse_width(layer, filter),
+                        layer->filters - filter);
     return OK;
 }
 
-/* Cuts the scratch into its parts, and gives its length in floats. */
-static Int lay_out_lists(const State *state, Int offsets[4]) {
-    const Bands *bands = &state->bands;
-    Int pixels = bands->images * bands->height * bands->width, channels = state->layer->channels;
-    offsets[0] = bands->staged;
-    offsets[1] = offsets[0] + round_up(pixels * channels + 16, 16);
-    offsets[2] = offsets[1] + round_up(pixels * channels / 4 + 16, 16);
-    offsets[3] = offsets[2] + round_up(pixels * ceil_div(channels, slice_of(state)) + 1, 16);
-    return offsets[3] + bands->images * bands->rows * state->sizes.out_width * SPARSE_VECTORS *
-                            state->isa->lanes;
-}
-
-/* The tables have `set_bits`, the taps and the windows. */
+/* The scratch has the staged band, the sums and the masks. The tables have taps and windows. */
 static int plan_sparse(State *state, int threads) {
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
-    if (!makes_lists(state)) return plan_direct(state, threads);
-    Int out_width = state->sizes.out_width, offsets[4];
+    if (!skips_zeros(state)) return plan_direct(state, threads);
+    Int out_width = state->sizes.out_width, tap_count = layer->height * layer->width;
     plan_bands(state, state->sizes.out_height, out_width, 1, 1, threads);
-    state->scratch = lay_out_lists(state, offsets);
-    if (state->scratch > INT32_MAX) return NO_MEMORY;
-    Int entries = layer->height * layer->width + bands->images * bands->rows * out_width;
-    TRY(reserve(&state->tables, 256 * sizeof(uint64_t) + entries * sizeof(Int)));
-    uint64_t *set_bits = state->tables.data;
-    set_bits[0] = 0;
-    for (unsigned byte = 1; byte < 256; byte++)
-        set_bits[byte] = set_bits[byte & (byte - 1)] << 8 | (uint64_t)__builtin_ctz(byte);
-    Strides taps = {0, 0, bands->width * layer->gap_down, layer->gap_across};
-    Int *windows = list_windows((Int *)(set_bits + 256), 1, layer->height, layer->width, taps);
-    Strides steps = {bands->height * bands->width, 0, bands->width * layer->down, layer->across};
-    list_windows(windows, bands->images, bands->rows, out_width, steps);
+    Int count = bands->images * bands->rows * out_width;
+    TRY(reserve(&state->tables, times(tap_count + count, sizeof(Int))));
+    Int image = bands->strides.image / bands->strides.column;
+    Int row = bands->strides.row / bands->strides.column, *taps = state->tables.data;
+    Int *windows = list_windows(taps, 1, layer->height, layer->width,
+                                (Strides){0, 0, row * layer->gap_down, layer->gap_across});
+    list_windows(windows, bands->images, bands->rows, out_width,
+                 (Strides){image, 0, row * layer->down, layer->across});
+    Int masks = (windows[count - 1] + taps[tap_count - 1] + 1) * ceil_div(layer->channels, SLICE);
+    state->scratch = bands->staged + count * FILTER_BLOCK + masks * (SLICE / 32);
     return OK;
 }
 
 static void run_sparse(const Work *work, Int task, float *scratch) {
     const State *state = work->state;
     const Layer *layer = state->layer;
-    const Bands *bands = &state->bands;
-    if (!makes_lists(state)) {
+    if (!skips_zeros(state)) {
         run_direct(work, task, scratch);
         return;
     }
-    Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
-    Int offsets[4];
-    lay_out_lists(state, offsets);
-    Lists lists = {
-        stage(work, &band, scratch), bands->strides,
-        band.images, bands->height, bands->width, rows_read(state, &band),
-        layer->channels, slice_of(state),
-        scratch + offsets[0], (uint8_t *)(scratch + offsets[1]), (uint32_t *)(scratch + offsets[2]),
-        state->tables.data,
-    };
-    state->isa->list_nonzeros(&lists);
+    Int out_width = state->sizes.out_width;
+    Band band = band_of(state, task, state->sizes.out_height, out_width);
+    int tap_count = layer->height * layer->width;
+    const Int *taps = state->tables.data, *windows = taps + tap_count;
+    float *sums = scratch + state->bands.staged;
+    Masks masks = {stage(work, &band, scratch), state->bands.strides.column,
+                   windows[band.pixels - 1] + taps[tap_count - 1] + 1, layer->channels,
+                   (uint64_t *)(sums + band.pixels * FILTER_BLOCK)};
+    state->isa->mask_nonzeros(&masks);
 
-    /* A part takes the panels that begin within its blocks. */
-    int whole = SPARSE_VECTORS * state->isa->lanes, tap_count = layer->height * layer->width;
-    int first = (int)round_up(band.first * FILTER_BLOCK, whole);
-    int end = (int)least(round_up(band.end * FILTER_BLOCK, whole), layer->filters);
-    const Int *taps = (const Int *)(lists.set_bits + 256);
-    for (int filter = first; filter < end; filter += whole) {
+    /* A pixel's partner decides the order of its sum, so it must not depend on the bands. */
+    Int run = out_width > 1 ? out_width : band.rows;
+    int end = filter_of_block(layer, band.end);
+    for (int filter = band.first * FILTER_BLOCK; filter < end; filter += FILTER_BLOCK) {
         SparseProduct product = {
-            &lists, taps + tap_count, taps, band.pixels,
-            tap_count, filter, sparse_width(state, filter) / state->isa->lanes,
+            &masks, windows, taps, band.pixels, run, tap_count, filter, sparse_width(layer, filter),
             (const float *)state->weights.data + (Int)filter * depth_of(layer),
-            scratch + offsets[3], output_at(work, band.pixel, 0, end),
+            sums, output_at(work, band.pixel, 0, end),
         };
         state->isa->multiply_sparse(&product);
     }
-    map_after(work, band.pixel, band.pixels, first, end);
+    finish_band(work, &band);
 }
 
 static const Kernel sparse = {.pack = pack_sparse, .plan = plan_sparse, .run = run_sparse};

@@ -2,14 +2,18 @@
    where n = m + k - 1.
 
    Tiles and filters are read as polynomials and evaluated at n points: 0, pairs of opposite
-   numbers, and infinity. Each of the n x n points is then one matrix product over the channels. */
+   numbers, and infinity where n is even. Each of the n x n points is then one matrix product over
+   the channels. */
 
 enum { MOST_POINTS = 8 };
 
+HELPER int pairs(int points) { return (points - 1) / 2; }
+HELPER int has_infinity(int points) { return points % 2 == 0; }
+
 /* The positive half of each pair, chosen to keep the rounding error small. */
 HELPER float node(int points, int pair) {
-    if (points == 4) return 1;
-    if (points == 6) return pair ? 1.5f : 0.625f;
+    if (pairs(points) == 1) return 1;
+    if (pairs(points) == 2) return pair ? 1.5f : 0.625f;
     return pair == 0 ? 1 : pair == 1 ? 2 : 0.5f;
 }
 
@@ -46,13 +50,14 @@ static int points_of(const Layer *layer) { return layer->tile + layer->height - 
 /* Row i evaluates a filter at point i, and divides by that point's distances from the others. */
 static void filter_transform(float matrix[][MOST_POINTS], int points, int size) {
     double at[MOST_POINTS] = {0};
-    for (int i = 1; i < points - 1; i++) at[i] = node(points, (i - 1) / 2) * (i % 2 ? 1 : -1);
-    for (int i = 0; i < points - 1; i++) {
+    int finite = points - has_infinity(points);
+    for (int i = 1; i < finite; i++) at[i] = node(points, (i - 1) / 2) * (i % 2 ? 1 : -1);
+    for (int i = 0; i < finite; i++) {
         double entry = 1;
-        for (int j = 0; j < points - 1; j++) entry /= i == j ? 1 : at[i] - at[j];
+        for (int j = 0; j < finite; j++) entry /= i == j ? 1 : at[i] - at[j];
         for (int k = 0; k < size; k++, entry *= at[i]) matrix[i][k] = (float)entry;
     }
-    for (int k = 0; k < size; k++) matrix[points - 1][k] = k == size - 1;
+    for (int k = 0; k < size && finite < points; k++) matrix[finite][k] = k == size - 1;
 }
 
 /* y = the sum of gains[i] * x[i * stride], for a block of filters. */

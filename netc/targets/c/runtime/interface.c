@@ -7,7 +7,8 @@ struct ${name}_net {
 static const Isa *best_isa(int is_narrow) {
     (void)is_narrow;
 #if NETC_AVX2
-    int has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    int has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                   __builtin_cpu_supports("bmi");
 #if NETC_AVX512
     if (has_avx2 && __builtin_cpu_supports("avx512f") && !is_narrow) return &isa_avx512;
 #endif

@@ -124,7 +124,7 @@ struct Work {
 
 struct Product;
 struct SparseProduct;
-struct Lists;
+struct Masks;
 struct Tiles;
 
 struct Isa {
@@ -134,7 +134,7 @@ struct Isa {
     Map *const *maps;
     int (*has_nan)(const float *x, Int count);
     void (*multiply)(const struct Product *product);
-    void (*list_nonzeros)(const struct Lists *lists);
+    void (*mask_nonzeros)(const struct Masks *masks);
     void (*multiply_sparse)(const struct SparseProduct *product);
     void (*transform_input)(const struct Tiles *tiles);
     void (*transform_output)(const struct Tiles *tiles);

@@ -1,107 +1,109 @@
-/* Lists the nonzero channels of pixels, and multiplies such lists by a panel of filters. */
+/* Marks the nonzero channels of pixels, and multiplies those by a block of filters. */
 
-/* Appends those of eight channels that `wanted` has and that are not zero. Gives the new length. */
-INLINE uint32_t append_nonzeros(const Lists *to, uint32_t length, const float *x, int channel,
-                                unsigned wanted) {
-    __m256 values = _mm256_loadu_ps(x + channel);
-    unsigned mask =
-        wanted & _mm256_movemask_ps(_mm256_cmp_ps(values, _mm256_setzero_ps(), _CMP_NEQ_UQ));
-    __m256i order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)&to->set_bits[mask]));
-    _mm256_storeu_ps(to->values + length, _mm256_permutevar8x32_ps(values, order));
-    uint64_t positions = to->set_bits[mask] + channel * UINT64_C(0x0101010101010101);
-    memcpy(to->positions + length, &positions, sizeof positions);
-    return length + __builtin_popcount(mask);
-}
-
-LEAF void list_nonzeros(const Lists *given) {
-    Lists lists = *given;
-    uint32_t length = 0, *start = lists.starts;
-    for (int first = 0; first < lists.channels; first += lists.slice) {
-        int channels = (int)least(lists.slice, lists.channels - first);
-        for (Int image = 0; image < lists.images; image++) {
-            for (Int row = 0; row < lists.rows; row++) {
-                const float *x =
-                    lists.x + image * lists.strides.image + row * lists.strides.row + first;
-                for (Int column = 0; column < lists.width; column++, x += lists.strides.column) {
-                    *start++ = length;
-                    int c = 0;
-                    for (; c + 8 <= channels; c += 8)
-                        length = append_nonzeros(&lists, length, x, c, 255);
-                    if (c < channels)
-                        length = append_nonzeros(&lists, length, x, c, (1u << (channels - c)) - 1);
-                }
-            }
-            for (Int i = lists.rows * lists.width; i < lists.height * lists.width; i++)
-                *start++ = length;
+LEAF void mask_nonzeros(const Masks *given) {
+    Masks m = *given;
+    int whole = m.channels / SLICE * SLICE;
+    for (Int pixel = 0; pixel < m.pixels; pixel++, m.x += m.stride) {
+        uint64_t *mask = m.bits + pixel, bits;
+        for (int first = 0; first < whole; first += SLICE, mask += m.pixels) {
+            bits = 0;
+            UNROLLED for (int c = 0; c < SLICE; c += LANES)
+                bits |= nonzero_lanes(load(m.x + first + c)) << c;
+            *mask = bits;
         }
+        if (whole == m.channels) continue;
+        bits = 0;
+        for (int c = 0; whole + c < m.channels; c += LANES)
+            bits |= nonzero_lanes(load(m.x + whole + c)) << c;
+        *mask = bits & ((UINT64_C(1) << (m.channels - whole)) - 1);
     }
-    *start = length;
 }
 
-INLINE void add_row(vec *sums, int vectors, vec element, const float *weights, size_t position) {
-    const float *row = weights + position * (vectors * LANES);
+/* Adds the lowest of `channels` to the sums of `rows` pixels, and gives the others. */
+INLINE uint64_t add_channel(vec *sums, int rows, int vectors, const float *const *x,
+                            const float *weights, uint64_t channels) {
+    size_t channel = (size_t)__builtin_ctzll(channels);
+    const float *row = weights + channel * (vectors * LANES);
     __asm__("" : "+r"(row)); /* an indexed address would split each multiply-add in two */
-    UNROLLED for (int v = 0; v < vectors; v++)
-        sums[v] = mul_add(element, load(row + v * LANES), sums[v]);
+    vec elements[2];
+    UNROLLED for (int m = 0; m < rows; m++) elements[m] = splat(x[m][channel]);
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        vec w = load(row + v * LANES);
+        if (rows > 1) IN_REGISTER(w);
+        UNROLLED for (int m = 0; m < rows; m++)
+            sums[m * vectors + v] = mul_add(elements[m], w, sums[m * vectors + v]);
+    }
+    return channels & (channels - 1);
 }
 
-/* Loads bound this loop, so four values and their positions take one each. */
-INLINE void add_list(vec *sums, int vectors, const float *weights, const float *values,
-                     const uint8_t *positions, size_t i, size_t end) {
-    for (; i + 4 <= end; i += 4) {
-        vec elements[4];
-        uint32_t four;
-        splat_four(elements, values + i);
-        memcpy(&four, positions + i, sizeof four);
-        UNROLLED for (int j = 0; j < 4; j++)
-            add_row(sums, vectors, elements[j], weights, four >> 8 * j & 255);
+/* One tap of one slice of the channels. */
+typedef struct {
+    const float *x, *weights;
+    const uint64_t *masks;
+    Int stride;
+    int is_first, is_last;
+} Slice;
+
+/* Loads bound these loops. Neighbours have most of their nonzeros in common, so a pair of them
+   loads those weights once. */
+INLINE void multiply_pixels(const SparseProduct *p, Slice s, int rows, int vectors, Int pixel) {
+    vec sums[MOST_SUMS];
+    float *kept = p->sums + pixel * (vectors * LANES);
+    if (s.is_first) {
+        start_sums(sums, rows, vectors, &p->out, p->filter);
+    } else {
+        EACH_SUM sums[i] = load(kept + i * LANES);
     }
-    for (; i < end; i++) add_row(sums, vectors, splat(values[i]), weights, positions[i]);
+    Int one = p->rows[pixel], other = p->rows[pixel + rows - 1];
+    const float *x[2] = {s.x + one * s.stride, s.x + other * s.stride};
+    uint64_t both = s.masks[one] & s.masks[other];
+    uint64_t first = s.masks[one] ^ both, second = s.masks[other] ^ both;
+    while (both) both = add_channel(sums, rows, vectors, x, s.weights, both);
+    if (rows == 2) {
+        while (first && second) { /* by turns, since one pixel would wait for its own sums */
+            first = add_channel(sums, 1, vectors, x, s.weights, first);
+            second = add_channel(sums + vectors, 1, vectors, x + 1, s.weights, second);
+        }
+        while (first) first = add_channel(sums, 1, vectors, x, s.weights, first);
+        while (second) second = add_channel(sums + vectors, 1, vectors, x + 1, s.weights, second);
+    }
+    if (s.is_last) {
+        finish(sums, rows, vectors, &p->out, pixel, p->filter);
+    } else {
+        EACH_SUM store(kept + i * LANES, sums[i]);
+    }
 }
 
-/* Adds one slice of one tap to the sums of every pixel, and asks for the weights that follow. */
-INLINE void multiply_slice(const SparseProduct *p, int vectors, const uint32_t *starts,
-                           const float *weights, int channels, int is_first, int is_last) {
-    const float *values = p->lists->values;
-    const uint8_t *positions = p->lists->positions;
-    Int bytes = channels * vectors * LANES * sizeof(float);
-    Int lines = ceil_div(bytes / CACHE_LINE, p->count);
-    uintptr_t ahead = (uintptr_t)weights + bytes;
-    float *kept = p->sums;
-    for (Int pixel = 0; pixel < p->count; pixel++, kept += vectors * LANES) {
-        vec sums[SPARSE_VECTORS];
-        if (is_first) {
-            start_sums(sums, 1, vectors, &p->out, p->filter);
-        } else {
-            UNROLLED for (int v = 0; v < vectors; v++) sums[v] = load(kept + v * LANES);
+/* For every pixel, while it asks for the weights that follow the `bytes` of this slice. */
+INLINE void multiply_slice(const SparseProduct *p, Slice s, int vectors, Int bytes) {
+    const int rows = vectors <= 4 ? 2 : 1; /* as the registers allow */
+    Int lines = ceil_div(bytes / CACHE_LINE, p->count / p->run * ceil_div(p->run, rows));
+    uintptr_t ahead = (uintptr_t)s.weights + bytes;
+    for (Int start = 0; start < p->count; start += p->run)
+        for (Int pixel = start, end = start + p->run; pixel < end; pixel += rows) {
+            for (Int i = 0; i < lines; i++, ahead += CACHE_LINE)
+                __builtin_prefetch((const void *)ahead, 0, 2);
+            if (rows == 2 && pixel + 1 < end)
+                multiply_pixels(p, s, 2, vectors, pixel);
+            else
+                multiply_pixels(p, s, 1, vectors, pixel);
         }
-        for (Int i = 0; i < lines; i++, ahead += CACHE_LINE)
-            __builtin_prefetch((const void *)ahead, 0, 2);
-        const uint32_t *start = starts + p->rows[pixel];
-        add_list(sums, vectors, weights, values, positions, start[0], start[1]);
-        if (is_last) {
-            finish(sums, 1, vectors, &p->out, pixel, p->filter);
-        } else {
-            UNROLLED for (int v = 0; v < vectors; v++) store(kept + v * LANES, sums[v]);
-        }
-    }
 }
 
 LEAF void multiply_sparse(const SparseProduct *p) {
-    const Lists *lists = p->lists;
-    const float *weights = p->weights;
-    Int pixels = lists->images * lists->height * lists->width;
-    for (int tap = 0; tap < p->tap_count; tap++) {
-        const uint32_t *starts = lists->starts + p->taps[tap];
-        for (int first = 0; first < lists->channels; first += lists->slice, starts += pixels) {
-            int channels = (int)least(lists->slice, lists->channels - first);
-            int is_first = !tap && !first;
-            int is_last = tap == p->tap_count - 1 && first + channels == lists->channels;
-            if (p->vectors == SPARSE_VECTORS)
-                multiply_slice(p, SPARSE_VECTORS, starts, weights, channels, is_first, is_last);
+    const Masks *masks = p->masks;
+    Slice s = {.weights = p->weights, .stride = masks->stride};
+    for (int tap = 0; tap < p->tap_count; tap++)
+        for (int first = 0; first < masks->channels; first += SLICE) {
+            Int floats = least(SLICE, masks->channels - first) * p->width;
+            s.x = masks->x + p->taps[tap] * s.stride + first;
+            s.masks = masks->bits + first / SLICE * masks->pixels + p->taps[tap];
+            s.is_first = !tap && !first;
+            s.is_last = tap == p->tap_count - 1 && first + SLICE >= masks->channels;
+            if (p->width == FILTER_BLOCK)
+                multiply_slice(p, s, FILTER_BLOCK / LANES, floats * sizeof(float));
             else
-                multiply_slice(p, SPARSE_VECTORS / 2, starts, weights, channels, is_first, is_last);
-            weights += channels * p->vectors * LANES;
+                multiply_slice(p, s, FILTER_BLOCK / LANES / 2, floats * sizeof(float));
+            s.weights += floats;
         }
-    }
 }

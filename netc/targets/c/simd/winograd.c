@@ -7,7 +7,7 @@
 INLINE vec even_sum(const vec *d, int points, int skipped) {
     float coefficients[4] = {1, 0, 0, 0};
     int degree = 0;
-    UNROLLED for (int pair = 0; pair < points / 2 - 1; pair++) {
+    UNROLLED for (int pair = 0; pair < pairs(points); pair++) {
         if (pair == skipped) continue;
         float square = node(points, pair) * node(points, pair);
         UNROLLED for (int i = 3; i > 0; i--) coefficients[i] -= square * coefficients[i - 1];
@@ -25,23 +25,23 @@ INLINE vec add_scaled(vec sum, float gain, vec x) {
 
 INLINE void to_points(vec *y, const vec *d, int points) {
     y[0] = even_sum(d, points, -1);
-    UNROLLED for (int pair = 0; pair < points / 2 - 1; pair++) {
+    UNROLLED for (int pair = 0; pair < pairs(points); pair++) {
         vec even = even_sum(d + 2, points, pair), odd = even_sum(d + 1, points, pair);
         y[2 * pair + 1] = add_scaled(even, node(points, pair), odd);
         y[2 * pair + 2] = add_scaled(even, -node(points, pair), odd);
     }
-    y[points - 1] = even_sum(d + 1, points, -1);
+    if (has_infinity(points)) y[points - 1] = even_sum(d + 1, points, -1);
 }
 
 INLINE void from_points(vec *y, const vec *m, int points, int side) {
-    UNROLLED for (int pair = 0; pair < points / 2 - 1; pair++) {
+    UNROLLED for (int pair = 0; pair < pairs(points); pair++) {
         vec sum = m[2 * pair + 1] + m[2 * pair + 2], difference = m[2 * pair + 1] - m[2 * pair + 2];
         float gain = 1;
         UNROLLED for (int i = 0; i < side; i++) {
             vec term = i % 2 ? difference : sum;
             if (pair > 0)
                 y[i] = add_scaled(y[i], gain, term);
-            else if (i == 0 || i == side - 1)
+            else if (i == 0 || (i == side - 1 && has_infinity(points)))
                 y[i] = add_scaled(m[i ? points - 1 : 0], gain, term);
             else
                 y[i] = term * gain;
