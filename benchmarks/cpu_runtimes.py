@@ -17,6 +17,7 @@ import numpy as np
 
 Run = Callable[[], Sequence[np.ndarray]]
 TURN = 0.15  # seconds
+READING = 0.002  # over less, the processor clock of a virtual machine can stand still
 
 
 class Job(NamedTuple):
@@ -137,9 +138,11 @@ def least_seconds(run: Run, threads: int) -> float:
     clock = time.process_time if threads == 1 else time.perf_counter
     times, end = list[float](), time.perf_counter() + TURN
     while len(times) < 3 or time.perf_counter() < end:
-        start = clock()
-        run()
-        times.append(clock() - start)
+        calls, until, start = 0, time.perf_counter() + READING, clock()
+        while not calls or time.perf_counter() < until:
+            run()
+            calls += 1
+        times.append((clock() - start) / calls)
     time.sleep(0.05 * (threads > 1))  # until its threads have stopped spinning
     return min(times)
 
