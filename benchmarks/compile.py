@@ -55,8 +55,8 @@ def side_by_side(commands: list[list[str | Path]], folder: Path, rounds: int) ->
     ]
 
 
-def netc(prototxt: Path) -> list[str | Path]:
-    return ["-m", "netc", prototxt, "-O2", "--target=onnx", "-o"]
+def netc(prototxt: Path, *flags: str) -> list[str | Path]:
+    return ["-m", "netc", prototxt, *flags, "-O2", "--target=onnx", "-o"]
 
 
 def deep_network(layers: int, folder: Path) -> Path:
@@ -86,7 +86,8 @@ def main() -> None:
                 f"| {ours.peak_bytes / MB:.0f} |",
                 flush=True,
             )
-        commands = [netc(deep_network(layers, folder)) for layers in DEPTHS]
+        untrained = "--allow-missing-weights"  # a caffemodel in this folder may have a `conv1` too
+        commands = [netc(deep_network(layers, folder), untrained) for layers in DEPTHS]
         short, long = (each.seconds for each in side_by_side(commands, folder, args.rounds))
         print(
             f"\n{DEPTHS[0]:,} layers take {short:.2f} s and {DEPTHS[1]:,} take {long:.2f} s: "
