@@ -1,6 +1,8 @@
 """Whatever goes wrong, the earlier outputs stay whole and netc says one line."""
 
+import hashlib
 import os
+import random
 import resource
 import signal
 import subprocess
@@ -13,6 +15,7 @@ from support import command
 from netc import NetcError
 from netc.formats import safetensors
 from netc.support import files
+from netc.support.files import saving
 
 
 @pytest.fixture
@@ -159,3 +162,12 @@ def test_the_nets_name_chooses_no_file(cli, lenet, tmp_path):
         assert cli(lenet, "--target", target, "--name", "../up/x")[0] == 0
     assert {path.stem for path in tmp_path.iterdir()} == {"lenet"}
     assert not (tmp_path.parent / "up").exists()
+
+
+def test_chunks_of_any_length_are_written_and_hashed_whole(tmp_path):
+    lengths = (3, 0, 9 << 20, 1, 3 << 20, 3 << 20, 5)
+    chunks, path = [random.Random(n).randbytes(n) for n in lengths], tmp_path / "m.onnx"
+    whole = b"".join(chunks)
+    with path.open("wb") as stream:
+        assert saving._write(stream, chunks) == hashlib.sha256(whole).hexdigest()
+    assert path.read_bytes() == whole

@@ -17,7 +17,7 @@ from netc.support.files.reading import Read
 Chunk: TypeAlias = bytes | memoryview
 Files: TypeAlias = Mapping[Path, Iterable[Chunk]]
 
-_PIECE = 4 << 20  # bytes
+_BATCH = 4 << 20  # bytes
 
 
 class _Draft(NamedTuple):
@@ -157,26 +157,39 @@ def _draft_all(files: Files, undo: ExitStack, locks: ExitStack) -> list[_Draft]:
 def _write(stream: BinaryIO, chunks: Iterable[Chunk]) -> str:
     """Gives the hash of what it wrote.
 
-    Hashing takes as long as writing, so a thread does it, a piece behind. A piece is written
+    Hashing takes as long as writing, so a thread does it, a batch behind. A batch is written
     first because a write reports a mapped source that has shrunk, where a read would crash.
     """
     import hashlib
     from concurrent.futures import ThreadPoolExecutor
 
     digest = hashlib.sha256()
+
+    def absorb(batch: list[Chunk]) -> None:
+        for piece in batch:
+            digest.update(piece)
+
     with ThreadPoolExecutor(1) as hashing:
-        for chunk in chunks:
-            if len(chunk) < _PIECE // 8:
-                stream.write(chunk)
-                digest.update(chunk)
-                continue
-            pieces = (memoryview(chunk)[i : i + _PIECE] for i in range(0, len(chunk), _PIECE))
-            hashed = []
-            for piece in pieces:
-                stream.write(piece)
-                hashed.append(hashing.submit(digest.update, piece))
-            hashed[-1].result()
+        behind = hashing.submit(absorb, [])
+        for batch in _batches(chunks):
+            stream.writelines(batch)
+            behind.result()
+            behind = hashing.submit(absorb, batch)
+        behind.result()
     return digest.hexdigest()
+
+
+def _batches(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    """The same bytes, with small chunks gathered and large ones cut."""
+    batch, size = list[Chunk](), 0
+    for chunk in chunks:
+        for start in range(0, len(chunk), _BATCH):
+            batch.append(memoryview(chunk)[start : start + _BATCH])
+            size += len(batch[-1])
+            if size >= _BATCH:
+                yield batch
+                batch, size = [], 0
+    yield batch
 
 
 def _make_folder(folder: Path, undo: ExitStack) -> None:
