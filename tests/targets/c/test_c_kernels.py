@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from frontends.caffe.random_nets import random_net
 from support import ROOT, assert_close, random_inputs
-from targets.c.programs import SANITIZE, SETS, WIDEST, Program
+from targets.c.programs import NATIVE, SANITIZE, SETS, WIDEST, Program
 from targets.c.sweep import sweep
 
 import netc
@@ -42,10 +42,11 @@ def test_an_instruction_set(model, tmp_path, isa):
     assert_all_close(Program(compiled, tmp_path, isa)(samples), expected)
 
 
+@pytest.mark.parametrize("isa", sorted({NATIVE, WIDEST}))
 @pytest.mark.parametrize(("seed", "engine"), [(1, "direct"), (2, "sparse"), (3, "winograd")])
-def test_an_engine_under_the_sanitizers_and_on_any_threads(model, tmp_path, seed, engine):
+def test_an_engine_under_the_sanitizers_and_on_any_threads(model, tmp_path, seed, engine, isa):
     compiled, samples, expected = swept(model, seed, engines=[engine])
-    program = Program(compiled, tmp_path, WIDEST, SANITIZE)
+    program = Program(compiled, tmp_path, isa, SANITIZE)
     alone = program(samples)
     assert_all_close(alone, expected)
     for threads in (2, 5):
