@@ -3,8 +3,7 @@
 import re
 
 import pytest
-from support import assert_close, conv, data, inner_product, layer, random_inputs
-from targets.c.programs import Program
+from support import assert_keeps_numbers, conv, data, inner_product, layer
 
 import netc
 from netc.targets.c import engines
@@ -36,13 +35,10 @@ def test_one_image_reads_the_rows_of_an_inner_product(model, activation):
 
 
 @pytest.mark.parametrize("points", engines._POINTS)
-def test_every_tile_of_so_many_points(model, tmp_path, monkeypatch, points):
+def test_every_tile_of_so_many_points(model, monkeypatch, points):
     monkeypatch.setattr(engines, "_POINTS", (points,))
     kernels = range(2, points)
     layers = [conv(f"k{k}", "x", 20, f"kernel_size: {k} pad: 1") for k in kernels]
     path = model(data(2, 3, 17, 23), conv("x", "data", 24, "kernel_size: 1"), *layers)
-    compiled = netc.compile(path, target="c", opt=2, engines=["winograd"])
+    compiled = assert_keeps_numbers(path, target="c", opt=2, engines=["winograd"])
     assert {*map(int, re.findall(r"tile=(\d)", compiled.ir))} == {points + 1 - k for k in kernels}
-    reference = netc.compile(path, target="ir", opt=0)
-    sample = random_inputs(reference)
-    assert_close(Program(compiled, tmp_path, flags=("-O1",))([sample])[0], reference.run(sample))

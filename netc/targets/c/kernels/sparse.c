@@ -45,6 +45,13 @@ static int pack_sparse(State *state, const float *matrix) {
     return OK;
 }
 
+/* The pixels of the source as far as the last tap of the last of `count` windows. */
+static Int pixels_reached(const State *state, Int count) {
+    const Int *taps = state->tables.data;
+    int tap_count = state->layer->height * state->layer->width;
+    return taps[tap_count + count - 1] + taps[tap_count - 1] + 1;
+}
+
 /* The scratch has the staged band, the sums and the masks. The tables have taps and windows. */
 static int plan_sparse(State *state, int threads) {
     const Layer *layer = state->layer;
@@ -60,7 +67,7 @@ static int plan_sparse(State *state, int threads) {
                                 (Strides){0, 0, row * layer->gap_down, layer->gap_across});
     list_windows(windows, bands->images, bands->rows, out_width,
                  (Strides){image, 0, row * layer->down, layer->across});
-    Int masks = (windows[count - 1] + taps[tap_count - 1] + 1) * ceil_div(layer->channels, SLICE);
+    Int masks = pixels_reached(state, count) * ceil_div(layer->channels, SLICE);
     state->scratch = bands->staged + count * FILTER_BLOCK + masks * (SLICE / 32);
     return OK;
 }
@@ -78,7 +85,7 @@ static void run_sparse(const Work *work, Int task, float *scratch) {
     const Int *taps = state->tables.data, *windows = taps + tap_count;
     float *sums = scratch + state->bands.staged;
     Masks masks = {stage(work, &band, scratch), state->bands.strides.column,
-                   windows[band.pixels - 1] + taps[tap_count - 1] + 1, layer->channels,
+                   pixels_reached(state, band.pixels), layer->channels,
                    (uint64_t *)(sums + band.pixels * FILTER_BLOCK)};
     state->isa->mask_nonzeros(&masks);
 

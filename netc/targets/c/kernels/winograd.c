@@ -57,7 +57,8 @@ static void filter_transform(float matrix[][MOST_POINTS], int points, int size) 
         for (int j = 0; j < finite; j++) entry /= i == j ? 1 : at[i] - at[j];
         for (int k = 0; k < size; k++, entry *= at[i]) matrix[i][k] = (float)entry;
     }
-    for (int k = 0; k < size && finite < points; k++) matrix[finite][k] = k == size - 1;
+    if (has_infinity(points))
+        for (int k = 0; k < size; k++) matrix[finite][k] = k == size - 1;
 }
 
 /* y = the sum of gains[i] * x[i * stride], for a block of filters. */
