@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from netc.formats.proto import Message
 from netc.frontends.caffe.lower import CaffeModel
 from netc.frontends.caffe.outputs import distinct_names
 from netc.frontends.model import Model, SourceLayer
@@ -71,7 +72,7 @@ class Layer:
     def result(self, top: Array, batch: int) -> Array:
         """One of its tops in the shape that OpenCV gives it."""
         if self.type == "DetectionOutput" and self.source.message:
-            return _padded(top, self.source.message.detection_output_param.keep_top_k * batch)
+            return _detections(top, self.source.message.detection_output_param, batch)
         return _matrix(top)
 
     def _saved(self) -> Sequence[Array]:
@@ -124,7 +125,11 @@ def _matrix(array: Array) -> Array:
     return array.reshape(-1, 1) if array.ndim < 2 else array
 
 
-def _padded(detections: Array, rows: int) -> Array:
-    """With rows of zeros up to `keep_top_k`, and without Caffe's rows of -1 for "none"."""
-    found = detections[:, :, detections[0, 0, :, 1] >= 0]
-    return np.pad(found, ((0, 0), (0, 0), (0, max(rows - found.shape[2], 0)), (0, 0)))
+def _detections(top: Array, param: Message, batch: int) -> Array:
+    """Each image's rows by falling score, then rows of zeros up to `keep_top_k` an image."""
+    rows = top[0, 0, top[0, 0, :, 1] >= 0]  # Caffe's label for "none" is -1
+    if not param.group_by_classes:
+        rows = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]
+    padded = np.zeros((1, 1, max(param.keep_top_k * batch, len(rows)), 7), np.float32)
+    padded[0, 0, : len(rows)] = rows
+    return padded

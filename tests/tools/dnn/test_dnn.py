@@ -53,7 +53,7 @@ UNSAVED = (
     layer("quiet", "Silence", "table", tops=""),
 )
 PRIORS = "prior_box_param { min_size: 6 clip: false variance: [0.1, 0.1, 0.2, 0.2] }"
-DETECTIONS = """detection_output_param { num_classes: 2 code_type: CENTER_SIZE keep_top_k: 40
+DETECTIONS = """detection_output_param { num_classes: 4 code_type: CENTER_SIZE keep_top_k: 40
     share_location: true background_label_id: 0
     confidence_threshold: 0.6 nms_param { nms_threshold: 0.4 top_k: 100 } }"""
 DETECTOR = (
@@ -62,7 +62,7 @@ DETECTOR = (
         conv(name, "data", filters, "kernel_size: 4 stride: 4")
         + layer(f"{name}_t", "Permute", name, "permute_param { order: [0, 2, 3, 1] }")
         + layer(f"{name}_f", "Flatten", f"{name}_t")
-        for name, filters in (("loc", 4), ("conf", 2))
+        for name, filters in (("loc", 4), ("conf", 4))
     ),
     layer("scores", "Sigmoid", "conf_f"),
     layer("priors", "PriorBox", "loc data", PRIORS),
@@ -184,6 +184,16 @@ def test_a_public_model_is_the_same_in_opencv_4(name, tmp_path):
     job = {"files": [*map(str, files)], "shapes": PUBLIC[name]}
     job["every"] = len(dnn.readNet(*files).getLayerNames()) // 2
     compared({name: job}, tmp_path)
+
+
+@pytest.mark.parametrize(("field", "column"), [("", 2), ("group_by_classes: 1", 1)])
+def test_a_detectors_rows_are_sorted_by_score_or_grouped_by_class(files, field, column):
+    text, weights = files("detector", DETECTOR)
+    text = Path(text).read_text().replace("keep_top_k", f"{field} keep_top_k").encode()
+    rows = forward(dnn.readNetFromCaffe(text, weights), image(2, 3, 16, 16))[0, 0]
+    found = rows[rows[:, 2] > 0].tolist()
+    assert len({(row[0], row[1]) for row in found}) > 2
+    assert found == sorted(found, key=lambda row: (row[0], row[1] if column == 1 else -row[2]))
 
 
 def test_a_convolution_goes_by_its_top_and_by_its_name(files):
