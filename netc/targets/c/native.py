@@ -42,10 +42,11 @@ class NativeNet:
         self._library, self._prefix = _build(source, flags), text.identifier(source.stem)
         self.inputs, self.outputs = self._names("input"), self._names("output")
         self._net, weights = ctypes.c_void_p(), source.with_suffix(".weights")
-        path = os.fsencode(weights) if weights.exists() else None
-        if status := self._function("open")(ctypes.byref(self._net), path, threads):
+        open_net, net = self._function("open"), ctypes.byref(self._net)
+        # Embedded weights come first: a file beside them is left over from another build.
+        if open_net(net, None, threads) and (status := open_net(net, bytes(weights), threads)):
             reason = self._function("error", ctypes.c_char_p)(status).decode()
-            reason = reason if path else "there is no such file"
+            reason = reason if weights.exists() else "there is no such file"
             raise error("cannot-read", f"cannot open the net with `{weights}`: {reason}")
         weakref.finalize(self, self._function("close", None), self._net)
         self._run, self._lock = self._function("run"), threading.Lock()
