@@ -2,7 +2,7 @@
 
 from netc.ir.dims import Dim, Expr, Shape
 from netc.ir.graph import Blob, Graph, Node, Origin, Value
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.types import Array, DType, Ints, ShapeError, Tensor
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Node",
     "Op",
     "Origin",
+    "Sensitivity",
     "Shape",
     "ShapeError",
     "Tensor",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from enum import Flag, auto
+from enum import Flag, IntEnum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from netc.ir.dims import substitute, symbols
@@ -31,6 +31,14 @@ class Trait(Flag):
     BRANCHES = auto()  # the data decides how long its loops run
 
 
+class Sensitivity(IntEnum):
+    """Where rounding noise in an operand can change an op's result by far more than rounding."""
+
+    NONE = 0
+    ZEROS = 1  # near zero, or in a flat area: it divides, takes a root, or has a threshold
+    TIES = 2  # wherever two values are equal: it compares, sorts or rounds
+
+
 @dataclass(frozen=True)
 class Op:
     """What a node computes. The fields of a subclass are its attributes.
@@ -47,6 +55,11 @@ class Op:
     def has(self, trait: Trait) -> bool:
         """Whether it has this trait, or any of several that are joined by `|`."""
         return bool(self.traits & trait)
+
+    @property
+    def sensitivity(self) -> tuple[Sensitivity, ...] | None:
+        """To noise in each leading operand. If None, `ir.noise` looks at a composite's parts."""
+        return None
 
     def infer(self, *operands: Any, **_: Any) -> Tensor | tuple[Tensor, ...]:
         """The result types for operands of these types. Raises `ShapeError`."""

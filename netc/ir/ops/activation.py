@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.ops.elementwise import Abs, Exp, Log, Max, Min, Pow, Sigmoid, Sqrt, Tanh, Where
 from netc.ir.ops.shape import Expand
 from netc.ir.types import Array, Tensor, common, expect_shape
@@ -48,6 +48,7 @@ class ReLU(Activation):
     slope: float = 0.0
 
     traits = Trait.POINTWISE | Trait.CHEAP | Trait.ANY_FLOAT
+    sensitivity = ()  # its two branches meet
 
     def decompose(self, x: Value) -> Value:
         return Where()(x > 0, x, self.slope * x) if self.slope else Max()(x, 0)
@@ -57,6 +58,7 @@ class PReLU(Op):
     """A ReLU whose `slope` is learned: a scalar, or one for each channel."""
 
     traits = Trait.POINTWISE | Trait.ANY_FLOAT
+    sensitivity = ()  # its two branches meet
 
     def infer(self, x: Tensor, slope: Tensor) -> Tensor:
         if slope.rank:
@@ -72,6 +74,7 @@ class ELU(Activation):
     alpha: float = 1.0
 
     traits = Trait.POINTWISE | Trait.ANY_FLOAT
+    sensitivity = ()  # its two branches meet
 
     def decompose(self, x: Value) -> Value:
         return Where()(x > 0, x, self.alpha * (Exp()(Min()(x, 0)) - 1))
@@ -92,6 +95,7 @@ class Softplus(Activation):
     """log(1 + e^x), without overflow."""
 
     traits = Trait.POINTWISE | Trait.ANY_FLOAT
+    sensitivity = ()  # the logarithm's operand is at least 1
 
     def evaluate(self, x: Array) -> Array:
         return np.logaddexp(x, 0)
@@ -129,6 +133,8 @@ class Threshold(Activation):
     """1 above the threshold, else 0."""
 
     threshold: float = 0.0
+
+    sensitivity = (Sensitivity.ZEROS,)
 
     def decompose(self, x: Value) -> Value:
         return (x > self.threshold).cast(x.dtype)

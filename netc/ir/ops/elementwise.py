@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.types import Array, DType, ShapeError, Tensor, broadcast
 
 
@@ -45,10 +45,12 @@ class Div(Elementwise):
     """For floats only."""
 
     function = np.divide
+    sensitivity = (Sensitivity.NONE, Sensitivity.ZEROS)
 
 
 class Pow(Elementwise):
     function = np.power
+    sensitivity = (Sensitivity.ZEROS,)
 
 
 class Max(Elementwise):
@@ -76,14 +78,17 @@ class Exp(Elementwise):
 
 class Log(Elementwise):
     function = np.log
+    sensitivity = (Sensitivity.ZEROS,)
 
 
 class Sqrt(Elementwise):
     function = np.sqrt
+    sensitivity = (Sensitivity.ZEROS,)
 
 
 class Floor(Elementwise):
     function = np.floor
+    sensitivity = (Sensitivity.TIES,)
 
 
 class Tanh(Elementwise):
@@ -112,6 +117,8 @@ class Not(Elementwise):
 
 
 class Comparison(Elementwise):
+    sensitivity = (Sensitivity.TIES, Sensitivity.TIES)
+
     def infer(self, a: Tensor, b: Tensor) -> Tensor:  # type: ignore[override]
         return Tensor(DType.BOOL, super().infer(a, b).shape)
 
@@ -142,6 +149,10 @@ class Cast(Op):
     dtype: DType
 
     traits = Trait.FREE | Trait.POINTWISE | Trait.CHEAP
+
+    @property
+    def sensitivity(self) -> tuple[Sensitivity, ...]:
+        return () if self.dtype.is_float else (Sensitivity.TIES,)
 
     def infer(self, x: Tensor) -> Tensor:
         return Tensor(self.dtype, x.shape)

@@ -84,6 +84,7 @@ class Warp(Op):
     fill: float = 0.0
 
     index_operands = (1,)
+    sensitivity = ()  # it rounds only to interpolate
 
     def infer(self, x: Tensor, flow: Tensor) -> Tensor:
         expect_rank(x.shape, 4)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netc.ir.dims import Dim, falls_short
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.types import Array, DType, ShapeError, Tensor, expect_rank, expect_shape
 
 
@@ -59,6 +59,8 @@ class TopK(Op):
     """The `k` largest along the last axis and their indices, descending. Ties keep their order."""
 
     k: Dim
+
+    sensitivity = (Sensitivity.TIES,)
 
     def infer(self, x: Tensor) -> tuple[Tensor, Tensor]:
         if falls_short(x.shape[-1], self.k):

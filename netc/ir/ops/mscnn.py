@@ -52,6 +52,7 @@ class _Regressing(Op):
     deviation: tuple[float, ...]
 
     traits = Trait.GIVES_INDICES
+    sensitivity = ()  # of boxes with equal scores, any may be chosen
 
     def _restored(self, deltas: Value) -> Value:
         return deltas * np.array(self.deviation) + np.array(self.mean)
@@ -190,6 +191,7 @@ class RoiCorners(Op):
     scale: float
 
     index_operands = (1,)
+    sensitivity = ()  # flat areas give no rise to ties in coordinates
 
     def decompose(self, x: Value, rois: Value) -> Value:
         expect_rank(x.shape, 4, "the feature map")
@@ -224,6 +226,7 @@ class ScaleRoute(Op):
 
     index_operands = (0,)
     traits = Trait.GIVES_INDICES
+    sensitivity = ()  # flat areas give no rise to ties in coordinates
 
     def decompose(self, rois: Value, *more: Value) -> tuple[Value, ...]:
         regions = rois.shape[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.ops.activation import Power, aligned
 from netc.ir.ops.elementwise import Add, Sqrt
 from netc.ir.ops.pooling import AvgPool
@@ -128,6 +128,10 @@ class LRN(Op):
     beta: float
     k: float = 1.0
 
+    @property
+    def sensitivity(self) -> tuple[Sensitivity, ...]:
+        return () if self.k >= 1 else (Sensitivity.ZEROS,)
+
     def infer(self, x: Tensor) -> Tensor:
         expect_rank(x.shape, 4)
         return x
@@ -146,6 +150,8 @@ class SpatialLRN(Op):
     size: int
     alpha: float
     beta: float
+
+    sensitivity = ()  # the power's base is at least 1
 
     def decompose(self, x: Value) -> Value:
         pads = ((self.size // 2,) * 2,) * 2

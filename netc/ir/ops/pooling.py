@@ -99,6 +99,7 @@ class MaxPool(Pool):
     """Padding never wins. A window with nothing in it gives the lowest float."""
 
     traits = Trait.ANY_FLOAT
+    sensitivity = ()
 
     def evaluate(self, x: Array) -> Array | tuple[Array, ...]:
         return reduce(np.maximum, self._cells(x)) if self == self.plain else super().evaluate(x)
@@ -114,6 +115,7 @@ class AvgPool(Pool):
     count_pads: bool = True
 
     traits = Trait.ANY_FLOAT
+    sensitivity = ()
 
     @property
     def skips_pads(self) -> bool:

@@ -76,6 +76,7 @@ class PSRoiPool(Op):
     scale: float
 
     index_operands = (1,)
+    sensitivity = ()  # flat areas give no rise to ties in coordinates
 
     def decompose(self, x: Value, rois: Value) -> Value:
         expect_rank(x.shape, 4, "the feature map")
@@ -134,6 +135,7 @@ class Proposal(Op):
 
     traits = Trait.GIVES_INDICES
     index_operands = (2,)
+    sensitivity = ()  # of boxes with equal scores, any may be chosen
 
     def decompose(self, scores: Value, deltas: Value, info: Value) -> tuple[Value, Value]:
         expect_rank(scores.shape, 4, "the map of scores")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from netc.ir.dims import Dim, Shape, differ, product
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.ops.elementwise import Equal, Floor, Max, Min
 from netc.ir.ops.indexing import NonZero, Take, TopK
 from netc.ir.ops.shape import Concat, Expand, Pad
@@ -91,6 +91,13 @@ class ArgMax(Op):
     values: bool = False
 
     traits = Trait.GIVES_INDICES
+
+    @property
+    def sensitivity(self) -> tuple[Sensitivity, ...]:
+        if self.values and self.axis is not None:
+            return ()
+        # Channels tie only where all are zero. Pixels tie wherever the picture repeats itself.
+        return (Sensitivity.ZEROS if self.axis == 1 else Sensitivity.TIES,)
 
     def decompose(self, x: Value) -> Value:
         if self.axis is None:

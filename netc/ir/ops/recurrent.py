@@ -42,6 +42,7 @@ class Recurrent(Op):
     state_count: ClassVar[int]
 
     traits = Trait.NARROWS
+    sensitivity = ()
 
     def unpack(self, operands: tuple[T, ...]) -> RecurrentOperands[T]:
         rest = iter(operands)

@@ -51,6 +51,7 @@ class Softmax(Op):
     axis: int
 
     traits = Trait.ANY_FLOAT
+    sensitivity = ()  # the sum is at least 1
 
     def infer(self, x: Tensor) -> Tensor:
         return x
@@ -63,6 +64,8 @@ class Softmax(Op):
 @dataclass(frozen=True)
 class LogSoftmax(Op):
     axis: int
+
+    sensitivity = ()  # the sum is at least 1
 
     def decompose(self, x: Value) -> Value:
         shifted = x - ReduceMax((self.axis,), keep=True)(x)

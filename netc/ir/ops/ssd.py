@@ -103,6 +103,7 @@ class DetectionOutput(Op):
     early: bool = False  # SSD of early 2016 clips after the NMS, and has one placeholder, all -1
 
     traits = Trait.GIVES_INDICES
+    sensitivity = ()  # of boxes with equal scores, any may be chosen
 
     def infer(self, offsets: Tensor, scores: Tensor, priors: Tensor, *first: Tensor) -> Tensor:
         if min(x.rank for x in (offsets, scores, *first)) < 2 or not self._takes(priors):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from netc.ir.op import Op, Trait
+from netc.ir.op import Op, Sensitivity, Trait
 from netc.ir.ops.boxes import grid, joined
 from netc.ir.ops.elementwise import Equal, Exp, Max, Min, Where
 from netc.ir.ops.indexing import Gather, Take, TopK
@@ -26,6 +26,7 @@ class GreedyDecode(Op):
     merges_repeats: bool = True
 
     traits = Trait.GIVES_INDICES
+    sensitivity = (Sensitivity.ZEROS,)
 
     def decompose(self, scores: Value) -> Value:
         expect_rank(scores.shape, 3)
@@ -52,6 +53,7 @@ class TextProposal(Op):
 
     traits = Trait.GIVES_INDICES
     index_operands = (2,)
+    sensitivity = ()  # of boxes with equal scores, any may be chosen
 
     def decompose(self, scores: Value, deltas: Value, info: Value) -> tuple[Value, Value]:
         expect_rank(scores.shape, 4, "the map of scores")

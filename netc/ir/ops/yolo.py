@@ -41,6 +41,7 @@ class YoloOutput(Op):
     unsorted: bool = False
 
     traits = Trait.GIVES_INDICES
+    sensitivity = ()  # of boxes with equal scores, any may be chosen
 
     def infer(self, *maps: Tensor) -> Tensor:
         for x, anchors in zip(maps, self.anchors, strict=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netc.ir import Graph, Node, Op, ops
+from netc.ir import Graph, Node, Op, noise, ops
 from netc.ir.schedule import Engine
 from netc.ir.types import pinned
 from netc.passes.schedule import fusion
@@ -25,6 +25,7 @@ class Choices:
         self._sizes = typical_sizes(graph, batch=1)
         stored = (node.output.type.size for node in graph.find(ops.Stored))
         self._model_bytes = 4 * pinned(sum(stored), "the weights")
+        self._sensitivities = noise.by_layer(graph.source)
 
     def ranked(self, node: Node[Op]) -> list[Engine]:
         if node.group is None or (step := self.steps[node.group]).kind == Kind.VIEW:
@@ -38,8 +39,13 @@ class Choices:
         if not engines.is_product(fused):
             return [_only_engine(fused)]
         is_planar = self._layout.is_planar(fused.x)
+        sensitivity = max(self._sensitivities[origin] for origin in node.origins)
         problem = engines.Problem.of(
-            fused, self._sizes, is_planar=is_planar, model_bytes=self._model_bytes
+            fused,
+            self._sizes,
+            is_planar=is_planar,
+            model_bytes=self._model_bytes,
+            sensitivity=sensitivity,
         )
         return engines.ranked(problem, is_whole=not window and _covers_image(fused))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.ir import Trait, Value, ops
+from netc.ir import Array, Sensitivity, Trait, Value, ops
 from netc.ir.dims import ceil_div
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
@@ -41,15 +41,24 @@ class Problem(NamedTuple):
     density: float
     may_skip: bool  # a zero times an infinite weight is NaN, so that product has to be taken
     bandwidth: float  # bytes of weights that arrive in a cycle
+    sensitivity: Sensitivity  # of the network's outputs to noise in its result
 
     @classmethod
     def of(
-        cls, fused: Fused, sizes: Mapping[str, int], *, is_planar: bool, model_bytes: int
+        cls,
+        fused: Fused,
+        sizes: Mapping[str, int],
+        *,
+        is_planar: bool,
+        model_bytes: int,
+        sensitivity: Sensitivity,
     ) -> Problem:
         window, y = fused.window, fused.y
         height, breadth = (typical(n, sizes) for n in y.shape[2:] or (1, 1))
         with np.errstate(all="ignore"):
             is_finite = bool(np.isfinite(fused.lead.inputs[1].array.sum()))
+        if sensitivity and _has_blind_taps(fused.lead.inputs[1].array):
+            sensitivity = Sensitivity.TIES  # even the smallest tile mixes in what they ignore
         return cls(
             window,
             width(fused.x) // window.groups,
@@ -62,6 +71,7 @@ class Problem(NamedTuple):
             _density(fused.core[0].inputs[0]),
             is_finite and not is_planar and window.groups == 1,
             6 if model_bytes > _CACHED_MODEL else 20,
+            sensitivity,
         )
 
     @property
@@ -91,6 +101,12 @@ class Problem(NamedTuple):
         return max(cycles, fetching) + 0.3 * min(cycles, fetching)
 
 
+def _has_blind_taps(weight: Array) -> bool:
+    """Whether some filter ignores a part of its window, as a hand-made one may."""
+    seen = weight.any(axis=1).reshape(len(weight), -1)
+    return bool((seen.any(axis=1) & ~seen.all(axis=1)).any())
+
+
 def _density(value: Value, depth: int = 64) -> float:
     """The share of its elements that is taken not to be zero."""
     node = value.node
@@ -113,11 +129,26 @@ def is_product(fused: Fused) -> bool:
 
 
 def ranked(problem: Problem, *, is_whole: bool) -> list[Engine]:
-    """The cheapest first. `is_whole` says that the one window of an image covers all of it."""
+    """The engines by cost, with those last whose noise the network would magnify.
+
+    `is_whole` says that the one window of an image covers all of it.
+    """
     costs = dict([_direct(problem), *_sparse(problem), *_winograd(problem)])
     if is_whole and problem.may_skip and not problem.has_prologue:
         costs[Engine("linear")] = _linear(problem)
-    return sorted(costs, key=costs.__getitem__)
+    return sorted(costs, key=lambda engine: (_is_too_noisy(engine, problem), costs[engine]))
+
+
+def _is_too_noisy(engine: Engine, p: Problem) -> bool:
+    """Winograd's tile spreads the rounding errors of its largest values over all of its results.
+
+    F(2x2, 3x3) does not: each result is computed from its own window alone, and a flat window from
+    one product. So zeros stay zeros and flat areas flat, though other ties may be lost.
+    """
+    if engine.name != "winograd" or p.sensitivity == Sensitivity.NONE:
+        return False
+    is_local = (dict(engine.config)["tile"], p.window.kernel, p.spacing) == (2, (3, 3), 1)
+    return p.sensitivity == Sensitivity.TIES or not is_local
 
 
 def band_pixels(floats: float, least: int = 48) -> int:
