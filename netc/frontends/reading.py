@@ -208,6 +208,12 @@ class Reading(Settings):
         choices=("variance", "inverse-deviation"),
         help="what the fourth blob of a fork's `BN` holds",
     )
+    bn_statistics: str | None = option(
+        None,
+        "--bn-statistics",
+        choices=("stored", "batch"),
+        help="which a five-blob BatchNorm uses, where `use_global_stats` and the phase disagree",
+    )
     proposal: Mapping[str, float] = option(
         {},
         "--proposal",

@@ -172,3 +172,22 @@ def test_a_net_of_the_first_c3d_is_refused_by_name(model):
     body = "type: CONVOLUTION3D convolution_param { num_output: 1 kernel_size: 1 kernel_depth: 1 }}"
     (found,) = refusal(model(head + body))
     assert (found.code, "C3D 1.0" in found.message) == ("unsupported", True)
+
+
+def five_blobs(model, field):
+    blobs = "".join(map(blob, ([1], [4], [1], [3], [10])))  # mean, variance, count, scale, bias
+    return write(model, "BatchNorm", f"batch_norm_param {{ {field} }} {blobs}", [[5], [9]])
+
+
+@pytest.mark.parametrize(("phase", "value"), [("TEST", "false"), ("TRAIN", "true")])
+def test_five_blobs_whose_field_contradicts_the_phase_need_the_option(model, phase, value):
+    net = five_blobs(model, f"use_global_stats: {value}")
+    (found,) = refusal(net[0], phase=phase)
+    assert found.code == "ambiguous-fork" and "--bn-statistics" in found.help
+    assert_gives(net, [[16], [22]], phase=phase, bn_statistics="stored")
+    assert_gives(net, [[7], [13]], phase=phase, bn_statistics="batch")
+
+
+@pytest.mark.parametrize("field", ["", "use_global_stats: true"])
+def test_five_blobs_that_agree_with_the_phase_need_no_option(model, field):
+    assert_gives(five_blobs(model, field), [[16], [22]])

@@ -35,7 +35,7 @@ def batch_norm(layer: Layer, x: Value) -> Value:
 
 
 def _nvcaffe_batch_norm(layer: Layer, x: Value) -> Value:
-    """It has a scale and a bias of its own, and leaves its statistics undivided."""
+    """The BatchNorm of five blobs, which has a scale and a bias, and stores plain statistics."""
     param, shape = layer.param, (_channels(x),)
     is_old_order = (last := layer.saved(4)) is not None and last.size == 1 and shape != (1,)
     mean, variance, scale, bias = (2, 3, 0, 1) if is_old_order else (0, 1, 3, 4)
@@ -45,10 +45,32 @@ def _nvcaffe_batch_norm(layer: Layer, x: Value) -> Value:
         layer.vector(bias, shape, Role.BIAS, "bias_filler"),
     )
     eps = max(param.eps, 1e-5)
-    if layer.is_training:
-        return ops.Scale(1)(_standardized(layer, x, eps), *affine)
+    if _uses_batch_statistics(layer):
+        return ops.Scale(1)(_standardized(layer, x, eps, "use_global_stats"), *affine)
     statistics = layer.vector(mean, shape, Role.MEAN), layer.vector(variance, shape, Role.VARIANCE)
     return ops.BatchNorm(eps, param.moving_average_fraction)(x, *statistics, *affine)
+
+
+def _uses_batch_statistics(layer: Layer) -> bool:
+    """For five blobs. NVCaffe and Xilinx's cuDNN layer go by the phase, its CPU by the field."""
+    param = layer.param
+    if not param.has("use_global_stats") or param.use_global_stats != layer.is_training:
+        return layer.is_training
+    if (chosen := layer.context.options.bn_statistics) is not None:
+        return chosen == "batch"
+    by_field, by_phase = ("stored", "batch") if layer.is_training else ("batch", "stored")
+    raise error(
+        "ambiguous-fork",
+        f"`use_global_stats: {str(param.use_global_stats).lower()}` in a `BatchNorm` of five blobs "
+        "is honoured by some forks and ignored by others",
+        next(
+            other.batch_norm_param.span("use_global_stats")
+            for other in layer.context.net.find(layer.message.type)
+            if other.batch_norm_param.get("use_global_stats") == param.use_global_stats
+        ),
+        help=f"pass `--bn-statistics {by_field}` for Xilinx's Caffe on the CPU, "
+        f"or `--bn-statistics {by_phase}` for NVCaffe and for Xilinx's with cuDNN",
+    )
 
 
 @lowers("BN", "bn_param", in_place=True, fork="SegNet, PSPNet")
