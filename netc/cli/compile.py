@@ -12,7 +12,7 @@ from netc.cli.console import Console
 from netc.driver.destination import Destination
 from netc.driver.options import Options
 from netc.support import files
-from netc.support.diagnostics import counted
+from netc.support.diagnostics import counted, error
 from netc.targets import implied_by, settings_of, target_class
 
 
@@ -38,12 +38,17 @@ def main(args: argparse.Namespace, console: Console) -> int:
         watching.list_passes()
         return 0
     _check_usage(args)
-    implied = implied_by(files.named_suffix(args.output))
+    suffix = files.named_suffix(args.output)
+    implied = implied_by(suffix)
     options = flags.options(args, target=args.target or implied)
     # A picture's suffix asks for a drawing of what any other target would get.
     drawer = next((x for x in (options.target, implied) if x and target_class(x).draws), None)
     suffixes = settings_of(drawer).suffixes if drawer else options.settings.suffixes
     destination = Destination.choose(args.output, options, suffixes, force=args.force)
+    if suffix and not (implied or args.target or args.force):
+        message = f"no target writes `{suffix}` files, so `-o {args.output}` chooses none"
+        advice = "name it `.onnx`, `.c`, `.py` or `.prototxt`, or choose with `--target`"
+        raise error("bad-option", message, help=advice)
     console.progress(f"reading {options.reading.model}")
     product = (_draw if drawer else _compile)(options, destination, args, console)
     console.flush()

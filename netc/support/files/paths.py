@@ -18,7 +18,7 @@ _KNOWN_SUFFIXES = (
     *(".ckpt", ".engine", ".gguf", ".h5", ".hdf5", ".keras", ".mlmodel", ".mlpackage", ".mnn"),
     *(".onnx", ".ort", ".param", ".pkl", ".plan", ".pt", ".pt2", ".pte", ".pth", ".rknn"),
     *(".safetensors", ".tflite", ".trt", ".weights", ".xml"),
-    *(".a", ".c", ".cc", ".cpp", ".cu", ".dll", ".h", ".o", ".py", ".so"),
+    *(".a", ".c", ".cc", ".cpp", ".cu", ".dll", ".h", ".js", ".o", ".py", ".so", ".wasm"),
     *(".csv", ".html", ".json", ".mat", ".npy", ".npz"),
     *(".bmp", ".dot", ".gif", ".jpeg", ".jpg", ".pdf", ".png", ".svg"),
 )
