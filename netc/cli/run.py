@@ -42,7 +42,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
         console.progress(sample.name, done, len(session.samples))
         result = session.run(sample)
         console.flush()
-        session.save(result)
+        session.save(result, done)
         if args.output is None and args.draw != "-":
             print(*map(printable, session.digest(result)), sep="\n", flush=True)
     return 0

@@ -1,4 +1,4 @@
-"""Images as Caffe's tools and data layers read them, which is through OpenCV."""
+"""Turns an image into an input, as Caffe's tools and data layers do."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ import numpy as np
 
 from netc.driver.arrays import read_array, read_mean
 from netc.driver.options import Options
+from netc.driver.pixels import Size, decode, resize
 from netc.formats.proto import Message
 from netc.frontends.model import Model
 from netc.ir import Array
 from netc.ir.types import describe
-from netc.support import extras
 from netc.support.diagnostics import Report, error
 
-# With those that OpenCV may not decode, so that a folder's photos are an error and not left out.
+# With those that netc does not decode, so that a folder's photos are an error and not left out.
 SUFFIXES = (
     *(".avif", ".bmp", ".dib", ".exr", ".gif", ".hdr", ".heic", ".heif", ".jfif", ".jp2", ".jpe"),
     *(".jpeg", ".jpg", ".jxl", ".pam", ".pbm", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".ras"),
@@ -25,24 +25,6 @@ SUFFIXES = (
 
 # Caffe ignores a `transform_param` on these.
 _UNTRANSFORMED = ("Input", "DummyData", "HDF5Data")
-
-Size = tuple[int, int]  # height and width
-
-
-def decode(path: Path, data: memoryview, *, is_colour: bool = True) -> Array:
-    """What `cv2.imread` gives: bytes by height, width and channel, in the order BGR."""
-    extras.require("reading an image", "cv2")
-    import cv2
-
-    mode = cv2.IMREAD_COLOR if is_colour else cv2.IMREAD_GRAYSCALE
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
-    except cv2.error:  # for an empty file, or one of more than 2**30 pixels
-        pixels = None
-    if pixels is None:
-        message = f"cannot read `{path}`: it is no array, and no image that OpenCV can decode"
-        raise error("cannot-read", message)
-    return np.atleast_3d(pixels)
 
 
 class ImageInput:
@@ -94,18 +76,16 @@ class ImageInput:
         return whole if min(whole) >= size[0] else size
 
     def _resized(self, path: Path, pixels: Array, size: Size) -> Array:
-        import cv2
-
         if pixels.shape[:2] == size:
             return pixels
         if not self._has_noted_resize:
             self._has_noted_resize = True
             change = f"from {describe(pixels.shape[:2])} to {describe(size)}"
             self.report.note("resized", f"`{path}` was resized {change}")
-        return np.atleast_3d(cv2.resize(pixels, size[::-1]))
+        return resize(pixels, size)
 
     def _transformed(self, planes: Array) -> Array:
-        """With the layer's mean and scale, but for what `--mean` and `--scale` have built in."""
+        """Applies the layer's mean and scale, except what `--mean` and `--scale` built in."""
         if self.layer is None:
             return planes
         edits, transform = self.options.edits, self.layer.transform_param
@@ -120,7 +100,7 @@ class ImageInput:
         return planes * np.float32(scale)
 
     def _fitted(self, mean: Array, planes: Array) -> Array:
-        """A mean for each channel, or the centre of a mean image."""
+        """Shapes a mean for `planes`: a number for each channel, or a mean image's centre."""
         mean = mean.reshape(-1, *(mean.shape[-2:] if mean.ndim > 1 else (1, 1)))
         channels, height, width = planes.shape
         if len(mean) in (1, channels):

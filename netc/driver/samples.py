@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netc.driver import arrays as array_files
-from netc.driver import images
+from netc.driver import images, pixels
 from netc.driver.options import Options
 from netc.frontends.model import Model
 from netc.ir import Array, Graph
@@ -45,8 +46,10 @@ class Samples:
     ) -> None:
         self._inputs = model.graph.inputs
         self._paths: dict[str, list[Path]] = {}
+        self._places: dict[str, list[Path]] = {}  # the files and folders as they were given
         for spec in specs:
             name, path = _parse(spec, list(self._inputs), options)
+            self._places.setdefault(name, []).append(path)
             self._paths.setdefault(name, []).extend(_files_at(path, report))
         self._given = [path for paths in self._paths.values() for path in paths]
         for name in [name for name in self._paths if name not in self._inputs]:
@@ -71,7 +74,7 @@ class Samples:
         return Sample(", ".join(map(str, own)), arrays, paths)
 
     def only(self, command: str) -> Sample:
-        """For a command that has no use for a second sample."""
+        """Returns the only sample; fails if there are several."""
         if len(self) > 1:
             message = f"`--input` gives {len(self):,} samples, but `{command}` takes one"
             raise error("bad-option", message, help="give one file for each input")
@@ -79,16 +82,29 @@ class Samples:
 
     @property
     def files(self) -> list[Path]:
-        """Those of all samples but pipes, and the mean images that have been read for them."""
+        """The samples' files, without pipes, and the mean images that were read for them."""
         given = (path for path in self._given if not _is_pipe(path))
         means = (path for image in self._images.values() for path in image.files)
         return list(dict.fromkeys([*given, *means]))
 
+    def relative_paths(self) -> list[Path]:
+        """Each sample's file, relative to the deepest folder that holds all that was given.
+
+        The list is empty unless `--input` gives a folder or several files.
+        """
+        choices = []
+        for name, paths in self._paths.items():
+            if len(paths) == len(self) and (len(paths) > 1 or paths != self._places[name]):
+                folders = [_parts(x if x.is_dir() else x.parent) for x in self._places[name]]
+                depth = len(os.path.commonprefix(folders))  # noqa: RUF071 (of lists)
+                choices.append([Path(*_parts(path)[depth:]) for path in paths])
+        return max(choices, key=lambda paths: len(set(paths)), default=[])
+
     def picture(self, path: Path) -> Array | None:
-        """One of a sample's `paths` as `cv2.imread` gives it, unless it holds an array."""
+        """Decodes one of a sample's `paths` as `cv2.imread` does; None if it holds an array."""
         data = self._data(path)
         is_image = path.suffix.lower() != _T7IOS_SAMPLES and not array_files.holds_array(path, data)
-        return images.decode(path, data) if is_image else None
+        return pixels.decode(path, data) if is_image else None
 
     def _check_counts(self) -> None:
         several = {name: len(paths) for name, paths in self._paths.items() if len(paths) > 1}
@@ -124,7 +140,7 @@ class Samples:
 
 
 def check_inputs(graph: Graph, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """One array for each input, in order and in its type."""
+    """Checks that `arrays` fit the graph's inputs, and returns them in its order and types."""
     inputs, checked = graph.inputs, {}
     if missing := [name for name in inputs if name not in arrays]:
         message = f"no value was given for {listing(missing)}"
@@ -149,7 +165,7 @@ def _numbers(name: str, given: object) -> Array:
 
 
 def _converted(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
-    """NumPy would wrap or truncate what a type of whole numbers cannot hold."""
+    """Converts to `dtype`, and fails where NumPy would wrap or truncate a value."""
     with np.errstate(invalid="ignore"):
         converted: Array = np.require(array, dtype, ("C", "A"))
     if dtype.kind in "iub" and (lost := array[converted != array]).size:
@@ -159,7 +175,7 @@ def _converted(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _parse(spec: str, inputs: list[str], options: Options) -> tuple[str, Path]:
-    """`NAME=FILE`, or `FILE` for a model with one input. Either part may hold a `=` itself."""
+    """Splits `NAME=FILE`, or takes `FILE` for the only input. Either part may hold a `=`."""
     name = _name_in(spec, inputs)
     is_file = len(inputs) == 1 and ("=" not in spec or os.path.lexists(spec))
     if name is None and not is_file and options.reading.outputs:
@@ -213,6 +229,12 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     for entry in folder.iterdir():
         if not entry.name.startswith("."):
             yield from _walk(entry, (*above, real)) if entry.is_dir() else [entry]
+
+
+def _parts(path: Path) -> list[str]:
+    """The names from the root down to `path`, with a drive's letter as the first."""
+    whole = Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would follow links)
+    return [*re.findall(r"\w+", whole.drive), *whole.parts[1:]]
 
 
 def _is_pipe(path: Path) -> bool:

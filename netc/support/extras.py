@@ -4,25 +4,18 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-from netc.support.diagnostics import error
+from netc.support.diagnostics import error, listing
 
-_EXTRAS = {
-    "cv2": "image",
-    "h5py": "hdf5",
-    "jinja2": "report",
-    "onnxruntime": "onnxruntime",
-    "openvino": "openvino",
-    "safetensors": "torch",
-    "torch": "torch",
-    "triton": "triton",
-}
+_DISTRIBUTIONS = {"cv2": "opencv-python-headless"}  # the others have their module's name
 
 
 def require(purpose: str, *modules: str) -> None:
-    """Call before importing one of them, so that its absence gives the install command."""
-    for module in modules:
-        if find_spec(module) is None:
-            advice = f"pip install 'netc[{_EXTRAS[module]}]'"
-            raise error(
-                "missing-extra", f"{purpose} needs `{module}`, which is not installed", help=advice
-            )
+    """Fails with the command that installs those of `modules` that are missing.
+
+    The command names the packages, since `netc[extra]` would send pip to an index for netc itself.
+    """
+    if missing := [module for module in modules if find_spec(module) is None]:
+        verb = "is" if len(missing) == 1 else "are"
+        message = f"{purpose} needs {listing(missing)}, which {verb} not installed"
+        packages = " ".join(_DISTRIBUTIONS.get(module, module) for module in missing)
+        raise error("missing-extra", message, help=f"run `python -m pip install {packages}`")

@@ -11,3 +11,4 @@ T7_NESTING = 10_000  # objects within objects in a Torch7 file; containers obey 
 T7_MODULES = 100_000  # runs of modules in a Torch7 network, where a shared module counts each time
 T7_SPARE_VALUES = 1 << 26  # weights of a Torch7 network beyond one for each byte of its file
 EMBEDDED_BYTES = 64 << 20  # of weights within C source
+IMAGE_PIXELS = 1 << 30

@@ -9,7 +9,7 @@ from support import ROOT
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SETUP = PYPROJECT["tool"]["setuptools"]
-DISTRIBUTIONS = {"cv2": "opencv-python-headless", "google": "protobuf"}
+DISTRIBUTIONS = {"PIL": "pillow", "google": "protobuf"}
 
 
 def test_every_file_is_packaged():
@@ -30,7 +30,10 @@ def imported_modules():
 
 
 def test_what_is_imported_is_what_is_declared():
-    """Caffe and Caffe2 run in Pythons of their own, and only pytest imports the pytest plug-in."""
+    """Caffe and Caffe2 run in Pythons of their own, and only pytest imports the pytest plug-in.
+
+    OpenCV is the user's own: any distribution of it that netc installed would overwrite theirs.
+    """
     project = PYPROJECT["project"]
     extras = (each for name, each in project["optional-dependencies"].items() if name != "dev")
     declared = {
@@ -38,5 +41,5 @@ def test_what_is_imported_is_what_is_declared():
     }
     roots = {name.partition(".")[0] for name in imported_modules()}
     roots.add("safetensors")  # which generated modules import
-    needed = roots - sys.stdlib_module_names - {"caffe", "caffe2", "pytest"}
+    needed = roots - sys.stdlib_module_names - {"caffe", "caffe2", "cv2", "pytest"}
     assert {DISTRIBUTIONS.get(name, name) for name in needed} == declared

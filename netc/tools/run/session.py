@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +16,7 @@ from netc.driver.samples import Sample, Samples, check_inputs
 from netc.ir import Array, interpreter
 from netc.ir.types import describe
 from netc.support import files
-from netc.support.diagnostics import NetcError, error
-from netc.support.names import Namer
+from netc.support.diagnostics import NetcError, error, listing
 from netc.tools.run import digest
 from netc.tools.run.labels import read_labels
 from netc.tools.verify.examiner import on
@@ -53,7 +53,6 @@ class Session:
         self._tasks = {task.name: task for task in tasks}
         self._detectors = [task for task in tasks if isinstance(task, Detector)]
         self._labels = read_labels(request.labels, tasks) if request.labels else {}
-        self._stems = Namer(separator="-")
         if (request.draw, request.min_score) != (None, None) and not self._detectors:
             message = "`--draw` and `--min-score` are for boxes, and no output of the model has any"
             raise error("bad-option", message)
@@ -89,8 +88,12 @@ class Session:
             yield f"{name} ({describe(array.shape)})"
             yield from (f"  {line}".rstrip() for line in lines)
 
-    def save(self, result: Result) -> None:
-        request, stem = self.request, self._stem(result.sample)
+    def save(self, result: Result, index: int) -> None:
+        """Writes the files that were asked for of sample number `index`."""
+        request = self.request
+        if request.output is None and request.draw is None:
+            return
+        stem = self._stems[index]
         contents: dict[Path, Iterable[files.Chunk]] = {}
         if request.output is not None:
             contents[files.output_path(request.output, f"{stem}.npz")] = npz(result.outputs)
@@ -98,8 +101,6 @@ class Session:
             path = files.output_path(request.draw, f"{stem}.png")
             files.check_distinct([*contents, path])
             contents[path] = [self._drawing(result, path)]
-        if not contents:
-            return
         # Only the samples in the way are named, or each save would look at them all.
         in_the_way = self._sample_files & {path.resolve() for path in contents}
         sources = [*self.compiled.model.files, *in_the_way, *filter(None, [request.labels])]
@@ -110,11 +111,25 @@ class Session:
     def _sample_files(self) -> set[Path]:
         return {path.resolve() for path in self.samples.files}
 
-    def _stem(self, sample: Sample) -> str:
-        """Of the files that go into a folder: the sample's where there are several."""
-        if len(self.samples) == 1:
-            return self.compiled.job.options.reading.model.stem
-        return self._stems(Path(sample.name).stem)
+    @cached_property
+    def _stems(self) -> list[Path]:
+        """Each sample's result in an output folder, without its suffix.
+
+        That is the sample's path. Where `a.png` lies beside `a.jpg`, both keep their own suffix.
+        """
+        paths = self.samples.relative_paths()
+        if not paths:
+            return [Path(self.compiled.job.options.reading.model.stem)]
+        stems = [path.with_suffix("") for path in paths]
+        # Windows and macOS take names that differ in their capitals for the same.
+        uses = Counter(str(name).casefold() for name in (*stems, *paths))
+        stems = [
+            x if uses[str(x).casefold()] == 1 else y for x, y in zip(stems, paths, strict=True)
+        ]
+        if twice := [str(stem) for stem, count in Counter(stems).items() if count > 1]:
+            message = f"`--input` gives {listing(twice)} twice, so two results would get one name"
+            raise error("bad-option", message)
+        return stems
 
     def _boxes(self, task: Detector, result: Result, default_score: float) -> list[Box]:
         least = default_score if self.request.min_score is None else self.request.min_score
@@ -126,8 +141,8 @@ class Session:
             raise error("bad-option", message)
         from netc.tools.run import drawing
 
-        picture = result.picture.copy()
-        for task in self._detectors:
-            boxes = self._boxes(task, result, _DRAWN_SCORE)
-            drawing.draw(picture, boxes, self._labels.get(task.name, {}))
-        return drawing.encode(picture, path)
+        detections = (
+            (self._boxes(task, result, _DRAWN_SCORE), self._labels.get(task.name, {}))
+            for task in self._detectors
+        )
+        return drawing.drawn(result.picture, detections, path)

@@ -83,13 +83,32 @@ def test_every_sample_gets_its_own_files(cli, ssd, photos):
     path = ssd()
     assert cli("run", path, "--input", photos)[1].count("found (") == 5
     assert cli("run", path, "--input", photos, "-o", "out/", "--draw", "out/")[0] == 0
-    names = {f"{stem}.{kind}" for stem in ("a", "a-2", "c", "d", "e") for kind in ("npz", "png")}
+    names = {f"{stem}.{kind}" for stem in ("a.png", "a.jpg", *"cde") for kind in ("npz", "png")}
     assert {file.name for file in Path("out").iterdir()} == names
     assert len(np.load("out/e.npz")["found"][0, 0]) == len(
         rows(cli, path, "--input", photos / "e.png")
     )
     status, _, err = cli("run", path, "--input", photos, "-o", "all.npz")
     assert status == 1 and "5 samples" in err and not Path("all.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (["in"], {"a/scan": 0, "b/scan": 1, "c/scan-2": 2}),
+        (["in/b"], {"scan": 1}),
+        (["in/a/scan.npy", "in/a/../b"], {"a/scan": 0, "b/scan": 1}),
+        (["in/b/scan.npy"], {"net": 1}),
+    ],
+)
+def test_each_result_has_its_samples_path(cli, model, given, expected):
+    for number, name in enumerate(["a/scan", "b/scan", "c/scan-2"]):
+        Path("in", name).parent.mkdir(parents=True)
+        np.save(f"in/{name}.npy", [number])
+    path = model(data(1), layer("y", "Power", "data"))
+    assert cli("run", path, *(f"--input={each}" for each in given), "-o", "out/")[0] == 0
+    found = {file.as_posix()[4:-4]: np.load(file)["y"][0] for file in Path("out").rglob("*.npz")}
+    assert found == expected
 
 
 def test_no_file_of_the_users_is_lost(cli, ssd, photos):

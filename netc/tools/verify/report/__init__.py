@@ -14,7 +14,7 @@ SUFFIXES = (".html", ".htm")
 
 
 def require() -> None:
-    extras.require("`--report`", "jinja2", "cv2")
+    extras.require("`--report`", "jinja2")
 
 
 def render(facts: Mapping[str, Any], comparisons: Sequence[Comparison]) -> bytes:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import io
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from netc.ir import Array
 from netc.tools.verify.comparison import Exhibit
@@ -14,24 +16,21 @@ from netc.tools.verify.tasks.detector import Detector
 from netc.tools.verify.tasks.task import first_image
 
 _LONGEST_SIDE = 480
-_MARK = (110, 0, 255, 255)  # blue, green, red and alpha
+_MARK = (255, 0, 110, 255)  # red, green, blue and alpha
 
 
 def of(exhibit: Exhibit, is_rgb: bool) -> dict[str, Any] | None:
     """The first image of the batch, and a mask of the pixels whose class changed."""
-    import cv2
-
     if (image := first_image(exhibit.inputs)) is None:
         return None
     pixels = _pixels(image)
     height, width = pixels.shape[:2]
-    if (shrink := _LONGEST_SIDE / max(height, width)) < 1:
-        size = max(round(width * shrink), 1), max(round(height * shrink), 1)
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    picture = Image.fromarray(pixels if is_rgb else pixels[..., ::-1])
+    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     mask = _changed_pixels(exhibit)
     return {
-        "image": _encoded(pixels[..., ::-1] if is_rgb else pixels, "jpeg"),
-        "mask": None if mask is None else _encoded(mask, "png"),
+        "image": _encoded(picture, "jpeg"),
+        "mask": None if mask is None else _encoded(Image.fromarray(mask), "png"),
         "width": width,
         "height": height,
         "extents": {
@@ -60,8 +59,6 @@ def _changed_pixels(exhibit: Exhibit) -> Array | None:
     return None
 
 
-def _encoded(pixels: Array, kind: str) -> str:
-    import cv2
-
-    data = cv2.imencode(f".{kind}", np.ascontiguousarray(pixels))[1]
-    return f"data:image/{kind};base64,{base64.b64encode(data.tobytes()).decode()}"
+def _encoded(picture: Image.Image, kind: str) -> str:
+    picture.save(file := io.BytesIO(), kind, quality=95)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
