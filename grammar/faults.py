@@ -14,7 +14,7 @@ STRAY = "STRAY"  # the token for a character that starts no other
 _PLACEHOLDER = r"\$\{[^}\n]*\}?|\$\(?\w+\)?|\{\{.*?\}\}|\{%.*?%\}|%\(\w+\)\w|%[sdf]\b|@\w+@|<%|\?+"
 
 # What stands at the fault, the code for that, and the cause. The first match wins.
-_CAUSES = (
+PASTING_CAUSES = (
     (_PLACEHOLDER, "template", "this file is a template: fill in its placeholders first"),
     (r"<{7}.*|={7}|>{7}.*", "merge-conflict", "this file has an unresolved merge conflict"),
     (r"//|/\*", "syntax", "comments start with `#` in this format"),
@@ -27,8 +27,8 @@ _CAUSES = (
     (r"[\udc80-\udcff]", "syntax", "this is neither ASCII nor UTF-8, and is outside a comment"),
     (r"\x1b\[[\d;]*m", "syntax", "this is a terminal's colour code"),
     (r"[\0-\x08\x0e-\x1f]+", "syntax", "this is a control character; delete it"),
-    (r"=", "syntax", "a field is set with `:`, not `=`"),
 )
+_CAUSES = (*PASTING_CAUSES, (r"=", "syntax", "a field is set with `:`, not `=`"))
 _STRAY_CAUSES = (
     (r"[\"']", "syntax", "this string has no closing quote on its line"),
     (r"[0-9][\w.]*", "syntax", "this is not a number"),

@@ -15,6 +15,7 @@ _HEAD = 1 << 16
 _RAW_FILE = "download the raw file, not the page that shows it"
 _UNPACK = "unpack it first"
 _AGAIN = "download the file again"
+_DARKNET_WEIGHTS = rb"\0{4}[\1\2]\0{3}"  # versions 0.1 and 0.2
 _NET_TAGS = b"\x0a\x12\x1a\xa2"  # of `name`, `layers`, `input` and `layer`
 
 # How a file begins, what it then is, and what to do.
@@ -69,7 +70,6 @@ _IMPOSTORS = (
     (rb"[.\w-]*(/[.\w-]+)+\n?\Z", "a symbolic link, saved as text", "use the file that it names"),
     (rb"[IWEF]\d{4} \d\d:\d\d:\d\d", "a log of Caffe", "use the prototxt that it names"),
     (rb'syntax = "proto', "a protobuf schema, not a network", "netc needs no caffe.proto"),
-    (rb"(\s*#.*\n)*\s*\[net(work)?\]", "a Darknet configuration, which netc does not read", ""),
 )
 _OTHER_SUFFIXES = {
     ".onnx": "an ONNX model, which netc writes but does not read",
@@ -90,6 +90,8 @@ def identify(path: Path, weights_path: Path | None) -> str:
         raise error("wrong-file", message, help="give it alone, as the model")
     if is_text(model):
         bare = re.sub(rb"#.*", b"", model)
+        if _is_cfg(bare, path):
+            return "darknet"
         is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)
         return "caffe2" if is_netdef else "caffe"
     if path.suffix.lower() == ".pb":
@@ -102,7 +104,15 @@ def identify(path: Path, weights_path: Path | None) -> str:
         message = f"`{path}` is HDF5, which holds weights but no network"
         advice = "give the prototxt as the model, and this with `-w`"
         raise error("wrong-file", message, help=advice)
+    if re.match(_DARKNET_WEIGHTS, model):
+        message = f"`{path}` is Darknet's weights, which hold no network"
+        raise error("wrong-file", message, help="give the cfg as the model, and this with `-w`")
     return "caffe"
+
+
+def _is_cfg(text: bytes, path: Path) -> bool:
+    has_section = re.search(rb"(?:^|[\r\n]|\xef\xbb\xbf)[ \t]*\[ *(?:net|conv)\w* *\]", text)
+    return bool(has_section or path.suffix.lower() == ".cfg") and not mentions_layers(text)
 
 
 def is_torch7(data: bytes | memoryview) -> bool:

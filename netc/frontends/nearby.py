@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-_TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".pt", ".proto")
+_TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".pt", ".proto", ".cfg")
 
 
 def stem_of(model: Path) -> str:

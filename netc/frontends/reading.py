@@ -106,7 +106,7 @@ class Reading(Settings):
         type=Path,
         normalise=Path,
         holds_paths=True,
-        help="a prototxt, caffemodel, NetDef, .t7 or .t7ios",
+        help="a prototxt, caffemodel, Darknet cfg, NetDef, .t7 or .t7ios",
     )
     weights: Path | None = option(
         None,
@@ -116,7 +116,7 @@ class Reading(Settings):
         type=Path,
         normalise=Path,
         holds_paths=True,
-        help="caffemodel, HDF5, safetensors or init net (default: the model's stem)",
+        help="caffemodel, .weights, HDF5, safetensors or init net (default: the model's stem)",
     )
     input_shapes: Shapes = option(
         {},

@@ -1,6 +1,7 @@
 """What netc refuses for its size alone. docs/limits.md states the same numbers."""
 
 TEXT_BYTES = 64 << 20
+CFG_BYTES = 1 << 20
 NESTING = 64
 RANK = 32
 BLOB_ELEMENTS = 2**31 - 1

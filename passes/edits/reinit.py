@@ -15,7 +15,7 @@ from netc.ir.ops import Role
 from netc.passes.context import Context
 from netc.support.diagnostics import NetcError, error, listing, suggest
 
-_FILLS = {
+FILLS = {
     Role.WEIGHT: Filler("xavier"),
     Role.BIAS: Filler(value=0.0),
     Role.SCALE: Filler(value=1.0),
@@ -65,7 +65,7 @@ def _fresh(parameter: ops.Parameter, seed: int) -> ops.Parameter:
         parameter,
         trained=None,
         fresh=True,
-        filler=own if keeps_filler else _FILLS[role],
+        filler=own if keeps_filler else FILLS[role],
         # A layer that was frozen for fine-tuning would stay at random values for ever.
         lr_mult=parameter.lr_mult or float(not is_fixed),
         seed=zlib.crc32(f"{seed}:{parameter.layer}:{parameter.index}".encode()),

@@ -12,6 +12,10 @@ from netc.passes.rewriter import prune
 
 
 def run(graph: Graph, context: Context) -> bool:
+    return remove_unused(graph)
+
+
+def remove_unused(graph: Graph) -> bool:
     has_counts = any(node.op.defines for node in graph.nodes)
     wanted_symbols: set[str] = set()
 

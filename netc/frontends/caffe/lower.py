@@ -17,7 +17,7 @@ from netc.frontends.caffe.registry import Lowering, Registry
 from netc.frontends.caffe.wiring import Step, Wiring
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
-from netc.ir import Blob, DType, Graph, ShapeError, Tensor, Value
+from netc.ir import Array, Blob, DType, Graph, ShapeError, Tensor, Value
 from netc.ir.ops import Identity, Reshape, StopGradient
 from netc.ir.types import PinnedSizeError, describe
 from netc.support.diagnostics import Label, NetcError, Report, counted, error, listing
@@ -28,11 +28,17 @@ _STAND_IN = Tensor(DType.FLOAT32, (1, 32, 64, 64))
 
 @dataclass(kw_only=True)
 class CaffeModel(Model):
-    """With what it was lowered from."""
+    """A model that also keeps the net, the weights and the lowerings that it came from."""
 
     net: Net
     parameters: Parameters
     registry: Registry
+
+    def stored_blobs(self, layer: SourceLayer) -> list[Array]:
+        if (message := layer.message) is None:
+            return []
+        blobs = (self.parameters.saved(message, i) for i in range(self.parameters.count(message)))
+        return [blob.array for blob in blobs if blob]
 
 
 def lower(

@@ -9,8 +9,9 @@ from netc.frontends.t7 import boundary
 from netc.frontends.t7.lower import Lowerer
 from netc.frontends.t7.module import Module, Network
 from netc.frontends.versions import needed_for
-from netc.ir import DType, Graph, Tensor, ops
+from netc.ir import DType, Graph, Tensor
 from netc.ir.requirements import Requirement
+from netc.passes.simplify.dead_code import remove_unused
 from netc.support import files
 from netc.support.diagnostics import Report, error
 from netc.support.source import Source, Span
@@ -33,7 +34,7 @@ def read(options: Reading, report: Report) -> Model:
     for name, view in outputs.items():
         if lowerer.is_lowered(view):
             lowerer.add_output(name, view)
-    _drop_unused(graph)
+    remove_unused(graph)
     graph.requirements = tuple(
         Requirement(*each, layer.origin)
         for layer in layers
@@ -53,13 +54,3 @@ def _report_faults(layers: list[SourceLayer], lowerer: Lowerer, report: Report) 
         advice = f"stop before the first with `--outputs {before}`"
         report.add(error("unknown-layer", message, lowerer.network.file, help=advice))
     report.add(*(lowerer.faults[top] for _, _, (top,), *_ in layers if top in lowerer.faults))
-
-
-def _drop_unused(graph: Graph) -> None:
-    kept = []
-    for node in reversed(graph.nodes):
-        if isinstance(node.op, ops.Input | ops.Output) or any(y.users for y in node.outputs):
-            kept.append(node)
-        else:
-            node.set_inputs(())
-    graph.nodes = kept[::-1]

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from netc.formats.t7.objects import Table
-from netc.frontends.model import requested_shape
+from netc.frontends.model import check_outputs, requested_input
 from netc.frontends.reading import Reading
 from netc.frontends.t7.lower import INPUT, OUTPUT, Lowerer
 from netc.frontends.t7.memory import Activity, Memory, View, views_in
 from netc.frontends.t7.module import Module, is_module
 from netc.ir import Shape
 from netc.ir.dims import symbol
-from netc.support.diagnostics import error, listing, suggest
+from netc.support.diagnostics import error, listing
 
 
 def find_network(root: object, path: Path) -> Table:
@@ -39,12 +39,8 @@ def find_network(root: object, path: Path) -> Table:
 
 def input_shape(root: Module, options: Reading) -> Shape:
     """As the user says, or else as the first module with weights needs it."""
-    for name in options.input_shapes:
-        if name != INPUT:
-            message = f"`--input-shape` names `{name}`, which is no input of the net"
-            raise error("unknown-blob", message, help=f"the input is `{INPUT}`")
-    if options.input_shapes:
-        return requested_shape(options.input_shapes[INPUT])
+    if (shape := requested_input(INPUT, options.input_shapes)) is not None:
+        return shape
     pending, seen = [root], set()
     while pending and (module := pending.pop()).kind not in ("View", "Reshape"):
         if module.has("nInputPlane"):
@@ -72,9 +68,5 @@ def choose_outputs(result: Activity, lowerer: Lowerer, options: Reading) -> dict
         for name in (origin.layer, top.name)
     }
     known = inner | finals
-    for name in options.outputs:
-        if name not in known:
-            message = f"`--outputs` names `{name}`, which is no blob of the net"
-            advice = suggest(name, known) or "`netc info` lists them"
-            raise error("unknown-blob", message, help=advice)
+    check_outputs(options.outputs, known)
     return {name: known[name] for name in options.outputs} or finals

@@ -10,7 +10,7 @@ import numpy as np
 from netc.formats.t7ios.activations import ACTIVATIONS
 from netc.formats.t7ios.records import Module, Reader, Record, read_records
 from netc.formats.t7ios.shapes import recover_input, reshaped
-from netc.frontends.model import Model, SourceLayer, requested_shape
+from netc.frontends.model import Model, SourceLayer, check_outputs, requested_input
 from netc.frontends.reading import Reading
 from netc.ir import (
     Array,
@@ -38,7 +38,8 @@ def read(options: Reading, report: Report) -> Model:
         raise error("bad-option", "a `.t7ios` file holds its own weights, so it takes no `-w`")
     records, span = read_records(options.model), Span(Source(str(options.model)))
     names = [*(_name(i, record) for i, record in enumerate(records[:-1], 1)), OUTPUT]
-    outputs = _outputs(names, options)
+    check_outputs(options.outputs, names)
+    outputs = list(dict.fromkeys(options.outputs or [OUTPUT]))
     last = max(map(names.index, outputs))
 
     graph = Graph(options.model.stem)
@@ -105,21 +106,9 @@ def _name(number: int, record: Record) -> str:
     return f"{record.module.name.removeprefix('Spatial').lower()}{number}"
 
 
-def _outputs(names: list[str], options: Reading) -> list[str]:
-    for name in options.outputs:
-        if name not in names:
-            message = f"`--outputs` names `{name}`, which is no blob of the net"
-            raise error("unknown-blob", message, help="`netc info` lists them")
-    return list(dict.fromkeys(options.outputs or [OUTPUT]))
-
-
 def _input_shape(records: Sequence[Record], options: Reading, report: Report) -> Shape:
-    for name in options.input_shapes:
-        if name != INPUT:
-            message = f"`--input-shape` names `{name}`, which is no input of the net"
-            raise error("unknown-blob", message, help=f"the input is `{INPUT}`")
-    if options.input_shapes:
-        return requested_shape(options.input_shapes[INPUT])
+    if (shape := requested_input(INPUT, options.input_shapes)) is not None:
+        return shape
     item, is_certain = recover_input(records)
     if not is_certain:
         message = f"the file fits several input sizes, and netc took {shapes.describe(item)}"

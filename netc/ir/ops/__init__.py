@@ -96,7 +96,7 @@ from netc.ir.ops.reduction import LogSoftmax, Reduce, ReduceMax, ReduceMean, Red
 from netc.ir.ops.shape import Concat, Expand, Pad, Reshape, Slice, Transpose
 from netc.ir.ops.ssd import DetectionOutput, PriorBox
 from netc.ir.ops.text import GreedyDecode, TextProposal
-from netc.ir.ops.yolo import YoloOutput
+from netc.ir.ops.yolo import YoloHead, YoloOutput
 
 __all__ = [
     "ELU",
@@ -221,5 +221,6 @@ __all__ = [
     "Warp",
     "WeightedSum",
     "Where",
+    "YoloHead",
     "YoloOutput",
 ]

@@ -16,12 +16,16 @@ from netc.ir.types import Array, DType, Ints, Tensor, pinned
 
 @dataclass(frozen=True)
 class Input(Op):
-    """`mean`, numbers or a file's name, and `scale` are what a data layer left to the caller."""
+    """A tensor that the caller gives.
+
+    `order`, `mean` (numbers or a file's name) and `scale` say how the caller makes it from pixels.
+    """
 
     name: str
     type: Tensor = field(repr=False)
     mean: tuple[float, ...] | str = field(default=(), repr=False)
     scale: float = field(default=1.0, repr=False)
+    order: str = field(default="bgr", repr=False)
 
     traits = Trait.FREE
 

@@ -56,7 +56,6 @@ WRONG_MODELS = {
     "rich text": b"{\\rtf1 " + NET,
     "solver": b'net: "train.prototxt"\nbase_lr: 0.01\n',
     "label map": b'item { name: "none" label: 0 }',
-    "Darknet": b"# Testing\n[net]\nbatch=1\n",
     "protobuf schema": b'syntax = "proto2";\nmessage BlobShape {}',
     "log of Caffe": b"I0101 12:00:00.000000 1 net.cpp:51] Initializing net\n" + NET,
     "symbolic link": b"../models/deploy.prototxt",
