@@ -22,6 +22,8 @@ class DType(StrEnum):
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
     INT64 = "int64"
+    INT32 = "int32"
+    INT8 = "int8"
     UINT8 = "uint8"
     BOOL = "bool"
 
@@ -40,7 +42,7 @@ class DType(StrEnum):
 
     @property
     def is_float(self) -> bool:
-        return self not in (DType.INT64, DType.UINT8, DType.BOOL)
+        return self in (DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16)
 
 
 class Tensor(NamedTuple):

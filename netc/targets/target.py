@@ -70,6 +70,19 @@ class Target(Generic[S]):
         return ()
 
     @property
+    def scales_channels(self) -> bool:
+        """Whether each channel of an 8-bit activation may have its own scale and zero point.
+
+        If not, the tensor has one of each, and a convolution is an integer kernel only where its
+        result is rounded to 8 bits too. That is how the runtimes of ONNX work.
+        """
+        return False
+
+    def prefers_integers(self, node: Node[Op]) -> bool:
+        """Whether this float32 Conv or Linear would be faster in 8 bits."""
+        return node.inputs[1].shape[:2] != (1, 1)  # a lone window, as `band-lrn` makes
+
+    @property
     def machine(self) -> Machine:
         """What the scheduling passes plan for."""
         return GPU

@@ -8,6 +8,8 @@ SCHEMA = Schema.beside(__file__, "onnx.schema")
 DATA_TYPES = {
     DType.FLOAT32: 1,
     DType.UINT8: 2,
+    DType.INT8: 3,
+    DType.INT32: 6,
     DType.INT64: 7,
     DType.BOOL: 9,
     DType.FLOAT16: 10,

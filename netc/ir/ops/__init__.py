@@ -79,6 +79,7 @@ from netc.ir.ops.pooling import (
     Pool,
     SpatialPyramid,
 )
+from netc.ir.ops.quantization import Dequantize, IntegerConv, IntegerLinear, Quantize, Saturate
 from netc.ir.ops.rcnn import Proposal, PSRoiPool, RoiMaxPool
 from netc.ir.ops.rearrange import (
     ArgMax,
@@ -129,6 +130,7 @@ __all__ = [
     "Correlation",
     "DecodeBoxes",
     "Deconv",
+    "Dequantize",
     "DetectionOutput",
     "Div",
     "Dropout",
@@ -150,6 +152,8 @@ __all__ = [
     "Im2col",
     "InfogainLoss",
     "Input",
+    "IntegerConv",
+    "IntegerLinear",
     "L2Normalize",
     "LSTMUnit",
     "Linear",
@@ -181,6 +185,7 @@ __all__ = [
     "Power",
     "PriorBox",
     "Proposal",
+    "Quantize",
     "ReLU",
     "Recurrent",
     "Reduce",
@@ -192,6 +197,7 @@ __all__ = [
     "RoiCorners",
     "RoiMaxPool",
     "Role",
+    "Saturate",
     "Scale",
     "ScaleRoute",
     "Scatter",

@@ -105,7 +105,8 @@ class MaxPool(Pool):
         return reduce(np.maximum, self._cells(x)) if self == self.plain else super().evaluate(x)
 
     def decompose(self, x: Value) -> Value | None:
-        return None if self == self.plain else self.plain(self._padded(x, -FLT_MAX))
+        lowest = 0 if x.dtype == DType.UINT8 else -FLT_MAX
+        return None if self == self.plain else self.plain(self._padded(x, lowest))
 
 
 @dataclass(frozen=True)

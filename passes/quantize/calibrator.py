@@ -1,0 +1,143 @@
+"""Calibrates a graph on samples, and leaves layers in float until its error is small enough."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+
+from netc.ir import Array, Graph, Node, Op, Value, interpreter
+from netc.ir.ops.quantization import largest_sum
+from netc.passes.quantize import equalization, filters, grids
+from netc.passes.quantize.calibration import Calibration, Findings, network_hash, weights_hash
+from netc.passes.quantize.channels import Channels
+from netc.passes.quantize.conversion import Conversion
+from netc.passes.quantize.errors import Errors
+from netc.passes.quantize.placement import Placement
+from netc.passes.quantize.statistics import Statistics
+from netc.support.diagnostics import Report
+
+_ELEMENT_COST = 32  # multiply-adds that take as long as reading or writing one element
+_RANKING_COST = 2e11  # multiply-adds to spend on ranking the layers, if one sample takes fewer
+_RANKING_RUNS = 8
+
+
+class Runs(Protocol):
+    """The inputs of each run, with a name for messages. `samples` went into them."""
+
+    @property
+    def samples(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[tuple[str, Mapping[str, Array]]]: ...
+
+
+class Calibrator:
+    """Making it rounds all of `layers` against the samples."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        channels: Channels,
+        layers: Sequence[Node[Op]],
+        scales_channels: bool,
+        runs: Runs,
+        report: Report,
+    ) -> None:
+        self._graph, self._channels, self._scales_channels = graph, channels, scales_channels
+        self._runs, self._report = runs, report
+        placement = self._place(layers)
+        statistics = Statistics(placement)
+        for done, (name, inputs) in enumerate(runs):
+            report.progress("calibrating", done, len(runs))
+            statistics.add(name, inputs)
+        low, high = grids.ranges(placement, statistics)
+        if scales_channels:
+            self._grids = grids.by_channel(low, high)
+        else:
+            self._grids = equalization.by_tensor(placement, low, high)
+        self._corrections, self._filters = {}, {}
+        for done, layer in enumerate(layers):
+            report.progress("rounding the weights", done, len(layers))
+            scales = self._grids.unequalized.scales[channels[layer.inputs[0]]]
+            self._corrections[layer] = filters.fit(layer, scales, statistics.moments.pop(layer))
+            self._filters[layer] = filters.Filters.of(layer, scales, self._corrections[layer])
+
+    def within(self, max_error: float, held_out: Runs) -> Calibration:
+        """The calibration whose float layers cost the least time and keep this error."""
+        fitting = [
+            layer
+            for layer, rounded in self._filters.items()
+            if largest_sum(rounded.weights) <= filters.LARGEST_SUM
+        ]
+        layers, ranking = fitting, None
+        while (errors := self._measure(layers, held_out)).relative.max(initial=0) > max_error:
+            if not layers:
+                break
+            ranking = ranking or self._rank(layers)
+            layers = _fewer(layers, *ranking, errors.relative / max_error)
+        worst = max(zip(errors.relative.tolist(), (x.name for x in errors.judged), strict=True), default=(0.0, ""))
+        left = [layer.origin.layer for layer in fitting if layer not in layers]
+        places = {node: place for place, node in enumerate(self._graph.operations)}
+        return Calibration(
+            weights_hash(self._graph.source),
+            network_hash(self._graph, self._scales_channels),
+            Findings(self._runs.samples, held_out.samples, max_error, *worst, errors.decisions, left),
+            self._grids,
+            {places[layer]: self._corrections[layer] for layer in layers},
+        )
+
+    def _place(self, layers: Collection[Node[Op]]) -> Placement:
+        return Placement(self._graph, self._channels, layers, not self._scales_channels)
+
+    def _measure(self, layers: Collection[Node[Op]], held_out: Runs) -> Errors:
+        conversion = Conversion(Graph(), self._place(layers), self._grids, self._filters)
+        errors = Errors(self._graph)
+        for done, (_, inputs) in enumerate(held_out):
+            self._report.progress(f"measuring with {len(layers)} in int8", done, len(held_out))
+            errors.add(conversion, inputs)
+        return errors
+
+    def _rank(
+        self, layers: Sequence[Node[Op]]
+    ) -> tuple[dict[Node[Op], Array], dict[Node[Op], float]]:
+        """For each layer, the squared errors when it alone is in integers, and its time."""
+        alone = {layer: Errors(self._graph) for layer in layers}
+        times, spent, plain = {}, 0.0, self._grids.unequalized
+        for _, inputs in islice(self._runs, _RANKING_RUNS):
+            expected = dict(interpreter.trace(self._graph, inputs))
+            for done, layer in enumerate(layers):
+                self._report.progress("finding the layers that lose most", done, len(layers))
+                conversion = Conversion(Graph(), self._place([layer]), plain, self._filters)
+                alone[layer].add_from(conversion, expected)
+                times[layer] = _time(layer, expected)
+            if (spent := spent + len(layers) * sum(times.values())) > _RANKING_COST:
+                break
+        return {layer: errors.relative**2 for layer, errors in alone.items()}, times
+
+
+def _fewer(
+    layers: Sequence[Node[Op]],
+    noise: Mapping[Node[Op], Array],
+    times: Mapping[Node[Op], float],
+    excess: Array,
+) -> list[Node[Op]]:
+    """Drops the layers with the most error for their time, until the rest should keep the limit.
+
+    `excess` is each error over the limit. The layers' squared errors are taken to add up to it.
+    """
+    shares = np.array([noise[layer] for layer in layers]) + 1e-30
+    shares *= excess**2 / shares.sum(0)
+    kept = dict(zip(layers, shares, strict=True))
+    while kept and (over := (sum(kept.values()) - 1).clip(0)).any():
+        del kept[max(kept, key=lambda layer: np.minimum(kept[layer], over).sum() / times[layer])]
+    return list(kept)[: len(layers) - 1]
+
+
+def _time(layer: Node[Op], arrays: Mapping[Value, Array]) -> float:
+    """In multiply-adds. A float layer takes about the same multiple of it, whichever it is."""
+    x, weight, y = (arrays[value] for value in (*layer.inputs[:2], layer.output))
+    return y.size * weight[0].size + _ELEMENT_COST * (x.size + y.size + weight.size / 4)
