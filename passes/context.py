@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from netc.ir import Array, Node, Op, Origin, Value
 from netc.ir.schedule import Engine
@@ -12,6 +12,10 @@ from netc.passes import Build
 from netc.passes.edits import Edits
 from netc.passes.schedule.machine import Machine
 from netc.support.diagnostics import NetcError, Report
+
+if TYPE_CHECKING:
+    from netc.passes.quantize.calibration import Calibration
+    from netc.passes.quantize.calibrator import Samples
 
 
 class Signature(Protocol):
@@ -80,4 +84,7 @@ class Context:
     has_output_order: bool = True  # the user listed the outputs
     mean: Array | None = None  # `edits.mean`, read from its file if it names one
     set_by_user: Collection[Op] = ()  # the parameters that `--set-blob` gave
+    samples: tuple[Samples, Samples] | None = None  # to calibrate on, and held out
+    max_error: float | None = None
+    calibration: Calibration | None = None  # a saved one, or what `quantize` made of the samples
     declined: list[tuple[Origin, str]] = field(default_factory=list)  # in the current pass

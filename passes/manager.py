@@ -24,6 +24,7 @@ STAGES = {
         *("band-lrn", "hoist-strides", "pool-first", "pool-to-mean"),
         *("merge-siblings", "pad-channels"),
     ),
+    "quantize": ("quantize",),
     "legalize": ("order-outputs", "narrow-floats", "expand", "rename-in-place", "assign-engines"),
     "schedule": (
         *("fit-kernels", "group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
@@ -35,6 +36,7 @@ _FOLDERS = {name: stage for stage, names in STAGES.items() for name in names}
 _O1 = ("dead-code", "no-ops", "merge-batch-norm", "fold-constants")
 _O2 = (*_O1, "freeze", "fold-constants", "fold-affine", "fold-input", "no-ops")
 LEVELS = (("dead-code",), _O1, _O2)
+_NARROWING = {"float32": (), "int8": ("freeze", "dead-code", "quantize")}
 
 
 class Step(NamedTuple):
@@ -61,10 +63,11 @@ def plan(context: Context) -> tuple[str, ...]:
     """The passes that keep the numbers: those that were chosen, then what the target needs."""
     build, target = context.build, context.target
     if build.passes is None:
-        chosen = (*LEVELS[build.opt], *(target.tuning if build.opt == 2 else ()))
+        level = 2 if target.dtype == "int8" else build.opt  # only folded weights can be rounded
+        chosen = (*LEVELS[level], *(target.tuning if level == 2 else ()))
     else:
         chosen = tuple(name for name in build.passes if name not in STAGES["edits"])
-    narrowing = () if target.dtype == "float32" else ("narrow-floats",)
+    narrowing = _NARROWING.get(target.dtype, ("narrow-floats",))
     reorders = target.settings.leads_with_last_layer and not context.has_output_order
     ordering = ("order-outputs",) if reorders else ()  # while each layer still has its own nodes
     return (*ordering, *chosen, *narrowing, "expand", "dead-code", *target.finishing)

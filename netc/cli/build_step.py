@@ -8,6 +8,7 @@ from pathlib import Path
 
 from netc.cli import depfile
 from netc.driver.options import Options
+from netc.passes.quantize import SUFFIX
 from netc.support import files
 
 
@@ -23,6 +24,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--manifest", type=_file, metavar="FILE", help="record the version, options and hashes"
+    )
+    group.add_argument(
+        "--save-calibration",
+        type=_file,
+        metavar="FILE",
+        help="int8: save what `--calibrate` takes in place of the samples",
     )
     group.add_argument(
         "--verify", action="store_true", help="write nothing unless `netc verify` would pass"
@@ -58,7 +65,11 @@ def with_records(
 
 
 def typed(args: argparse.Namespace) -> list[Path]:
-    return [*files.typed(args.depfile, ".d", ".dep"), *files.typed(args.manifest, ".json")]
+    return [
+        *files.typed(args.depfile, ".d", ".dep"),
+        *files.typed(args.manifest, ".json"),
+        *files.typed(args.save_calibration, SUFFIX),
+    ]
 
 
 def earlier_outputs(args: argparse.Namespace) -> dict[Path, str]:

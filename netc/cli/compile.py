@@ -81,6 +81,10 @@ def _compile(
         [*compiled.sources],
         summary.model_rows(compiled),
     )
+    if args.save_calibration:
+        files.check_distinct([*product.contents, args.save_calibration])
+        contents = {**product.contents, **compiled.emit_calibration(args.save_calibration)}
+        product = product._replace(contents=contents)
     if args.verify:
         trial = verify.trial(args)
         comparisons = trial.verify(compiled)
@@ -100,12 +104,15 @@ def _draw(
 
     if args.verify:
         args.usage_error("a drawing cannot be verified")
+    if args.save_calibration:
+        args.usage_error("a drawing saves no calibration")
     job = Job(options, console, watching.watcher(args, console))
     outline = Outline.read(options)
     console.extend(outline.remarks)
     console.stop_on_errors()
     if outline.is_whole:
-        graph = job.optimise(outline.model.graph)
+        is_int8 = job.target.dtype == "int8"  # the values decide which layers stay in float
+        graph = job.compile(job.prepare() if is_int8 else outline.model)
         drawing, subject = draw_graph(graph), counted(len(graph.operations), "node")
     else:
         layers = counted(len(outline.model.layers), "layer")

@@ -11,7 +11,7 @@ from netc.driver.options import DECLARED, NETWORK_GROUPS, TARGET_GROUPS, Options
 from netc.passes import Build
 from netc.passes.edits import Edits
 from netc.support.settings import Settings
-from netc.targets.settings import WithDType
+from netc.targets.settings import WithInt8
 
 
 def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:
@@ -27,7 +27,7 @@ def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:
 
 def add_optimisation(parser: argparse.ArgumentParser) -> None:
     """For the commands that run the IR itself."""
-    _add(parser, Build, WithDType)
+    _add(parser, Build, WithInt8)
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from netc.cli.table import format_bytes, format_table
 from netc.driver.compiler import Compiled, Unlowered
 from netc.ir import Graph, Value, ops
 from netc.ir.types import describe
-from netc.support.diagnostics import counted
+from netc.support.diagnostics import counted, listing
 
 Row = tuple[str, str]
 
@@ -28,6 +28,7 @@ def model_rows(compiled: Compiled) -> list[Row]:
         *(("fixed", line) for line in compiled.model.kept_fixed),
         *_blobs("output", compiled.graph.outputs),
         ("nodes", _nodes(compiled.model.graph, compiled.graph)),
+        *_int8(compiled),
     ]
 
 
@@ -59,6 +60,20 @@ def _blobs(kind: str, values: Mapping[str, Value]) -> Iterator[Row]:
         yield kind, f"{name} ({describe(value.shape)})"
     if len(values) > _MOST_BLOBS:
         yield kind, f"and {len(values) - _MOST_BLOBS} more"
+
+
+def _int8(compiled: Compiled) -> Iterator[Row]:
+    if not (calibration := compiled.job.context.calibration):
+        return
+    found, graph = calibration.findings, compiled.graph
+    layers = counted(sum(len(graph.find(kind)) for kind in (ops.Convolution, ops.Linear)), "layer")
+    yield "int8", f"{len(calibration.layers)} of {layers}, calibrated on {found.samples:,} samples"
+    if found.left_in_float:
+        yield "float32", f"{listing(found.left_in_float)}, to keep the error"
+    error = f"{found.error:.2%} at `{found.output}` on {found.held_out} other samples"
+    yield "error", f"{error}; the limit is {100 * found.max_error:g}%"
+    if found.decisions:
+        yield "the same", ", ".join(found.decisions)
 
 
 def _nodes(before: Graph, after: Graph) -> str:

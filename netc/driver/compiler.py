@@ -18,6 +18,7 @@ from netc.frontends.model import Model
 from netc.ir import Array, Graph
 from netc.ir.types import plain_shape
 from netc.passes import manager
+from netc.passes.quantize import SUFFIX
 from netc.support import files
 from netc.support.diagnostics import Diagnostic, Report, error
 from netc.support.settings import StrPath
@@ -38,7 +39,7 @@ class Compiled:
     def of(cls, job: Job, model: Model, graph: Graph | None = None) -> Compiled:
         """From a model that has been read, and optimised too if there is a `graph`."""
         compiled = cls(job)
-        compiled.model, compiled.graph = model, graph or job.optimise(model.graph)
+        compiled.model, compiled.graph = model, graph or job.compile(model)
         compiled._reads = files.reads(model.files)
         return compiled
 
@@ -49,7 +50,7 @@ class Compiled:
 
     @cached_property
     def graph(self) -> Graph:
-        return self.job.optimise(self.model.graph)
+        return self.job.compile(self.model)
 
     @property
     def inputs(self) -> dict[str, tuple[int | str, ...]]:
@@ -72,7 +73,7 @@ class Compiled:
     @property
     def sources(self) -> list[Path]:
         """Every file that was read."""
-        return [*self.model.files, *self.job.target.sources]
+        return [*self.model.files, *self.job.sources, *self.job.target.sources]
 
     @property
     def default_path(self) -> Path:
@@ -98,6 +99,22 @@ class Compiled:
             reads=self._mapped_sources(),
         )
         return list(contents)
+
+    def emit_calibration(self, path: Path) -> files.Files:
+        if not (calibration := self.job.context.calibration):
+            raise error("bad-option", "only a build with `--dtype int8` has a calibration to save")
+        return {path: calibration.to_bytes()}
+
+    def save_calibration(self, path: StrPath, *, force: bool = False) -> None:
+        """Writes the file that `calibrate=` takes in place of the samples."""
+        typed = files.typed(path, SUFFIX)
+        files.save(
+            self.emit_calibration(Path(path)),
+            sources=self.sources,
+            typed=typed,
+            force=force,
+            reads=(),
+        )
 
     def _mapped_sources(self) -> list[files.Read]:
         """A program is free to rewrite or delete a source that the weights no longer look into."""

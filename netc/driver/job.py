@@ -22,6 +22,7 @@ from netc.passes import manager
 from netc.passes.context import Context
 from netc.support.diagnostics import Report
 from netc.targets import target_class
+from netc.targets.settings import WithInt8
 from netc.targets.target import Target
 
 Watcher: TypeAlias = Callable[[manager.Step, Graph], None]
@@ -35,6 +36,7 @@ class Job:
     def __init__(self, options: Options, report: Report, watch: Watcher = _ignore) -> None:
         """`watch` sees the graph after each pass."""
         self.options, self.report, self.watch = options, report, watch
+        self.sources: list[Path] = []  # what `compile` read besides the model
         self.target: Target[Any] = target_class(options.target)(
             options.settings, options.build, options.edits, report
         )
@@ -105,6 +107,15 @@ class Job:
     def _try_edits(self, graph: Graph) -> None:
         context = replace(self.context, report=Report(), mean=read_mean(self.options.edits, []))
         list(manager.steps(manager.edits(context), graph, context))
+
+    def compile(self, model: Model) -> Graph:
+        """The model's graph, optimised, and calibrated where the options ask for that."""
+        if isinstance(settings := self.options.settings, WithInt8) and settings.calibrate:
+            from netc.driver.calibrating import read_calibration
+
+            self.context.max_error = settings.max_error
+            self.sources = read_calibration(settings.calibrate, model, self.options, self.context)
+        return self.optimise(model.graph)
 
     def optimise(self, source: Graph) -> Graph:
         """A copy of `source` that is ready for the target."""

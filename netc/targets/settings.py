@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
+from netc.passes.quantize import MAX_ERROR
+from netc.support.diagnostics import error
 from netc.support.settings import Settings, as_tuple, option
 
 
@@ -19,7 +23,7 @@ class TargetSettings(Settings):
 
     @property
     def precision(self) -> str:
-        """The float type whose rounding the results show."""
+        """The type whose rounding the results show."""
         return "float32"
 
     @property
@@ -42,7 +46,7 @@ class WithDType(TargetSettings):
     dtype: str = option(
         "float32",
         "--dtype",
-        choices=("float32", "float16", "bfloat16"),
+        choices=("float32", "float16", "bfloat16", "int8"),
         help="the type to compute in (default: float32)",
     )
     float32_io: bool = option(
@@ -52,17 +56,59 @@ class WithDType(TargetSettings):
         help="keep the inputs and outputs in float32, whatever --dtype is",
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dtype == "int8" and not isinstance(self, WithInt8):
+            message = f"the target `{self.name}` has no int8"
+            raise error("bad-option", message, help="`c` and `onnx` have it")
+
     @property
     def precision(self) -> str:
         return self.dtype
 
     @property
     def io_precision(self) -> str:
-        return "float32" if self.float32_io else self.dtype
+        return "float32" if self.float32_io or self.dtype == "int8" else self.dtype
 
     @property
     def takes_uint8(self) -> bool:
         return True
+
+
+def _share(value: float) -> float:
+    if not 0 < (share := float(value)) < math.inf:
+        raise ValueError
+    return share
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithInt8(WithDType):
+    calibrate: Path | None = option(
+        None,
+        "--calibrate",
+        metavar="FOLDER",
+        type=Path,
+        normalise=Path,
+        holds_paths=True,
+        help="int8: a folder of samples like the real inputs, or a saved calibration",
+    )
+    max_error: float | None = option(
+        None,
+        "--max-error",
+        metavar="SHARE",
+        type=float,
+        normalise=_share,
+        help=f"int8: the relative L2 error that an output may have (default: {MAX_ERROR})",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dtype == "int8" and self.calibrate is None:
+            advice = "add `--calibrate FOLDER`, with two dozen inputs like the real ones"
+            raise error("bad-option", "`--dtype int8` needs samples to calibrate on", help=advice)
+        if self.dtype != "int8" and (self.calibrate or self.max_error):
+            flag = "--calibrate" if self.calibrate else "--max-error"
+            raise error("bad-option", f"`{flag}` needs `--dtype int8`")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,6 @@ from netc.passes.quantize.grids import Grids
 from netc.support import files
 from netc.support.diagnostics import error
 
-SUFFIX = ".calibration"
 _FORMAT, _VERSION = "netc-calibration", 1
 
 

@@ -24,15 +24,11 @@ _RANKING_COST = 2e11  # multiply-adds to spend on ranking the layers, if one sam
 _RANKING_RUNS = 8
 
 
-class Runs(Protocol):
-    """The inputs of each run, with a name for messages. `samples` went into them."""
-
-    @property
-    def samples(self) -> int: ...
-
+class Samples(Protocol):
     def __len__(self) -> int: ...
 
-    def __iter__(self) -> Iterator[tuple[str, Mapping[str, Array]]]: ...
+    def runs(self, task: str) -> Iterator[tuple[str, Mapping[str, Array]]]:
+        """The inputs of each run, with a name for messages. It shows the progress of `task`."""
 
 
 class Calibrator:
@@ -44,15 +40,14 @@ class Calibrator:
         channels: Channels,
         layers: Sequence[Node[Op]],
         scales_channels: bool,
-        runs: Runs,
+        samples: Samples,
         report: Report,
     ) -> None:
         self._graph, self._channels, self._scales_channels = graph, channels, scales_channels
-        self._runs, self._report = runs, report
+        self._samples, self._report = samples, report
         placement = self._place(layers)
         statistics = Statistics(placement)
-        for done, (name, inputs) in enumerate(runs):
-            report.progress("calibrating", done, len(runs))
+        for name, inputs in samples.runs("calibrating"):
             statistics.add(name, inputs)
         low, high = grids.ranges(placement, statistics)
         if scales_channels:
@@ -66,7 +61,7 @@ class Calibrator:
             self._corrections[layer] = filters.fit(layer, scales, statistics.moments.pop(layer))
             self._filters[layer] = filters.Filters.of(layer, scales, self._corrections[layer])
 
-    def within(self, max_error: float, held_out: Runs) -> Calibration:
+    def within(self, max_error: float, held_out: Samples) -> Calibration:
         """The calibration whose float layers cost the least time and keep this error."""
         fitting = [
             layer
@@ -79,13 +74,16 @@ class Calibrator:
                 break
             ranking = ranking or self._rank(layers)
             layers = _fewer(layers, *ranking, errors.relative / max_error)
-        worst = max(zip(errors.relative.tolist(), (x.name for x in errors.judged), strict=True), default=(0.0, ""))
+        names = (value.name for value in errors.judged)
+        error, output = max(zip(errors.relative.tolist(), names, strict=True), default=(0.0, ""))
         left = [layer.origin.layer for layer in fitting if layer not in layers]
         places = {node: place for place, node in enumerate(self._graph.operations)}
         return Calibration(
             weights_hash(self._graph.source),
             network_hash(self._graph, self._scales_channels),
-            Findings(self._runs.samples, held_out.samples, max_error, *worst, errors.decisions, left),
+            Findings(
+                len(self._samples), len(held_out), max_error, error, output, errors.decisions, left
+            ),
             self._grids,
             {places[layer]: self._corrections[layer] for layer in layers},
         )
@@ -93,11 +91,10 @@ class Calibrator:
     def _place(self, layers: Collection[Node[Op]]) -> Placement:
         return Placement(self._graph, self._channels, layers, not self._scales_channels)
 
-    def _measure(self, layers: Collection[Node[Op]], held_out: Runs) -> Errors:
+    def _measure(self, layers: Collection[Node[Op]], held_out: Samples) -> Errors:
         conversion = Conversion(Graph(), self._place(layers), self._grids, self._filters)
         errors = Errors(self._graph)
-        for done, (_, inputs) in enumerate(held_out):
-            self._report.progress(f"measuring with {len(layers)} in int8", done, len(held_out))
+        for _, inputs in held_out.runs("measuring the error"):
             errors.add(conversion, inputs)
         return errors
 
@@ -107,10 +104,10 @@ class Calibrator:
         """For each layer, the squared errors when it alone is in integers, and its time."""
         alone = {layer: Errors(self._graph) for layer in layers}
         times, spent, plain = {}, 0.0, self._grids.unequalized
-        for _, inputs in islice(self._runs, _RANKING_RUNS):
+        for _, inputs in islice(self._samples.runs("ranking the layers"), _RANKING_RUNS):
             expected = dict(interpreter.trace(self._graph, inputs))
             for done, layer in enumerate(layers):
-                self._report.progress("finding the layers that lose most", done, len(layers))
+                self._report.progress("ranking the layers", done, len(layers))
                 conversion = Conversion(Graph(), self._place([layer]), plain, self._filters)
                 alone[layer].add_from(conversion, expected)
                 times[layer] = _time(layer, expected)
@@ -132,7 +129,7 @@ def _fewer(
     shares = np.array([noise[layer] for layer in layers]) + 1e-30
     shares *= excess**2 / shares.sum(0)
     kept = dict(zip(layers, shares, strict=True))
-    while kept and (over := (sum(kept.values()) - 1).clip(0)).any():
+    while kept and (over := np.maximum(sum(kept.values()) - 1, 0)).any():
         del kept[max(kept, key=lambda layer: np.minimum(kept[layer], over).sum() / times[layer])]
     return list(kept)[: len(layers) - 1]
 
@@ -140,4 +137,4 @@ def _fewer(
 def _time(layer: Node[Op], arrays: Mapping[Value, Array]) -> float:
     """In multiply-adds. A float layer takes about the same multiple of it, whichever it is."""
     x, weight, y = (arrays[value] for value in (*layer.inputs[:2], layer.output))
-    return y.size * weight[0].size + _ELEMENT_COST * (x.size + y.size + weight.size / 4)
+    return float(y.size * weight[0].size + _ELEMENT_COST * (x.size + y.size + weight.size / 4))

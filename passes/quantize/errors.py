@@ -40,7 +40,11 @@ class Errors:
 
     @property
     def decisions(self) -> list[str]:
-        return [f"{self._kept[what]:,} of {n:,} {what}" for what, n in self._made.items() if n]
+        return [
+            f"{100 * self._kept[what] / n:.4g}% of the {what}"
+            for what, n in self._made.items()
+            if n
+        ]
 
     def add(self, conversion: Conversion, inputs: Mapping[str, Array]) -> None:
         """Runs both graphs on one sample."""

@@ -75,7 +75,7 @@ def _round_with_feedback(weights: Array, covariance: Array, count: int) -> Array
 
 
 def _in_steps(layer: Node[Op], scales: Array) -> tuple[Array, Array, Array]:
-    """The weights [groups, filters of one, weights of one] and the bias, unrounded, and the steps."""
+    """The unrounded weights [groups, filters of one, weights of one] and bias, and the steps."""
     _, weight, *biases = layer.inputs
     columns = _by_column(layer, scales)
     weights = weight.array.reshape(len(columns), -1, columns.shape[2]) * columns

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,6 @@ from netc.ir import Array
 from netc.ir.ops.quantization import LEVELS
 from netc.passes.quantize.placement import Placement
 from netc.passes.quantize.statistics import Statistics
-
-P = lambda k, d: float(os.environ.get(k, d))
 
 
 class Grids(NamedTuple):
@@ -33,7 +30,7 @@ class Grids(NamedTuple):
 
 
 def ranges(placement: Placement, statistics: Statistics) -> tuple[Array, Array]:
-    """The least and the greatest value that each channel must hold. Both are 0 if it is not read."""
+    """The least and greatest value that each channel must hold. Both are 0 if it is not read."""
     low, high = statistics.low.copy(), statistics.high.copy()
     spans = statistics.high - statistics.low
     for value in filter(placement.is_read, placement.rounded):
@@ -42,8 +39,8 @@ def ranges(placement: Placement, statistics: Statistics) -> tuple[Array, Array]:
         if value in placement.exact and len(own) <= 4:
             continue
         widest = own.max() or 1.0
-        alpha = P("A", 0.75)
-        wanted = np.maximum(own, widest * 1e-3) ** alpha * widest ** (1 - alpha) * P("M", 1.1)
+        alpha = 0.75
+        wanted = np.maximum(own, widest * 1e-3) ** alpha * widest ** (1 - alpha) * 1.1
         below = np.where(own > 0, -statistics.low[numbers] / np.maximum(own, 1e-30), 0)
         np.minimum.at(low, numbers, -wanted * below)
         np.maximum.at(high, numbers, wanted * (1 - below))

@@ -110,7 +110,9 @@ class Placement:
                 found.update(node.inputs)
         return found
 
-    def _downstream(self, values: Iterable[Value], passes: Callable[[Node[Op]], bool]) -> set[Value]:
+    def _downstream(
+        self, values: Iterable[Value], passes: Callable[[Node[Op]], bool]
+    ) -> set[Value]:
         found = set(values)
         for node in self.graph.nodes:
             if not found.isdisjoint(node.inputs) and passes(node):

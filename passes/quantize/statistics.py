@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Moments:
     def covariance(self) -> Array | None:
         if self._products is None:
             return None
-        return self._products / max(self.count, 1) - self.mean[:, :, None] * self.mean[:, None]
+        mean = self.mean
+        return np.asarray(self._products / max(self.count, 1) - mean[:, :, None] * mean[:, None])
 
     def _windows(self, x: Array, random: np.random.Generator) -> Array:
         """Some of them, along the last axis."""
@@ -55,7 +57,7 @@ class Moments:
         places = (len(x), *windows.shape[x.ndim :])
         count = math.prod(places)
         chosen = np.sort(random.choice(count, min(count, _WINDOWS), replace=False))
-        index = (..., *np.unravel_index(chosen, places))
+        index: tuple[Any, ...] = (..., *np.unravel_index(chosen, places))
         return np.asarray(np.moveaxis(windows, 0, x.ndim - 1)[index])
 
 

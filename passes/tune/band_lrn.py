@@ -18,7 +18,7 @@ def run(graph: Graph, context: Context) -> bool:
 def band(node: Node[ops.LRN], context: Context) -> Value | Declined:
     """lrn(x) = x / e^beta, with e = k + alpha / size * (the sum of x * x over nearby channels)."""
     (x,), op = node.inputs, node.op
-    if context.target.dtype != "float32":
+    if context.target.dtype not in ("float32", "int8"):
         return Declined("the squares would overflow a 16-bit convolution")
 
     # Three axes, the first idle: onnxruntime would pad a 2-D convolution to a block of channels.

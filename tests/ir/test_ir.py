@@ -67,11 +67,13 @@ def test_a_value_has_no_truth(graph):
 
 @pytest.mark.parametrize("name", sorted(set(ops.__all__) - ABSTRACT))
 def test_onnx_spells_an_op_or_gets_its_parts(name):
+    from netc.targets.onnx import qdq
     from netc.targets.onnx.spellings import spells
 
     kind = getattr(ops, name)
     is_leaf = issubclass(kind, ops.Input | ops.Output | ops.Stored)
-    assert is_leaf or kind in spells or kind.decompose is not Op.decompose
+    is_8_bit = issubclass(kind, qdq.OPS | ops.Saturate)  # the last is a part of `Quantize` alone
+    assert is_leaf or is_8_bit or kind in spells or kind.decompose is not Op.decompose
 
 
 def test_in_place_tops_become_versions(model):

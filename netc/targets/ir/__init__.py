@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from netc.targets.settings import WithDType
+from netc.targets.settings import WithInt8
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextSettings(WithDType):
+class TextSettings(WithInt8):
     name = "ir"
     suffixes = (".ir",)
 

@@ -11,6 +11,10 @@ from netc.targets.target import Runner, Target
 
 
 class Text(Target[TextSettings]):
+    @property
+    def scales_channels(self) -> bool:
+        return True
+
     def emit(self, graph: Graph, path: Path) -> Files:
         return {path: [str(graph).encode()]}
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from netc.support.settings import option
-from netc.targets.settings import WithDType
+from netc.targets.settings import WithInt8
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnnxSettings(WithDType):
+class OnnxSettings(WithInt8):
     name = "onnx"
     suffixes = (".onnx",)
 

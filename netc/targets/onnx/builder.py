@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -91,6 +92,14 @@ class Builder:
         if operand not in self._names:  # a weight is written when it is first read
             self._names[operand] = self.stored(operand, operand.array.shape)
         return self._names[operand]
+
+    @contextmanager
+    def reading(self, tensors: Mapping[Value, str]) -> Iterator[None]:
+        """Within the block, these tensors stand for the values."""
+        usual = {value: self.name(value) for value in tensors}
+        self._names.update(tensors)
+        yield
+        self._names.update(usual)
 
     def operator_of(self, operand: Operand) -> str | None:
         return self._operators.get(self.name(operand))

@@ -11,6 +11,7 @@ from netc.formats.onnx.schema import DATA_TYPES, IR_VERSIONS, SCHEMA
 from netc.formats.proto import Message, wire
 from netc.ir import Array, DType, Graph, Tensor, ops
 from netc.support.files import Chunk, Files
+from netc.targets.onnx import qdq
 from netc.targets.onnx.builder import Builder
 from netc.targets.onnx.guards import guarded
 from netc.targets.onnx.spellings import spells
@@ -57,7 +58,7 @@ def _translate(graph: Graph, opset: int) -> Builder:
             onnx.export(node.op.name, *node.inputs)
             onnx.finish(node, ())
         else:
-            results = spells.write(onnx, node)
+            results = qdq.write(onnx, node) or spells.write(onnx, node)
             onnx.finish(node, [results] if isinstance(results, str) else results)
     return onnx
 

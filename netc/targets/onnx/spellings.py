@@ -79,15 +79,19 @@ def _convolution(onnx: Builder, op: ops.Convolution, x: Value, weight: Value, *b
     is_scaled = any(isinstance(each.op, ops.BatchNorm | ops.Scale) for each in neighbours)
     # OpenCV 5.0 folds a BatchNormalization into the weights in place, whoever else reads them.
     parameters = [_unshared(onnx, each) if is_scaled else each for each in (weight, *bias)]
-    return onnx(
-        "Conv" if isinstance(op, ops.Conv) else "ConvTranspose",
-        *(data, *parameters),
-        kernel_shape=weight.shape[2:],
-        strides=op.stride,
-        pads=starts_then_ends(op.pads),
-        dilations=op.dilation,
-        group=op.groups,
-    )
+    op_type = "Conv" if isinstance(op, ops.Conv) else "ConvTranspose"
+    return onnx(op_type, data, *parameters, **window(op, weight))
+
+
+def window(op: ops.Convolution, weight: Value) -> dict[str, Any]:
+    """The attributes of a convolution."""
+    return {
+        "kernel_shape": weight.shape[2:],
+        "strides": op.stride,
+        "pads": starts_then_ends(op.pads),
+        "dilations": op.dilation,
+        "group": op.groups,
+    }
 
 
 def _cells_read(onnx: Builder, op: ops.Conv, x: Value) -> tuple[Operand, ops.Conv]:

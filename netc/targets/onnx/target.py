@@ -13,7 +13,7 @@ from netc.passes.edits import Edits
 from netc.support.diagnostics import Report, error
 from netc.support.extras import require
 from netc.support.files import Files
-from netc.targets.onnx import OnnxSettings
+from netc.targets.onnx import OnnxSettings, qdq
 from netc.targets.onnx.metadata import metadata
 from netc.targets.onnx.model import model_files
 from netc.targets.onnx.spellings import spells
@@ -39,7 +39,7 @@ class Onnx(Target[OnnxSettings]):
         return ("band-lrn", "hoist-strides", "pool-first", "pool-to-mean")
 
     def spells(self, node: Node[Op]) -> bool:
-        return spells.covers(node)
+        return isinstance(node.op, qdq.OPS) or spells.covers(node)
 
     def emit(self, graph: Graph, path: Path) -> Files:
         for node in graph.nodes:
@@ -66,6 +66,8 @@ class Onnx(Target[OnnxSettings]):
             raise error("no-runtime", "onnxruntime has no bfloat16 kernels for the CPU")
         settings = onnxruntime.SessionOptions()
         settings.log_severity_level = 4  # it raises what matters
+        # Without VNNI, its int8 kernels saturate unless they are told not to.
+        settings.add_session_config_entry("session.x64quantprecision", "1")
         return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
     def runner(self, graph: Graph, path: Path) -> Runner:

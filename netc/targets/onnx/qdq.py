@@ -1,0 +1,82 @@
+"""8-bit graphs in the QDQ form: float operators between DequantizeLinear and QuantizeLinear.
+
+A runtime matches each such group with one of its integer kernels.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from netc.ir import Array, DType, Node, Op, Value, ops
+from netc.targets.onnx.builder import Builder, Operand
+from netc.targets.onnx.spellings import spells, window
+
+OPS = ops.Quantize | ops.Dequantize | ops.IntegerConv | ops.IntegerLinear
+
+
+def write(onnx: Builder, node: Node[Op]) -> str | None:
+    """Spells a node of the 8-bit part of a graph, and gives None for any other."""
+    match node.op:
+        case ops.Quantize() | ops.Dequantize():
+            return _linear(onnx, f"{node.op.kind}Linear", *node.inputs)
+        case ops.Add() if _scales_sums(node.inputs[0].node):
+            return _layer(onnx, node)
+    if _is_integer_layer(node) or _scales_sums(node):
+        return onnx.name(node.inputs[0])  # the Add that follows spells all three
+    if not any(map(_quantizer, node.outputs)):
+        return None
+    with onnx.reading({q: _dequantized(onnx, q) for q in node.inputs}):  # it only moves them
+        moved = spells.write(onnx, node)
+    return _linear(onnx, "QuantizeLinear", moved, *_grid(node.output))
+
+
+def _layer(onnx: Builder, add: Node[Op]) -> str:
+    """An integer layer, the Mul by its filters' steps, and the Add of its bias."""
+    multiply = add.inputs[0].node
+    node = multiply.inputs[0].node
+    q, weight, _ = node.inputs
+    steps, bias = (each.inputs[1].array.ravel() for each in (multiply, add))
+    operands = (
+        _dequantized(onnx, q),
+        _by_filter(onnx, onnx.name(weight), steps / _grid(q)[0].array, DType.INT8),
+        _by_filter(onnx, onnx.constant(np.rint(bias / steps), DType.INT32), steps, DType.INT32),
+    )
+    if isinstance(node.op, ops.Conv):
+        return onnx("Conv", *operands, **window(node.op, weight))
+    return onnx("Gemm", *operands, transB=1)
+
+
+def _linear(onnx: Builder, op_type: str, x: Operand, scale: Value, zero: Value) -> str:
+    return onnx(op_type, x, *(onnx.constant(each.array, each.dtype) for each in (scale, zero)))
+
+
+def _dequantized(onnx: Builder, q: Value) -> str:
+    return _linear(onnx, "DequantizeLinear", q, *_grid(q))
+
+
+def _by_filter(onnx: Builder, levels: str, steps: Array, dtype: DType) -> str:
+    scales, zeros = onnx.constant(steps, DType.FLOAT32), onnx.constant(np.zeros(len(steps)), dtype)
+    return onnx("DequantizeLinear", levels, scales, zeros, axis=0)
+
+
+def _is_integer_layer(node: Node[Op]) -> bool:
+    return isinstance(node.op, ops.IntegerConv | ops.IntegerLinear)
+
+
+def _scales_sums(node: Node[Op]) -> bool:
+    return isinstance(node.op, ops.Mul) and _is_integer_layer(node.inputs[0].node)
+
+
+def _quantizer(q: Value) -> Node[Op] | None:
+    """The node that rounded these bytes, or the first part of them. A uint8 input has none."""
+    while q.dtype == DType.UINT8 and q.node.inputs:
+        if isinstance(q.node.op, ops.Quantize):
+            return q.node
+        q = q.node.inputs[0]
+    return None
+
+
+def _grid(q: Value) -> tuple[Value, Value]:
+    quantizer = _quantizer(q)
+    assert quantizer
+    return quantizer.inputs[1], quantizer.inputs[2]
