@@ -43,6 +43,13 @@ class Blob(NamedTuple):
     version: int = 0
 
 
+class BlobSlot(NamedTuple):
+    """One blob of a source layer, as a weights file holds it."""
+
+    values: Array  # where a parameter has the values, only their shape counts
+    parameter: tuple[str, int] | None  # its `layer` and `index`
+
+
 def _binary(op: Op, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
     return (lambda a, b: op(b, a)) if swapped else (lambda a, b: op(a, b))
 
@@ -189,6 +196,7 @@ class Graph:
         self.nodes: list[Node[Op]] = []
         self.origins: tuple[Origin, ...] = ()
         self.loss_weights: dict[Blob, float] = {}
+        self.blob_slots: dict[Origin, list[BlobSlot]] = {}  # of Caffe's layers; see `source`
         self.force_backward = False
         self.phase = "TEST"
         self.source = self  # the graph as it was lowered and edited, before any other pass

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from netc.formats.caffe.schema import FILLER_FIELDS
 from netc.formats.proto import Message
 from netc.frontends.caffe.net import Net
@@ -16,6 +18,7 @@ from netc.frontends.reading import Reading
 from netc.ir import Array, Blob, Dim, DType, Graph, Ints, Origin, Shape, Tensor, Value, fillers
 from netc.ir.dims import product, symbol
 from netc.ir.fillers import Filler
+from netc.ir.graph import BlobSlot
 from netc.ir.ops import Parameter, Role
 from netc.ir.ops.windows import Pads
 from netc.ir.types import describe, pinned_shape
@@ -58,6 +61,9 @@ class Layer:
         self.origin = Origin(message.name, message.type, message.span("name"))
         self.parameters: dict[int, Value] = {}
         self.blob_count = 0
+        self.saved_shapes: dict[
+            int, Ints
+        ] = {}  # by index, as a weights file holds them
 
     @property
     def is_training(self) -> bool:
@@ -103,7 +109,9 @@ class Layer:
         """A `blob` of one axis or none, which forks and versions save with extra axes of 1."""
         sizes, saved = self._sizes(index, shape), self.saved(index)
         longer = tuple(size for size in sizes if size != 1)
-        saved_as = saved.shape if saved is not None and saved.squeeze().shape == longer else sizes
+        saved_as = self.saved_shapes.get(index, sizes) if saved is None else sizes
+        if saved is not None and saved.squeeze().shape == longer:
+            saved_as = saved.shape
         return self._parameter(index, saved_as, sizes, role, self._start(filler, otherwise))
 
     def saved(self, index: int) -> Array | None:
@@ -117,6 +125,20 @@ class Layer:
         if (array := self.context.parameters.trained(self.message, index, sizes)) is None:
             self.context.parameters.reserve(self.message, sizes)
         return array
+
+    def blob_slots(self) -> list[BlobSlot]:
+        """The layer's blobs in the form that a weights file holds them in."""
+        slots, is_saved = [], self.context.parameters.may_be_saved(self.message)
+        for index in range(self.blob_count):
+            zeros = np.broadcast_to(np.float32(0), self.saved_shapes.get(index, (1,)))
+            if (value := self.parameters.get(index)) is not None:
+                op = (value.produced_by(Parameter) or value.node.inputs[0].node).op  # if shared
+                assert isinstance(op, Parameter)
+                slots.append(BlobSlot(zeros, (op.layer, op.index)))
+            else:
+                saved = self.saved(index) if is_saved else None
+                slots.append(BlobSlot(zeros if saved is None else saved, None))
+        return slots
 
     def feed(self, index: int, declared: Sequence[Dim] | None) -> Value | None:
         """Makes a top an input of the graph, unless nothing needs it."""
@@ -222,7 +244,7 @@ class Layer:
             raise self.error(predicate, code="shape-mismatch")
         blank = Parameter(self.name, index, role, shape, filler=start)
         value = self.context.parameters.value(self.graph, self.message, blank, saved_as)
-        self.parameters[index] = value
+        self.parameters[index], self.saved_shapes[index] = value, saved_as
         return value
 
     def _start(self, filler: str | float, otherwise: float) -> Filler:

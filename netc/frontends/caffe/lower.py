@@ -160,6 +160,8 @@ class _Lowerer:
         except ShapeError as fault:
             raise _located(fault, layer, bottoms) from None
         self.context.parameters.check_count(step.layer, layer.blob_count)
+        if layer.blob_count:
+            self.graph.blob_slots[layer.origin] = layer.blob_slots()
 
         tops = step.tops
         if lowering.is_loss and not tops:

@@ -27,8 +27,12 @@ _BLOCKS = {name.removesuffix("_param").replace("_", ""): name for name in _LAYER
     "normalize": "norm_param",
     "softmaxwithloss": "softmax_param",
 }
-# Caffe asks whether these were given, so they are written even at their default value.
-_BY_PRESENCE = ("ignore_label", "use_global_stats", "confidence_threshold", "pool", "operation")
+# These are written even at their default value. Caffe asks whether the first were given, and
+# OpenCV requires the others, or has other defaults for them.
+_BY_PRESENCE = (
+    *("ignore_label", "use_global_stats", "confidence_threshold", "pool", "operation"),
+    *("share_location", "background_label_id", "keep_top_k", "code_type", "clip", "channel_shared"),
+)
 
 
 @dataclass(eq=False)
@@ -78,10 +82,7 @@ class Builder:
         """`param` are the fields of the layer's own block."""
         layer = Layer(_LAYER(type=type), self.node.origin, [*map(self.top, bottoms)])
         layer.tops = [Top(layer) for _ in range(tops)]
-        if block := _BLOCKS.get(type.lower()):
-            own = layer.message[block] = _changed(layer.message[block], param)
-            self._hold(layer, blobs, own)
-            layer.message[block] = own if own.given else None
+        self.hold(layer, blobs, **param)
         self.layers.append(layer)
         return layer.tops
 
@@ -118,8 +119,11 @@ class Builder:
             top.layer.message["param"] = [{"lr_mult": 0, "decay_mult": 0}]
         return top
 
-    def _hold(self, layer: Layer, blobs: Sequence[Value | Array], own: Message) -> None:
-        specs = []
+    def hold(self, layer: Layer, blobs: Sequence[Value | Array], **param: Any) -> None:
+        """Gives a layer its blobs, in place of any that it had, and sets fields of its block."""
+        if not (block := _BLOCKS.get(layer.message.type.lower())):
+            return
+        own, specs, layer.blobs = _changed(layer.message[block], param), [], []
         for blob in blobs:
             layer.blobs.append(array_of(blob) if isinstance(blob, Value) else np.asarray(blob))
             specs.append(spec := SCHEMA["ParamSpec"]())
@@ -132,8 +136,8 @@ class Builder:
                 layer.origin = next(
                     (o for o in self.node.origins if o.layer == op.layer), layer.origin
                 )
-        if any(spec.given for spec in specs):
-            layer.message["param"] = specs
+        layer.message["param"] = specs if any(spec.given for spec in specs) else None
+        layer.message[block] = own if own.given else None
 
     def _share(self, value: Value, op: ops.Parameter) -> str:
         readers = [reader for user in value.users for reader in _readers(user)]
@@ -162,6 +166,9 @@ def _set_filler(own: Message, op: ops.Parameter) -> None:
     if len(op.shape) > 4 and op.filler.kind not in ("constant", "gaussian", "uniform"):
         return  # Caffe 1.0 aborts where the others meet a blob of five axes
     names = ["bias_filler"] if op.role == ops.Role.BIAS else []
-    name = next((n for n in (*names, "weight_filler", "filler") if n in own.schema.fields), None)
+    name = next(
+        (n for n in (*names, "weight_filler", "filler", "scale_filler") if n in own.schema.fields),
+        None,
+    )
     if name and op.filler != Filler():
         own[name] = _changed(own[name], dict(zip(FILLER_FIELDS, op.filler, strict=True)))

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from netc.ir import Value, ops
 from netc.ir.types import FLT_MAX
+from netc.targets.caffe import priors  # noqa: F401 (it adds a spelling)
 from netc.targets.caffe.builder import Builder, Top, spells
 from netc.targets.caffe.layers import plain
+from netc.targets.caffe.primitives import sizes
 
 FORKS = {
     "DetectionOutput": "SSD",
     "Interp": "DeepLab",
     "Normalize": "SSD",
     "Permute": "SSD",
+    "PriorBox": "SSD",
     "PSROIPooling": "R-FCN",
     "ROIPooling": "Faster R-CNN",
     "ShuffleChannel": "ShuffleNet",
@@ -67,8 +72,8 @@ def _detection_output(net: Builder, op: ops.DetectionOutput, *operands: Value) -
         background_label_id=op.background,
         nms_param={"nms_threshold": op.nms_threshold, "top_k": op.top_k, "eta": eta},
         code_type=op.code,
-        keep_top_k=op.keep_top_k,
+        keep_top_k=op.keep_top_k or math.prod(sizes(operands[1].shape[1:])),  # OpenCV needs one
         variance_encoded_in_target=op.variance_in_target,
         confidence_threshold=op.min_score if op.min_score > -FLT_MAX else None,
-        clip=op.clip,
+        clip=op.clip or None,  # only OpenCV has the field
     )

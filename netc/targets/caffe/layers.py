@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from netc.ir import Ints, Op, Value, ops
+from netc.ir import Ints, Node, Op, Value, ops
 from netc.ir.ops.loss import NormalizedLoss
 from netc.ir.ops.windows import Pads, split_pads
 from netc.targets.caffe.builder import Builder, Operand, Top, spells
@@ -19,7 +19,7 @@ from netc.targets.views import array_of, is_implied, is_known, unimplied
 def plain(
     kind: type[Op], type: str, fits: Callable[..., bool] = lambda *_: True, **fields: str
 ) -> None:
-    """A layer with the op's own operands. Each field of its block is the attribute given here."""
+    """Spells an op as one layer. `fields` gives the op's attribute for each field of its block."""
 
     @spells(kind, type, fits)
     def write(net: Builder, op: Op, *operands: Value) -> list[Top]:
@@ -67,7 +67,7 @@ def _stop_gradient(net: Builder, op: ops.StopGradient, x: Value) -> Top:
 
 
 def _sides(name: str, stem: str, values: Ints, default: int | None) -> dict[str, Any]:
-    """For a convolution, whose fields are repeated."""
+    """The fields for a window's kernel, stride, pad or dilation, in their shortest form."""
     if len(set(values)) == 1:
         return {} if values[0] == default else {name: values[:1]}
     if len(values) == 2 and stem:
@@ -85,7 +85,7 @@ def _window(kernel: Ints, stride: Ints, pads: Pads, dilation: Ints = (1,)) -> di
 
 
 def _evened(net: Builder, x: Value, pads: Pads) -> Operand:
-    """Caffe pads both ends alike, so what one end has more is added first."""
+    """Pads `x` by what one end has more than the other, since Caffe pads both ends alike."""
     return padded(net, x, split_pads(pads)[1], 0.0)
 
 
@@ -173,9 +173,21 @@ def _scale_fits(op: Op, x: Value, factor: Value, *bias: Value) -> bool:
     return all(is_known(each) and each.shape == factor.shape for each in bias)
 
 
+def _is_gain_of_normalize(node: Node[Op]) -> bool:
+    """Whether it is the factor that SSD's Normalize has as its own blob."""
+    x, factor = node.inputs[:2]
+    norm = x.produced_by(ops.L2Normalize)
+    is_one_layer = norm is not None and norm.origin == node.origin and x.is_private_to(node)
+    is_gain = node.op == ops.Scale(1) and len(node.inputs) == 2 and factor.rank <= 1
+    return is_one_layer and is_gain and is_known(factor)
+
+
 @spells(ops.Scale, "Scale", _scale_fits)
 @spells(ops.Bias, "Bias")
 def _scale(net: Builder, op: ops.Scale | ops.Bias, x: Operand, first: Value, *bias: Value) -> Top:
+    if isinstance(x, Value) and _is_gain_of_normalize(net.node):
+        net.hold(net.top(x).layer, [first], channel_shared=not first.rank)
+        return net.top(x)
     own: dict[str, Any] = {"axis": op.axis if first.rank else 0} | (
         {"bias_term": True} if bias else {}
     )
@@ -204,6 +216,9 @@ def _batch_norm(
 )
 def _batch_statistics(net: Builder, op: ops.Standardize, x: Value) -> Top:
     blobs = [np.zeros(size, np.float32) for size in (*sizes(x.shape[1:2]) * 2, 1)]
+    saved = [slot.values for slot in x.graph.source.blob_slots.get(net.node.origin, ())]
+    if [each.size for each in saved] == [each.size for each in blobs]:  # which deployment needs
+        blobs = [each.reshape(-1) for each in saved]
     return net("BatchNorm", x, blobs=blobs, use_global_stats=False, eps=op.eps)
 
 

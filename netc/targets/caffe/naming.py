@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from netc.formats.caffe.schema import SCHEMA
 from netc.ir import Origin
@@ -18,8 +18,8 @@ _IN_PLACE = (
 _UNWRITABLE = ("DummyData", "Flatten", "Input", "Parameter", "Reshape", "Split")
 
 
-def name_all(layers: list[Layer], inputs: Mapping[str, Top], outputs: Mapping[str, Top]) -> None:
-    """Caffe's outputs are the tops that nothing reads, so this may add layers at the end."""
+def wire_up(layers: list[Layer], inputs: Mapping[str, Top], outputs: Mapping[str, Top]) -> None:
+    """Names all bottoms and tops. It may add layers, as Caffe's outputs are the unread tops."""
     fixed = {top: name for name, top in inputs.items()}
     read = {top for layer in layers for top in layer.bottoms}
     for name, top in outputs.items():
@@ -32,7 +32,6 @@ def name_all(layers: list[Layer], inputs: Mapping[str, Top], outputs: Mapping[st
     if unread := [top for layer in layers for top in layer.tops if top not in used]:
         layers.append(_layer("Silence", Origin("silence", "Silence"), unread))
     _name_blobs(layers, fixed, readers)
-    _name_layers(layers)
 
 
 def _layer(type: str, origin: Origin, bottoms: list[Top]) -> Layer:
@@ -40,7 +39,7 @@ def _layer(type: str, origin: Origin, bottoms: list[Top]) -> Layer:
 
 
 def _name_blobs(layers: list[Layer], fixed: Mapping[Top, str], readers: Counter[Top]) -> None:
-    """Backwards, so that a plain name goes to the last version of a blob."""
+    """Names the blobs backwards, so that a plain name goes to the last version of each."""
     names, fresh = dict(fixed), Namer(fixed.values())
     for layer in reversed(layers):
         for top in layer.tops:
@@ -61,19 +60,21 @@ def _is_in_place(layer: Layer, readers: Counter[Top]) -> bool:
     return is_free and bottom.label is not None and bottom.label == layer.tops[0].label
 
 
-def _name_layers(layers: list[Layer]) -> None:
-    """Of the layers that stand for one source layer, the one most like it takes its name."""
+def heirs_of(layers: list[Layer]) -> dict[Origin, Layer]:
+    """For each source layer, the written layer that is most like it."""
 
     def likeness(layer: Layer) -> tuple[bool, bool]:
         return layer.message.type == layer.origin.type, bool(layer.blobs)
 
-    heirs = {layer.origin: layer for layer in sorted(layers, key=likeness)}
-    fresh = Namer()
-    for layer in sorted(
-        layers, key=lambda layer: (heirs[layer.origin] is not layer, not layer.blobs)
-    ):
-        is_heir = heirs[layer.origin] is layer
-        layer.message["name"] = fresh(layer.origin.layer if is_heir else _helper_name(layer))
+    return {layer.origin: layer for layer in sorted(layers, key=likeness)}
+
+
+def name_layers(layers: list[Layer], reserved: Collection[str]) -> None:
+    """An heir takes its source layer's name, unless that is `reserved`."""
+    heirs = {x for origin, x in heirs_of(layers).items() if origin.layer not in reserved}
+    fresh = Namer(reserved)
+    for layer in sorted(layers, key=lambda layer: (layer not in heirs, not layer.blobs)):
+        layer.message["name"] = fresh(layer.origin.layer if layer in heirs else _helper_name(layer))
 
 
 def _helper_name(layer: Layer) -> str:

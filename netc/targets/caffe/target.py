@@ -6,7 +6,7 @@ from pathlib import Path
 
 from netc.formats.caffe.schema import SCHEMA, UNTRAINED_SUFFIX
 from netc.formats.proto import Message, text, wire
-from netc.ir import Graph, Node, Op, ops
+from netc.ir import Array, Graph, Node, Op, ops
 from netc.ir.dims import symbols
 from netc.support.diagnostics import NetcError, error, listing
 from netc.support.files import Chunk, Files
@@ -14,7 +14,8 @@ from netc.targets import external
 from netc.targets.caffe import CaffeSettings
 from netc.targets.caffe.builder import Builder, Layer, Top, spells
 from netc.targets.caffe.forks import FORKS
-from netc.targets.caffe.naming import name_all
+from netc.targets.caffe.naming import name_layers, wire_up
+from netc.targets.caffe.source_blobs import displaced_blobs
 from netc.targets.target import Runner, Target
 from netc.targets.views import is_implied, is_known
 
@@ -37,6 +38,8 @@ class Caffe(Target[CaffeSettings]):
             message = "`-o` names the prototxt, and the caffemodel is written beside it"
             raise error("bad-option", message, help=f"write `-o {path.with_suffix(self.suffix)}`")
         layers = _layers(graph)
+        displaced = displaced_blobs(graph, layers)
+        name_layers(layers, displaced)
         net = SCHEMA["NetParameter"](
             name=graph.name or None,
             force_backward=graph.force_backward or None,
@@ -50,7 +53,7 @@ class Caffe(Target[CaffeSettings]):
         if graph.is_untrained:
             prototxt = _UNTRAINED + prototxt
             net["name"] = net.name + UNTRAINED_SUFFIX
-        return {path: [prototxt.encode()], weights: _caffemodel(net, layers)}
+        return {path: [prototxt.encode()], weights: _caffemodel(net, layers, displaced)}
 
     def runner(self, graph: Graph, path: Path) -> Runner:
         if foreign := _fork_types(_layers(graph)):
@@ -74,7 +77,7 @@ def _layers(graph: Graph) -> list[Layer]:
     for output in graph.find(ops.Output):
         net.begin(output)
         outputs[output.op.name] = net.top(*output.inputs)
-    name_all(net.layers, {name: net.top(x) for name, x in graph.inputs.items()}, outputs)
+    wire_up(net.layers, {name: net.top(x) for name, x in graph.inputs.items()}, outputs)
     return net.layers
 
 
@@ -82,13 +85,17 @@ def _fork_types(layers: list[Layer]) -> list[str]:
     return sorted({layer.message.type for layer in layers} & FORKS.keys())
 
 
-def _caffemodel(net: Message, layers: list[Layer]) -> list[Chunk]:
-    """Forks disagree on field numbers, so a net that needs one saves only names and blobs."""
-    saved, is_bvlc = [], not _fork_types(layers)
-    for layer in layers:
-        fields = layer.message.given if is_bvlc else {"name": layer.message.name}
-        blobs = [{"shape": {"dim": blob.shape}, "data": blob.reshape(-1)} for blob in layer.blobs]
-        saved.append({**fields, "blobs": blobs})
+def _caffemodel(
+    net: Message, layers: list[Layer], displaced: dict[str, list[Array]]
+) -> list[Chunk]:
+    """Encodes the weights. For a fork they are only names and blobs, as field numbers differ."""
+    is_bvlc = not (_fork_types(layers) or displaced)
+    entries = [(x.message.given if is_bvlc else {"name": x.message.name}, x.blobs) for x in layers]
+    entries += [({"name": name}, blobs) for name, blobs in displaced.items()]
+    saved = [
+        {**fields, "blobs": [{"shape": {"dim": x.shape}, "data": x.reshape(-1)} for x in blobs]}
+        for fields, blobs in entries
+    ]
     chunks = wire.write(net.schema(**{**net.given, "layer": saved}))
     if sum(map(len, chunks)) > _MOST_BYTES:
         message = "the caffemodel would be over 2 GiB, which Caffe cannot read"

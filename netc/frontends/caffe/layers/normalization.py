@@ -19,7 +19,7 @@ def batch_norm(layer: Layer, x: Value) -> Value:
     if layer.saved_blobs == 5 or param.scale_bias or has_fillers:
         return _nvcaffe_batch_norm(layer, x)
     if not param.use_global_stats if param.has("use_global_stats") else layer.is_training:
-        layer.blob_count = 3
+        layer.blob_count, layer.saved_shapes = 3, dict.fromkeys((0, 1), (channels,))
         return _standardized(layer, x, param.eps, "use_global_stats")
 
     # Caffe keeps running sums, and in a third blob the weight to divide them by.
@@ -39,7 +39,7 @@ def _nvcaffe_batch_norm(layer: Layer, x: Value) -> Value:
     param, shape = layer.param, (_channels(x),)
     is_old_order = (last := layer.saved(4)) is not None and last.size == 1 and shape != (1,)
     mean, variance, scale, bias = (2, 3, 0, 1) if is_old_order else (0, 1, 3, 4)
-    layer.blob_count = 5
+    layer.blob_count, layer.saved_shapes = 5, dict.fromkeys((mean, variance), shape)
     affine = (
         layer.vector(scale, shape, Role.SCALE, "scale_filler", otherwise=1.0),
         layer.vector(bias, shape, Role.BIAS, "bias_filler"),
@@ -76,6 +76,7 @@ def _uses_batch_statistics(layer: Layer) -> bool:
 @lowers("BN", "bn_param", in_place=True, fork="SegNet, PSPNet")
 def bn(layer: Layer, x: Value) -> Value:
     param, shape = layer.param, (_channels(x),)
+    layer.saved_shapes = dict.fromkeys(range(4), (1, *shape, 1, 1))
     if _is_segnet(layer):
         # SegNet keeps no statistics: unless told otherwise, it takes the batch's in any phase.
         x = x if param.bn_mode == "INFERENCE" else _standardized(layer, x, 1e-9, "bn_mode")
@@ -174,7 +175,7 @@ def normalize(layer: Layer, x: Value) -> list[Value]:
 
 
 def _normalize_positions(layer: Layer, x: Value) -> list[Value]:
-    """That of caffe-windows. A second top is the divisor."""
+    """Lowers the Normalize of caffe-windows, whose second top is the divisor."""
     param = layer.message.normalize_param
     if param.normalize_type not in ("L1", "L2"):
         message = f"{layer.origin} needs `normalize_type` to be `L1` or `L2`"
