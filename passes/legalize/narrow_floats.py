@@ -18,7 +18,7 @@ def run(graph: Graph, context: Context) -> bool:
     dtype = DType(context.target.dtype)
     if any(value.dtype == dtype for node in graph.nodes for value in node.outputs):
         return False
-    exact, io_dtype = _exact_values(graph), DType(context.target.settings.io_precision)
+    exact, io_dtype = exact_values(graph), DType(context.target.settings.io_precision)
     narrower = _Narrower(graph)
     nodes, graph.nodes = graph.nodes, []
     for node in nodes:
@@ -44,7 +44,7 @@ def _follows(op: Op, context: Context) -> bool:
     return is_linear or op.has(Trait.ANY_FLOAT) or isinstance(op, context.target.widens)
 
 
-def _exact_values(graph: Graph) -> set[Value]:
+def exact_values(graph: Graph) -> set[Value]:
     """The floats that hold indices or coordinates, also while they are only moved about."""
     exact: set[Value] = set()
     for node in reversed(graph.nodes):
