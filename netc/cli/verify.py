@@ -42,6 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="check this file in place of a fresh build",
     )
+    parser.add_argument(
+        "--layers", action="store_true", help="print each layer's error, also when all pass"
+    )
     parser.add_argument("--report", metavar="FILE.html", help="write the result as one page")
     flags.add_force(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -76,31 +79,34 @@ def main(args: argparse.Namespace, console: Console) -> int:
     from netc.driver.compiler import build
     from netc.driver.job import Job
     from netc.tools.verify import report
-    from netc.tools.verify.facts import facts_of
+    from netc.tools.verify.results import results_of
     from netc.tools.verify.subject import Subject
 
-    options, tried = _options(args), trial(args)
+    options, tried = _options(args, console), trial(args)
+    tried.is_timed = args.json or args.report is not None
     if args.report is not None:
         report.require()
         if not args.force:
             files.check_format(args.report, *report.SUFFIXES)
-    if args.built:
-        files.view(args.built)  # a misspelt name need not wait for the build
     compiled = build(Job(options, console, console.watch))
     with Subject(compiled, args.built) as subject:
         comparisons = tried.examine(subject, list(dict.fromkeys(args.runtimes)))
         console.show()
-        if not (console.quiet or args.json or args.report == "-"):
+        wants_table = args.layers or any(comparison.failures for comparison in comparisons)
+        if wants_table and not (console.quiet or args.json or args.report == "-"):
             print(_table(compiled.model.graph, comparisons), flush=True)
         passed = _announce(comparisons, console)
         if args.json or args.report is not None:
-            facts = facts_of(subject, tried, comparisons, list(console), passed=passed)
+            results = results_of(subject, tried, comparisons, list(console), passed=passed)
         sources = [*compiled.sources, *tried.files, *(subject.files if args.built else ())]
     if args.json:
-        print(json.dumps(facts, indent=2), flush=True)
+        print(json.dumps(results, indent=2), flush=True)
     if args.report is not None:
         path = files.output_path(args.report, f"{options.reading.model.stem}.html")
-        page, typed = report.render(facts, comparisons), files.typed(args.report, *report.SUFFIXES)
+        page, typed = (
+            report.render(results, comparisons),
+            files.typed(args.report, *report.SUFFIXES),
+        )
         files.save({path: [page]}, sources=sources, typed=typed, force=args.force)
     return 0 if passed else 1
 
@@ -130,7 +136,7 @@ def _announce(comparisons: Sequence[Comparison], console: Console) -> bool:
     return passed
 
 
-def _options(args: argparse.Namespace) -> Options:
+def _options(args: argparse.Namespace, console: Console) -> Options:
     implied = implied_by(args.built.suffix) if args.built else None
     options = flags.options(args, target=args.target or implied)
     if args.runtimes and options.target != "onnx":
@@ -139,12 +145,19 @@ def _options(args: argparse.Namespace) -> Options:
         args.usage_error("netc does not read IR text, so --built cannot check it")
     if args.json and args.report == "-":
         args.usage_error("--json and --report cannot both go to standard output")
+    if args.built:
+        files.view(args.built)  # a misspelt name need not wait for the build
+    if args.built and options.target == "onnx":
+        from netc.tools.verify.built import preprocessing
+
+        given = {name: value for name, value in vars(args).items() if value is not None}
+        return options.replace(**preprocessing(args.built, given, console))
     return options
 
 
 def _table(graph: Graph, comparisons: Sequence[Comparison]) -> str:
     """The worst error of each blob."""
-    from netc.tools.verify.facts import computed_blobs
+    from netc.tools.verify.results import computed_blobs
 
     rows = [["layer", "type", "blob", *(comparison.title for comparison in comparisons), ""]]
     for value in computed_blobs(graph):

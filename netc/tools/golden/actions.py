@@ -21,7 +21,7 @@ from netc.tools.golden import texts
 from netc.tools.golden.golden_set import INDEX, LEVELS, PARAMETERS, GoldenSet, numbers_file
 from netc.tools.golden.numbers import Saved, check_numbers, kept_numbers
 from netc.tools.golden.outcome import Drift, Outcome
-from netc.tools.verify.difference import FLOAT32_TOLERANCE
+from netc.tools.verify.difference import Tolerance
 from netc.tools.verify.examiner import Examiner
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Subject
@@ -47,7 +47,7 @@ def record(
         _check_addition(golden, network, build, trial)
         added = set()
     else:
-        tolerance = trial.tolerance or FLOAT32_TOLERANCE
+        tolerance = Tolerance.of("float32", trial.tolerance).limit
         golden = GoldenSet(folder, network, tolerance, from_dump=trial.against is not None)
         golden.samples, numbers = _take_numbers(Job(options, report), trial)
         added = {*LEVELS, PARAMETERS, *numbers}
@@ -169,7 +169,7 @@ def _run_builds(
     with ExitStack() as stack:
         for name, build in builds.items():
             subject = stack.enter_context(Subject(build))
-            tolerance = max(golden.tolerance, subject.tolerance)
+            tolerance = max(Tolerance.of(subject.precision, x) for x in (None, golden.tolerance))
             examiners[name] = Examiner(subject, None, tolerance, every_layer=False)
         for sample, reference in references:
             for examiner in examiners.values():

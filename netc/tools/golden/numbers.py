@@ -14,8 +14,10 @@ from netc.support.diagnostics import NetcError, Report, listing
 from netc.tools.golden.golden_set import GoldenSet
 from netc.tools.golden.outcome import Drift, Outcome
 from netc.tools.verify.blame import mismatch
+from netc.tools.verify.difference import Tolerance
 from netc.tools.verify.dumps import read_npz
-from netc.tools.verify.reference import DECIDING, Reference, last_versions
+from netc.tools.verify.judge import judge
+from netc.tools.verify.reference import Reference, decides, last_versions
 
 Saved: TypeAlias = dict[str, Array]
 
@@ -56,7 +58,7 @@ def _drifts(
     advice = ""
     if golden.from_dump:
         advice = f"netc does not replace numbers from a dump: {_RECORD_AGAIN}"
-    seen, drifts = reference.judge(found, golden.tolerance), []
+    seen, drifts = judge(reference, found, Tolerance(golden.tolerance)), []
     if seen.first_failure is not None and is_edited:  # a diff names the layer better
         worst = max(finding.difference.error for finding in seen.findings.values())
         how = "are not comparable with" if worst == math.inf else f"are up to {worst:.2g} off"
@@ -85,7 +87,7 @@ def kept_numbers(reference: Reference, arrays: Mapping[Value, Array], sharers: i
     kept, room = set(reference.graph.outputs.values()), _INNER_BYTES // sharers
     for value in sorted(keys.values(), key=lambda value: arrays[value].size):
         room -= arrays[value].nbytes
-        if room >= 0 or any(isinstance(user.op, DECIDING) for user in value.users):
+        if room >= 0 or any(map(decides, value.users)):
             kept.add(value)
     inputs = {f"input:{name}": array for name, array in reference.inputs.items()}
     return inputs | {key: arrays[value] for key, value in keys.items() if value in kept}

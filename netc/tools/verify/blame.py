@@ -6,12 +6,18 @@ import numpy as np
 
 from netc.ir import Array, Graph, Value, interpreter
 from netc.support.diagnostics import Diagnostic, listing
-from netc.tools.verify.reference import Judgement, Reference, Verdict
+from netc.tools.verify.difference import Tolerance
+from netc.tools.verify.judge import Judgement, Verdict, judge
+from netc.tools.verify.reference import Reference, nodes_behind
 from netc.tools.verify.subject import Subject, silent
 
 
 def blame(
-    subject: Subject, runtime: str | None, reference: Reference, seen: Judgement, tolerance: float
+    subject: Subject,
+    runtime: str | None,
+    reference: Reference,
+    seen: Judgement,
+    tolerance: Tolerance,
 ) -> Diagnostic:
     """Interprets the graph after each pass. If all of them keep the numbers, it is the target."""
     in_runtime = f", run by {runtime}" if runtime else ""
@@ -31,7 +37,7 @@ def blame(
         subject.compiled.job.report.progress("looking for the pass at fault", done, len(plan))
         if not step.changed:
             continue
-        after = reference.judge(_interpret(graph, reference), tolerance)
+        after = judge(reference, _interpret(graph, reference), tolerance)
         if after.first_failure in suspects:
             advice = advice or f"`--print-after {step.name}` shows what the pass did"
             return mismatch(after, reference, f"after the pass `{step.name}`", advice)
@@ -40,13 +46,16 @@ def blame(
 
 
 def mismatch(seen: Judgement, reference: Reference, where: str, advice: str) -> Diagnostic:
+    """The error that names the first blob that fails."""
     value = seen.first_failure
     assert value is not None
     origin, (gap, verdict) = value.node.origin, seen.findings[value]
     message = f"{origin} is the first that differs {where}"
-    others = reference.unseen_before(value, seen.findings)
+    fused = nodes_behind(value, seen.findings)
+    others = dict.fromkeys(x.origin for x in reference.graph.nodes if x in fused)
+    del others[origin]
     if others and verdict is not Verdict.DECIDES_OTHERWISE:
-        message += f", where it is one with {listing(other.layer for other in others)}"
+        message += f", fused with {listing(other.layer for other in others)}"
     if verdict is Verdict.DRIFTS:
         message += "; no layer is wrong by itself, but their errors add up"
     label = f"`{value.name}` is off by {gap.error:.2g}: {gap.detail}"

@@ -1,4 +1,4 @@
-"""The sum of the judgements on one run after another. It does not grow with their number."""
+"""Sums up the judgements on all samples, in memory that does not grow with their number."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from netc.ir import Array, Value
 from netc.support.diagnostics import Diagnostic, counted
-from netc.tools.verify.reference import Finding, Judgement, Reference, Verdict
+from netc.tools.verify.difference import Tolerance
+from netc.tools.verify.judge import Finding, Judgement, Verdict
+from netc.tools.verify.reference import Reference
 from netc.tools.verify.tasks.task import Agreement, Task
 
 _EXHIBITS = 3
@@ -36,9 +38,10 @@ class Exhibit(NamedTuple):
 @dataclass
 class Comparison:
     title: str
-    tolerance: float
+    tolerance: Tolerance
     runtime: str = ""  # with its version
     is_untrained: bool = False
+    counts_only_outputs: bool = False
     samples: int = 0
     failures: int = 0
     failed_samples: list[str] = field(default_factory=list)  # the first of them
@@ -47,7 +50,7 @@ class Comparison:
     worst: list[Exhibit] = field(default_factory=list)
     remarks: list[Diagnostic] = field(default_factory=list)
     load_seconds: float = 0
-    run_seconds: list[float] = field(default_factory=list)
+    run_seconds: float | None = None
 
     @property
     def passed(self) -> bool:
@@ -60,20 +63,33 @@ class Comparison:
     @property
     def summary(self) -> str:
         """The verdict and its figures, in one line."""
-        errors = [finding.difference.error for finding in self.findings.values()]
-        agreed = [error for error in errors if error <= self.tolerance]
         if self.passed:
-            text = f"{self.title} agrees with the source in {counted(len(agreed), 'blob')}"
-            text += f" of {self.samples:,} samples" if self.samples > 1 else ""
-            text += f", to {max(agreed, default=0):.2g} (allowed: {self.tolerance:g})"
-            if agreed != errors:
-                text += f"; rounding explains the other {len(errors) - len(agreed)}"
+            text = f"{self.title} agrees with the source {self._figures()}"
         elif self.failures:
             text = f"{self.title} differs from the source in {self.failures:,}"
             text += f" of {counted(self.samples, 'sample')}"
         else:
             text = f"{self.title} could not be checked"
         return f"{text}; the weights are untrained" if self.is_untrained else text
+
+    def _figures(self) -> str:
+        limit = self.tolerance.limit
+        errors: list[float] = []
+        inner: list[float] = []
+        for value, (gap, _) in self.findings.items():
+            counts = not self.counts_only_outputs or value in value.graph.outputs.values()
+            (errors if counts else inner).append(gap.error)
+        agreed = [error for error in errors if error <= limit]
+        text = f"in {counted(len(errors), 'output' if self.counts_only_outputs else 'blob')}"
+        text += f" of {self.samples:,} samples" if self.samples > 1 else ""
+        text += f", to {max(agreed or errors, default=0):.2g} (allowed: {limit:g})"
+        if agreed != errors:
+            text += (
+                f"; rounding explains {len(errors) - len(agreed)} off by up to {max(errors):.2g}"
+            )
+        if max(inner, default=0) > limit:
+            text += f"; inner tensors, which do not count, are off by up to {max(inner):.2g}"
+        return text
 
     @property
     def decisions(self) -> list[str]:
@@ -90,8 +106,7 @@ class Comparison:
             self.failures += 1
             self.failed_samples = [*self.failed_samples, sample][:_NAMED_FAILURES]
         for value, finding in seen.findings.items():
-            known = self.findings.get(value, finding)
-            self.findings[value] = max(known, finding, key=lambda each: each.severity)
+            self.findings[value] = finding.worst_with(self.findings.get(value, finding))
         for task, agreement in seen.agreements.items():
             self.agreements.setdefault(task, Agreement()).add(agreement)
 
@@ -104,13 +119,13 @@ class Comparison:
         self.worst = ranked[:_EXHIBITS]
 
     def _excuses(self) -> list[Diagnostic]:
-        """An output that passes although it is not the source's deserves a word."""
+        """A warning for each output that differs from the source's, but passes as rounding."""
         tied = {task.output: total.near_ties for task, total in self.agreements.items()}
         warnings = []
         for value, (gap, verdict) in self.findings.items():
             if tied.get(value):
                 what = f"{Verdict.CLOSE_CALL.value}, at {counted(tied[value], 'near-tie')}"
-            elif verdict is not Verdict.AGREES and value in value.graph.outputs.values():
+            elif verdict.is_rounding and value in value.graph.outputs.values():
                 what = f"it is off by {gap.error:.2g} though every layer is right: {verdict.value}"
             else:
                 continue

@@ -1,38 +1,48 @@
-"""Holds one runtime to the source, sample after sample."""
+"""Compares one runtime with the source, sample after sample."""
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from netc.ir import Array, Value
 from netc.support.diagnostics import Diagnostic, NetcError
 from netc.tools.verify.blame import blame
 from netc.tools.verify.comparison import Comparison
-from netc.tools.verify.difference import difference
-from netc.tools.verify.reference import Judgement, Reference
+from netc.tools.verify.difference import Tolerance, difference
+from netc.tools.verify.judge import Finding, Judgement, Verdict, judge
+from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Loaded, Subject
+
+_TIMED_RUNS, _TIMED_SECONDS = 9, 0.2
 
 
 class Examiner:
     """Runs the build twice: as it is, and with its inner blobs as extra outputs.
 
-    Where it need not see every layer, the second run is only for a sample whose outputs fail.
+    Without `every_layer`, the second run is only for a sample whose outputs fail.
     """
 
     def __init__(
-        self, subject: Subject, runtime: str | None, tolerance: float, *, every_layer: bool = True
+        self,
+        subject: Subject,
+        runtime: str | None,
+        tolerance: Tolerance,
+        *,
+        every_layer: bool = True,
     ) -> None:
         self.subject, self.runtime, self.every_layer = subject, runtime, every_layer
         self.comparison = Comparison(runtime or subject.target.name, tolerance)
+        self.comparison.counts_only_outputs = subject.is_foreign
         self._shipped: Loaded | None = None
         self._probe: Loaded | None = None
         self._can_probe = True
         self.has_stopped = self.lacks_runtime = False
 
     def examine(self, sample: str, reference: Reference) -> None:
-        """A runtime that fails is not asked again, and the other runtimes go on."""
+        """Adds a sample to the comparison, unless the runtime has failed on an earlier one."""
         if self.has_stopped:
             return
         comparison = self.comparison
@@ -50,34 +60,35 @@ class Examiner:
             comparison.remarks.append(on(sample, fault))
         comparison.add(sample, reference, found, seen)
 
+    def time(self, inputs: Mapping[str, Array]) -> None:
+        """Times the build, which `examine` has warmed up."""
+        if shipped := None if self.has_stopped else self._shipped:
+            self.comparison.run_seconds = median_seconds(lambda: shipped.run(inputs))
+
     def _run(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
         if self._shipped is None:
             start = time.perf_counter()
             self._shipped = self.subject.load(self.runtime)
             self.comparison.load_seconds = time.perf_counter() - start
             self.comparison.runtime = self._shipped.runtime
-        start = time.perf_counter()
-        found = self._shipped.run(inputs)
-        self.comparison.run_seconds.append(time.perf_counter() - start)
-        return found
+        return self._shipped.run(inputs)
 
     def _judge(self, found: Mapping[Value, Array], reference: Reference) -> Judgement:
         tolerance = self.comparison.tolerance
         if not self.every_layer:
-            outputs = reference.judge(found, tolerance)
+            outputs = judge(reference, found, tolerance)
             if outputs.first_failure is None:
                 return outputs
         probed = self._layers(reference.inputs)
         if not self.subject.is_fresh:
             probed = _closest_versions(probed, reference)
-        seen = reference.judge(found, tolerance, probed)
-        if seen.first_failure is not None and self.subject.is_foreign:
+        if self.subject.is_foreign:
             # Another converter may give a blob's name to something else, so its outputs decide.
-            outputs = reference.judge(found, tolerance)
+            outputs = judge(reference, found, tolerance)
             if outputs.first_failure is None:
-                agreeing = {x: each for x, each in seen.findings.items() if not each.verdict.fails}
-                return outputs._replace(findings=agreeing | outputs.findings)
-        return seen
+                inner = {x: _inner(probed[x], reference.arrays[x], tolerance) for x in probed}
+                return outputs._replace(findings=inner | outputs.findings)
+        return judge(reference, found, tolerance, probed)
 
     def _layers(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
         if not self._can_probe:
@@ -93,8 +104,23 @@ class Examiner:
             return {}
 
 
+def median_seconds(call: Callable[[], object]) -> float:
+    """Of as many calls as fit in a short while, and at least one."""
+    seconds: list[float] = []
+    while len(seconds) < _TIMED_RUNS and sum(seconds) < _TIMED_SECONDS:
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
+def _inner(found: Array, expected: Array, tolerance: Tolerance) -> Finding:
+    gap = difference(found, expected)
+    return Finding(gap, Verdict.AGREES if gap.error <= tolerance.limit else Verdict.IGNORED)
+
+
 def _closest_versions(named: Mapping[Value, Array], reference: Reference) -> dict[Value, Array]:
-    """A tensor with a blob's name may be any state of a blob that layers change in place."""
+    """Pairs each tensor with the closest state of its blob, which layers may change in place."""
     versions = defaultdict(list)
     for blob, value in reference.blobs.items():
         versions[blob.name].append(value)
@@ -107,7 +133,7 @@ def _closest_versions(named: Mapping[Value, Array], reference: Reference) -> dic
 
 
 def on(sample: str, diagnostic: Diagnostic) -> Diagnostic:
-    """The same, saying which sample it is about."""
+    """Puts the sample's name before the message."""
     if not sample:
         return diagnostic
     return diagnostic._replace(message=f"on {sample}, {diagnostic.message}")

@@ -54,7 +54,7 @@ def complete_inputs(
         elif pixels and holds_images(value):
             arrays[name] = _draw_picture(shape, random)
         elif _takes_pixels(value, options):
-            arrays[name] = random.uniform(0, 255, shape)
+            arrays[name] = random.uniform(0, 255, shape).astype(value.dtype.numpy)
         else:
             arrays[name] = random.uniform(-1, 1, shape)
     return check_inputs(graph, arrays)

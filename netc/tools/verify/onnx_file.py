@@ -14,10 +14,14 @@ from netc.targets.target import Runner
 from netc.tools.verify.runtimes import RUNTIMES
 
 _NARROW = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
+_QUANTISED = {
+    *("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv"),
+    *("QLinearMatMul", "ConvInteger", "MatMulInteger", "QGemm", "DynamicQuantizeMatMul"),
+}
 
 
 class OnnxFile:
-    """Its signature. The weights are not kept."""
+    """Reads a file's signature, precision and metadata, and keeps none of its weights."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -26,10 +30,14 @@ class OnnxFile:
         stored = {tensor.name: tensor.data_type for tensor in graph.initializer}
         self._types = {x.name: x.type.tensor_type.elem_type for x in graph.input}
         self.inputs = [name for name in self._types if name not in stored]
+        self.byte_inputs = [x for x in self.inputs if self._types[x] == onnx.TensorProto.UINT8]
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
         self.outputs = [x.name for x in graph.output]
         self.tensors = [name for node in graph.node for name in node.output]
         types = {*stored.values(), *self._types.values()}
         self.precision = next((_NARROW[x] for x in _NARROW if x in types), "float32")
+        if any(node.op_type in _QUANTISED for node in graph.node):
+            self.precision = "int8"
         self.companions = list(
             dict.fromkeys(
                 path.parent / entry.value
@@ -40,9 +48,9 @@ class OnnxFile:
         )
 
     def check(self, source: Graph) -> None:
-        """It is valid, takes what the source takes, and gives all that the source gives."""
+        """Fails unless the file is valid, with the source's inputs and all of its outputs."""
         if set(self.inputs) != source.inputs.keys():
-            takes = f"takes {listing(self.inputs)}, but the model {listing(source.inputs)}"
+            takes = f"takes {listing(self.inputs)}, but the model takes {listing(source.inputs)}"
             raise error("wrong-file", f"`{self.path}` {takes}")
         if missing := [name for name in source.outputs if name not in self.outputs]:
             advice = f"it gives {listing(self.outputs)}; `--outputs` names those to compare"
@@ -54,7 +62,7 @@ class OnnxFile:
             raise error("runtime-failed", f"ONNX's checker refuses the build: {reason}") from None
 
     def load(self, runtime: str, names: Iterable[str]) -> tuple[str, Runner]:
-        """The runtime's name and version, and a function that gives these outputs."""
+        """Loads the file. Returns the runtime's version, and a function for these outputs."""
         if self.precision == "bfloat16" and runtime != "openvino":
             raise error("no-runtime", f"{runtime} has no bfloat16 kernels for the CPU")
         session, wanted = RUNTIMES[runtime](self.path), list(names)
@@ -67,7 +75,7 @@ class OnnxFile:
         return session.runtime, run
 
     def save_with_outputs(self, names: Iterable[str], path: Path) -> None:
-        """A copy in which these tensors are outputs too."""
+        """Saves a copy in which these tensors are outputs too."""
         model = self._read()
         typed = {x.name: x for x in onnx.shape_inference.infer_shapes(model).graph.value_info}
         model.graph.output.extend(

@@ -1,10 +1,10 @@
-"""The files that are put to the test, and their loading into a runtime."""
+"""The build under test: its files, and their loading into a runtime."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +19,6 @@ from netc.support import files
 from netc.support.diagnostics import NetcError, Report, error
 from netc.support.names import Namer
 from netc.targets.target import Runner
-from netc.tools.verify.difference import TOLERANCES
 from netc.tools.verify.onnx_file import OnnxFile
 from netc.tools.verify.reference import blobs_of, last_versions
 
@@ -32,7 +31,7 @@ class Loaded(NamedTuple):
     values: Mapping[str, Value]
 
     def run(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
-        with _in_doubt(self.runtime), np.errstate(over="ignore"):
+        with _catching(self.runtime), np.errstate(over="ignore"):
             outputs = self.runner(inputs)
             return {x: np.asarray(outputs[name], np.float32) for name, x in self.values.items()}
 
@@ -44,10 +43,13 @@ class _Saved(NamedTuple):
 
 
 class Subject:
-    """A fresh build, or the file `existing` that claims to be one. It is a context manager."""
+    """The build under test: a fresh one, or the file `existing`. It is a context manager."""
 
     def __init__(self, compiled: Compiled, existing: Path | None = None) -> None:
-        self.compiled, self.existing = compiled, existing
+        rebuilt = _rebuilt(compiled, existing) if existing else compiled
+        # Whether netc's passes lead to these very bytes, so that each of them can be examined.
+        self.is_fresh = rebuilt is not None and not isinstance(rebuilt, Unlowered)
+        self.compiled, self.existing = rebuilt or compiled, existing
         self.source, self.target = compiled.model.graph, compiled.job.target
         self._stack = ExitStack()
 
@@ -61,16 +63,6 @@ class Subject:
     def path(self) -> Path:
         return self.existing or self._stack.enter_context(self.compiled.saved())
 
-    @cached_property
-    def is_fresh(self) -> bool:
-        """Whether these are the very bytes that netc's passes lead to now."""
-        if isinstance(self.compiled, Unlowered):
-            return False
-        return not self.existing or all(
-            path.is_file() and files.sha256(path) == sha256(chunks)
-            for path, chunks in self.compiled.emit(self.existing).items()
-        )
-
     @property
     def is_foreign(self) -> bool:
         """Whether another converter wrote it."""
@@ -83,27 +75,23 @@ class Subject:
         return [path for path in self.compiled.emit(self.path) if path.is_file()]
 
     @property
-    def tolerance(self) -> float:
-        return TOLERANCES[self.precision]
-
-    @property
     def precision(self) -> str:
         if self.existing and self._onnx:
             return self._onnx.precision
         return self.compiled.job.options.settings.precision
 
     def load(self, runtime: str | None = None) -> Loaded:
-        """As it is shipped. Without `runtime`, in the target's own."""
+        """Loads the build as it is shipped. Without `runtime`, in the target's own."""
         if self._onnx:
             self._onnx.check(self.source)
         return self._load(_Saved(self.compiled.graph, self.path, self.source.outputs), runtime)
 
     def load_probe(self, runtime: str | None = None) -> Loaded:
-        """With every blob that it still computes as an output."""
+        """Loads a copy that has every blob which it still computes as an output."""
         return self._load(self._probe, runtime)
 
     def _load(self, saved: _Saved, runtime: str | None) -> Loaded:
-        with _in_doubt(runtime or self.target.name):
+        with _catching(runtime or self.target.name):
             if not self._onnx:
                 runner = self.target.runner(saved.graph, saved.path)
                 return Loaded(self.target.name, runner, saved.values)
@@ -119,11 +107,11 @@ class Subject:
         if self.is_fresh:
             return self._rebuilt_probe()
         if not self._onnx:
-            raise error("no-runtime", "netc's passes did not make this file")
+            raise error("no-runtime", "these options do not give this file")
         blobs = last_versions(self.source)
         values = {name: blobs[name] for name in self._onnx.tensors if name in blobs}
         path = Path(self._stack.enter_context(TemporaryDirectory(prefix="netc-")), "probe.onnx")
-        with _in_doubt("onnx"):
+        with _catching("onnx"):
             self._onnx.save_with_outputs(values, path)
         return _Saved(self.compiled.graph, path, values | self.source.outputs)
 
@@ -147,8 +135,35 @@ class Subject:
         return _Saved(graph, path, values)
 
 
+def _rebuilt(compiled: Compiled, existing: Path) -> Compiled | None:
+    """The build that has the bytes of `existing`, if these options or another `-O` give one."""
+    if isinstance(compiled, Unlowered):
+        return None
+    for build in _variants(compiled):
+        with suppress(NetcError):
+            contents = build.emit(existing).items()
+            if all(x.is_file() and files.sha256(x) == sha256(chunks) for x, chunks in contents):
+                return build
+    return None
+
+
+def _variants(compiled: Compiled) -> Iterator[Compiled]:
+    yield compiled
+    options = compiled.job.options
+    if options.target == "onnx":  # its layers can be read whoever made it
+        return
+    for opt in dict.fromkeys([options.build.opt, 2, 1, 0]):
+        graph = compiled.graph if opt == options.build.opt else None
+        for more in [{}, {"embed_weights": True}] if options.target == "c" else [{}]:
+            with suppress(NetcError):
+                job = Job(options.recorded().replace(opt=opt, **more), Report())
+                build = Compiled.of(job, compiled.model, graph)
+                graph = build.graph
+                yield build
+
+
 def silent(job: Job) -> Job:
-    """For compiling again, without measuring again or saying anything twice."""
+    """A copy of the job that measures nothing and reports nothing."""
     return Job(job.options.recorded(), Report())
 
 
@@ -170,8 +185,8 @@ def _visible(graph: Graph) -> set[Blob]:
 
 
 @contextmanager
-def _in_doubt(runtime: str) -> Iterator[None]:
-    """A build that is in doubt may well make its runtime raise anything."""
+def _catching(runtime: str) -> Iterator[None]:
+    """Turns whatever a runtime raises on a faulty build into a diagnostic."""
     try:
         yield
     except (NetcError, MemoryError):

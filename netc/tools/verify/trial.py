@@ -1,8 +1,7 @@
-"""What a model is tried on, and how closely it has to agree."""
+"""Runs the source and a build on each sample that the command line gives."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,14 +13,15 @@ from netc.driver.compiler import Compiled
 from netc.driver.job import Job
 from netc.driver.samples import Samples
 from netc.frontends.model import Model
-from netc.ir import Array, Value
+from netc.ir import Array, Value, interpreter
 from netc.support import files
 from netc.support.diagnostics import Diagnostic, NetcError, Report, listing
 from netc.tools.verify.blame import mismatch
 from netc.tools.verify.comparison import Comparison
-from netc.tools.verify.difference import FLOAT32_TOLERANCE
+from netc.tools.verify.difference import Tolerance
 from netc.tools.verify.dumps import Dump
-from netc.tools.verify.examiner import Examiner, on
+from netc.tools.verify.examiner import Examiner, median_seconds, on
+from netc.tools.verify.judge import judge
 from netc.tools.verify.made_up import complete_inputs, holds_images
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Subject
@@ -45,22 +45,26 @@ class Trial:
     tolerance: float | None = None
     files: list[Path] = field(default_factory=list)  # all that was read
     made_up: list[str] = field(default_factory=list)  # the inputs that were not given
-    reference_seconds: list[float] = field(default_factory=list)
+    is_timed: bool = False
+    count: int = 0  # of the samples that were run
+    source_seconds: float | None = None
 
     def verify(self, compiled: Compiled) -> list[Comparison]:
         with Subject(compiled) as subject:
             return self.examine(subject)
 
     def examine(self, subject: Subject, runtimes: Sequence[str | None] = ()) -> list[Comparison]:
-        """The dump against the source, if there is one, and the source against each runtime."""
-        tolerance, comparisons = self.tolerance or subject.tolerance, []
+        """Compares the source with the dump, if there is one, and with each runtime."""
+        tolerance, comparisons = Tolerance.of(subject.precision, self.tolerance), []
         examiners = [Examiner(subject, runtime, tolerance) for runtime in runtimes or [None]]
-        compiled, is_narrow = subject.compiled, subject.precision != "float32"
-        for case in self.cases(compiled.model, compiled.job, with_pixels=is_narrow):
+        compiled = subject.compiled
+        for case in self.cases(compiled.model, compiled.job, with_pixels=tolerance.is_narrow):
             if case.dumped is not None:
                 comparisons.append(self._against_dump(case.reference, case.dumped))
             for examiner in examiners:
                 examiner.examine(case.sample, case.reference)
+            if self.is_timed and self.source_seconds is None:
+                self._time(case.reference, examiners)
             if all(examiner.has_stopped for examiner in examiners):
                 break
         comparisons += [examiner.comparison for examiner in examiners]
@@ -72,6 +76,12 @@ class Trial:
                     Diagnostic("note", "made-up-inputs", message, help=_REAL_SAMPLE)
                 )
         return comparisons
+
+    def _time(self, reference: Reference, examiners: Sequence[Examiner]) -> None:
+        graph, inputs = reference.graph, reference.inputs
+        self.source_seconds = median_seconds(lambda: interpreter.run(graph, inputs))
+        for examiner in examiners:
+            examiner.time(inputs)
 
     def cases(self, model: Model, job: Job, *, with_pixels: bool = False) -> Iterator[Case]:
         """The source's run on each sample, completed from the dump or by made-up inputs."""
@@ -114,9 +124,8 @@ class Trial:
         try:
             sizes = model.declared_sizes
             inputs = complete_inputs(model.graph, given, job.options, sizes, pixels=pixels)
-            start = time.perf_counter()
             reference = Reference(model.graph, inputs, progress)
-            self.reference_seconds.append(time.perf_counter() - start)
+            self.count += 1
             reference.check_has_numbers(advice)
         except NetcError as failure:
             raise NetcError(*(on(sample, found) for found in failure.diagnostics)) from None
@@ -126,8 +135,8 @@ class Trial:
         return reference
 
     def _against_dump(self, reference: Reference, dumped: Mapping[Value, Array]) -> Comparison:
-        comparison = Comparison("dump", self.tolerance or FLOAT32_TOLERANCE)
-        seen = reference.judge(dumped, comparison.tolerance)
+        comparison = Comparison("dump", Tolerance.of("float32", self.tolerance))
+        seen = judge(reference, dumped, comparison.tolerance)
         comparison.add(str(self.against), reference, dumped, seen)
         if seen.first_failure is not None:
             comparison.remarks.append(mismatch(seen, reference, "from the dump", _OTHER_MEANING))
@@ -135,7 +144,7 @@ class Trial:
 
 
 def _if_nothing_was_compared(comparison: Comparison) -> list[Diagnostic]:
-    """Where only a detector's output can be read, and it finds nothing."""
+    """An error if only a detector's output can be read, and it finds nothing."""
     empty = {task.output for task, sum in comparison.agreements.items() if not sum.counts.total()}
     if not comparison.passed or comparison.findings.keys() - empty:
         return []

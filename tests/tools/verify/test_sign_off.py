@@ -4,6 +4,7 @@ import hashlib
 import json
 import subprocess
 import sys
+import time
 import weakref
 from pathlib import Path
 
@@ -225,3 +226,69 @@ def test_the_json_keeps_its_first_keys(cli, lenet):
     assert (found["version"], result["passed"], result["tolerance"]) == (1, True, 1e-4)
     assert result["blobs"][-1].keys() >= {"layer", "blob", "error", "verdict"}
     assert result["tasks"][0]["summary"] == "top-1 agrees in 1 of 1, top-5 in 1"
+
+
+def test_the_error_of_another_converters_file_does_not_follow_the_tolerance(cli, model):
+    def net(first, second, name):
+        return model(data(), gain(first), gain(second, "y", "gain"), name=name)
+
+    assert cli(net(2.6, 2.02 / 2.6, "other.prototxt"), "-O0", "-o", "other.onnx")[0] == 0
+    foreign = onnx.load("other.onnx")
+    foreign.producer_name = "another converter"
+    onnx.save(foreign, "other.onnx")
+    words = net(2, 1, "net.prototxt"), "--built", "other.onnx", "--tolerance"
+    strict, loose = (cli("verify", *words, x)[2] for x in (0.1, 0.5))
+    assert "in 1 output, to 0.01 (allowed: 0.1)" in strict and "off by up to 0.3" in strict
+    assert "in 1 output, to 0.01 (allowed: 0.5)" in loose
+
+
+def test_a_timing_is_of_a_warm_run(cli, lenet, monkeypatch):
+    load, clock = RUNTIMES["onnxruntime"], [0.0]
+
+    def slow_at_first(path):
+        session, costs = load(path), iter([100.0])
+
+        def run(feed, names):
+            clock[0] += next(costs, 1.0)
+            return session.run(feed, names)
+
+        return session._replace(run=run)
+
+    monkeypatch.setitem(RUNTIMES, "onnxruntime", slow_at_first)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    assert facts(cli, lenet)["comparisons"]["onnx"]["run_seconds"] == 1
+
+
+def test_existing_c_is_recognised_whatever_lies_beside_it(cli, model):
+    path = model(data(), inner_product("x", "data"), layer("y", "TanH", "x"))
+    assert cli(path, "--seed", 1, "-o", "m.c")[0] == 0
+    assert cli(path, "-O2", "--embed-weights", "-o", "m.c")[0] == 0
+    found = facts(cli, path, "--built", "m.c")
+    assert found["passed"] and not found["diagnostics"][1:]
+    assert [file["path"] for file in found["files"][1:]] == ["m.c", "m.h"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--mean", "104,117,123", "--scale", "1/58"],
+        ["--mean", "mean.npy", "--input-order", "rgb"],
+        ["--input-layout", "nhwc", "--input-dtype", "uint8"],
+    ],
+)
+def test_an_existing_file_brings_its_preprocessing(cli, model, photos, words):
+    np.save("mean.npy", np.random.RandomState(0).rand(3, 8, 8) * 255)
+    path = model(data(1, 3, 8, 8), conv("y", "data"))
+    assert cli(path, "-O2", *words, "-o", "net.onnx")[0] == 0
+    status, _, err = cli("verify", path, "--built", "net.onnx", "--input", photos)
+    assert status == 0 and all(word in err for word in words[::2])
+    assert cli("verify", path, "--built", "net.onnx", "--scale", 2)[0] == 1
+    Path("mean.npy").unlink()
+    status, _, err = cli("verify", path, "--built", "net.onnx")
+    assert ("pass `--mean FILE`" in err) == status == ("mean.npy" in words)
+
+
+def test_the_table_is_for_a_failure_or_on_request(cli, lenet):
+    assert cli("verify", lenet)[1] == ""
+    assert "conv2" in cli("verify", lenet, "--layers")[1]
+    assert "DIFFERS" in cli("verify", lenet, "--dtype=float16", "--tolerance=1e-6")[1]

@@ -6,7 +6,10 @@ from support import conv, data, inner_product, layer
 
 import netc
 from netc.support.diagnostics import Report
-from netc.tools.verify.reference import Reference, Verdict
+from netc.tools.verify import judge as judging
+from netc.tools.verify.difference import Tolerance
+from netc.tools.verify.judge import Verdict
+from netc.tools.verify.reference import Reference
 from netc.tools.verify.tasks import tasks_of
 
 TOLERANCE = 0.02
@@ -19,7 +22,9 @@ def source(path, **inputs):
 
 def judge(reference, found, tolerance=TOLERANCE):
     (task,) = reference.tasks
-    seen = reference.judge({task.output: np.array(found, np.float32)}, tolerance)
+    seen = judging.judge(
+        reference, {task.output: np.array(found, np.float32)}, Tolerance(tolerance)
+    )
     return seen.findings[task.output].verdict, seen.agreements[task]
 
 

@@ -62,7 +62,7 @@ def verdicts(out, title):
 
 @pytest.mark.parametrize("target", ["onnx", "torch", "triton", "ir"])
 def test_a_sound_build_passes(cli, net, target):
-    status, out, err = cli("verify", net, "-O2", "--target", target)
+    status, out, err = cli("verify", net, "-O2", "--target", target, "--layers")
     assert status == 0
     assert f"verified: {target} agrees with the source" in err
     rows = {line.split()[0]: line.split()[-1] for line in out.splitlines()}

@@ -13,8 +13,8 @@ import numpy as np
 from netc.ir import Array, Dim, Value
 from netc.ir.dims import product
 from netc.support.diagnostics import counted
-from netc.tools.verify.difference import Difference, difference
-from netc.tools.verify.tasks.task import Agreement, Task, tie_margin
+from netc.tools.verify.difference import Difference, difference, tie_margin
+from netc.tools.verify.tasks.task import Agreement, Task
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,14 @@ class Choice(Task):
             return np.asarray(table.argmax(1, keepdims=True))
         return np.argsort(-table, axis=1, kind="stable")[:, : self.depth]
 
-    def compare(self, found: Array, source: Mapping[Value, Array], tolerance: float) -> Agreement:
+    def compare(
+        self,
+        found: Array,
+        source: Mapping[Value, Array],
+        tolerance: float,
+        slack: Array | None = None,
+    ) -> Agreement:
+        """`slack` is how far rounding may have moved each score."""
         expected = source[self.output]
         if found.shape != expected.shape:
             gap = difference(found, expected)
@@ -55,11 +62,14 @@ class Choice(Task):
         ranked, wanted = self.ranking(found), self.ranking(expected)
         picked, best = _scores_of(ranked, scores), _scores_of(wanted, scores)
         finite = np.isfinite(scores)
-        magnitude = np.abs(scores).max((1, 2), keepdims=True, initial=1e-12, where=finite)
+        magnitude = np.abs(scores).max(initial=1e-12, where=finite)
         with np.errstate(invalid="ignore"):
             gaps = np.where(ranked == wanted, 0, np.abs(best - picked) / magnitude)
         gaps = np.nan_to_num(gaps, nan=math.inf, posinf=math.inf)
-        is_changed = (gaps > tie_margin(tolerance)).any(1)
+        margin: Array | float = tie_margin(tolerance)
+        if slack is not None:
+            margin += 2 * self._table(slack).max(1, keepdims=True) / magnitude
+        is_changed = (gaps > margin).any(1)
         same_first = ranked[:, 0] == wanted[:, 0]
         same_set = (np.sort(ranked, 1) == np.sort(wanted, 1)).all(1)
         agreement = Agreement(

@@ -15,6 +15,8 @@ from netc.tools.verify.tasks.boxes import Box, distance, match, rows_of
 from netc.tools.verify.tasks.suppression import Suppressing, Ties
 from netc.tools.verify.tasks.task import Agreement, Task, first_image
 
+_SMALL_BOX = 0.01
+
 
 class Detector(Task):
     kind = "detector"
@@ -74,6 +76,23 @@ class Detector(Task):
             size, agreement.worst_change = max(faults)
             agreement.gap = Difference(max(error, float(size)), agreement.worst_change)
         return agreement
+
+    def shifts(
+        self, found: Array, source: Mapping[Value, Array], tolerance: float, slack: float = 0
+    ) -> list[Difference]:
+        """How far beyond `slack` each box is from its nearest candidate, as a share of its size."""
+        boxes = rows_of(found) if found.shape[-1:] == (7,) else np.zeros((0, 7))
+        ties = Ties(self.op, [source[value] for value in self.evidence], boxes, tolerance)
+        shifts = []
+        for box in boxes[np.isfinite(boxes).all(1)]:
+            candidates = ties.candidates(box)
+            candidates = candidates[distance(candidates, box) <= tolerance]
+            if candidates.size:  # any other box counts as added
+                gaps = np.abs(candidates - box)[:, 3:].max(1)
+                size = np.abs(box[5:] - box[3:5]).max() + _SMALL_BOX
+                detail = f"{Box(*candidates[gaps.argmin()])} became {Box(*box)}"
+                shifts.append(Difference(float(max(gaps.min() - slack, 0) / size), detail))
+        return sorted(shifts)
 
     def _figures(self, agreement: Agreement) -> str:
         counts = agreement.counts

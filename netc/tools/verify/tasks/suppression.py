@@ -16,8 +16,8 @@ import numpy as np
 from netc.ir import Array, Op, interpreter, ops
 from netc.ir.dims import symbol
 from netc.ir.types import FLT_MAX
+from netc.tools.verify.difference import tie_margin
 from netc.tools.verify.tasks.boxes import distance, overlap, rows_of
-from netc.tools.verify.tasks.task import tie_margin
 
 Suppressing: TypeAlias = ops.DetectionOutput | ops.YoloOutput
 
@@ -48,7 +48,7 @@ class Ties:
 
     def may_keep(self, box: Array) -> bool:
         """It is one of the source's candidates, and breaks none of the rules."""
-        alike = self._candidates(box, _LENIENT)
+        alike = self.candidates(box)
         scores = alike[distance(alike, box) <= self.tolerance, 2]
         crowd = self._overlaps(box, -math.inf) > self.overlaps[1] + self.margin
         return bool(
@@ -61,13 +61,13 @@ class Ties:
         """It is at the edge of a limit, or a box that is about as good covers it."""
         score, beside = box[2] - self._slack(box[2]), self._beside(box)
         return bool(
-            not (self._candidates(box, _STRICT)[:, 3:] == box[3:]).all(1).any()
+            not (self.candidates(box, _STRICT)[:, 3:] == box[3:]).all(1).any()
             or score <= self._last_ranked(box)
             or (len(beside) == self.room and score <= beside[:, 2].min())
             or (self._overlaps(box, score) > self.overlaps[0] - self.margin).any()
         )
 
-    def _candidates(self, box: Array, bias: int) -> Array:
+    def candidates(self, box: Array, bias: int = _LENIENT) -> Array:
         """The source's boxes of this image and class before suppression, if ties go one way."""
         key = bias, box[1] if isinstance(self.op, ops.YoloOutput) else 0
         if key not in self._known:
@@ -104,7 +104,7 @@ class Ties:
 
     def _last_ranked(self, box: Array) -> float:
         """The score that a box of this class needs, to be among the `top_k`."""
-        scores = np.sort(self._candidates(box, _LENIENT)[:, 2])
+        scores = np.sort(self.candidates(box)[:, 2])
         return float(scores[-self.top_k]) if self.top_k and len(scores) > self.top_k else -math.inf
 
     def _beside(self, box: Array) -> Array:

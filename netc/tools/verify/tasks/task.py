@@ -11,8 +11,6 @@ from netc.ir import Array, Value
 from netc.support.diagnostics import counted
 from netc.tools.verify.difference import Difference
 
-_WIDEST_TIE = 0.05  # of the largest score; no `--tolerance` makes a wider gap a tie
-
 
 @dataclass
 class Agreement:
@@ -64,11 +62,6 @@ class Task:
 
     def _figures(self, agreement: Agreement) -> str:
         raise NotImplementedError
-
-
-def tie_margin(tolerance: float) -> float:
-    """Two scores that may each be off by the tolerance can swap if they are twice that apart."""
-    return min(2 * tolerance, _WIDEST_TIE)
 
 
 def first_image(inputs: Mapping[str, Array]) -> Array | None:

@@ -1,10 +1,9 @@
-"""All that a verification found, as plain data. `--json` prints it, and the report shows it."""
+"""The results of a verification, as plain data. `--json` prints them, and the report shows them."""
 
 from __future__ import annotations
 
 import math
 import platform
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,7 +24,7 @@ from netc.tools.verify.tasks.task import Agreement, Task
 from netc.tools.verify.trial import Trial
 
 
-def facts_of(
+def results_of(
     subject: Subject,
     trial: Trial,
     comparisons: Sequence[Comparison],
@@ -33,7 +32,7 @@ def facts_of(
     *,
     passed: bool,
 ) -> dict[str, Any]:
-    """docs/verify.md describes the keys."""
+    """The object that `--json` prints. docs/verify.md describes its keys."""
     model, options = subject.compiled.model, subject.compiled.job.options
     sample_hashes = (files.sha256(path).encode() for path in trial.files)
     return {
@@ -55,7 +54,7 @@ def facts_of(
             ),
         ],
         "samples": {
-            "count": len(trial.reference_seconds),
+            "count": trial.count,
             "inputs": list(trial.inputs),
             "made_up": trial.made_up,
             "sha256": sha256(sample_hashes) if trial.files else None,
@@ -66,7 +65,7 @@ def facts_of(
             "NumPy": np.__version__,
             "system": f"{platform.system()} {platform.machine()}",
         },
-        "source_seconds": _median(trial.reference_seconds),
+        "source_seconds": trial.source_seconds,
         "comparisons": {each.title: _comparison(each, model.graph) for each in comparisons},
         "diagnostics": [found.to_json() for found in diagnostics],
     }
@@ -97,7 +96,7 @@ def _comparison(comparison: Comparison, graph: Graph) -> dict[str, Any]:
     ]
     return {
         "passed": comparison.passed,
-        "tolerance": comparison.tolerance,
+        "tolerance": comparison.tolerance.limit,
         "summary": comparison.summary,
         "runtime": comparison.runtime,
         "samples": comparison.samples,
@@ -105,8 +104,8 @@ def _comparison(comparison: Comparison, graph: Graph) -> dict[str, Any]:
         "failed_samples": comparison.failed_samples,
         "tasks": _tasks(comparison.agreements),
         "load_seconds": comparison.load_seconds,
-        "run_seconds": _median(comparison.run_seconds),
-        "worst": [_exhibit(exhibit, comparison.tolerance) for exhibit in comparison.worst],
+        "run_seconds": comparison.run_seconds,
+        "worst": [_exhibit(exhibit, comparison.tolerance.limit) for exhibit in comparison.worst],
         "blobs": blobs,
     }
 
@@ -152,7 +151,3 @@ def _boxes(rows: Array, matched: Array) -> list[dict[str, Any]]:
 
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
-
-
-def _median(seconds: Sequence[float]) -> float | None:
-    return statistics.median(seconds) if seconds else None

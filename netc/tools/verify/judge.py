@@ -1,0 +1,250 @@
+"""The verdict on each blob of a build's run, beside the source's run on the same sample.
+
+A blob that is off need not be the fault of its layer. So the source is replayed with the build's
+blobs in place of its own: a layer that is still off then is wrong by itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from netc.ir import Array, Trait, Value, ops
+from netc.ir.types import agree
+from netc.tools.verify.difference import Difference, Tolerance, difference, distance
+from netc.tools.verify.noise import Noise
+from netc.tools.verify.reference import Reference, decides, nodes_behind
+from netc.tools.verify.tasks.classes import Choice
+from netc.tools.verify.tasks.detector import Detector
+from netc.tools.verify.tasks.task import Agreement, Task
+
+_FEW = 32  # so many elements can all be near zero by chance
+_RUN_TO_RUN = 3  # how much further from the source one run of a build may be than another
+_SMALL_PRIOR = 0.05  # a corner or a variance below this is measured against this
+
+
+class Verdict(Enum):
+    """From the best to the worst."""
+
+    AGREES = ""
+    CLOSE_CALL = "rounding changed a choice"
+    SENSITIVE = "rounding alone moves it this far"
+    IGNORED = "differs, but only the outputs count"
+    INHERITS = "differs because its input does"
+    DRIFTS = "DIFFERS, as small errors add up"
+    DECIDES_OTHERWISE = "DIFFERS in a decision"
+    DIFFERS = "DIFFERS"
+
+    @property
+    def is_rounding(self) -> bool:
+        return self in (Verdict.CLOSE_CALL, Verdict.SENSITIVE)
+
+    @property
+    def fails(self) -> bool:
+        return not self.is_rounding and self not in (Verdict.AGREES, Verdict.IGNORED)
+
+
+class Finding(NamedTuple):
+    difference: Difference
+    verdict: Verdict
+
+    def worst_with(self, other: Finding) -> Finding:
+        """The larger error of the two, and the worse verdict."""
+        verdict = max(self.verdict, other.verdict, key=_RANKS.__getitem__)
+        return Finding(max(self.difference, other.difference), verdict)
+
+
+_RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+
+class Judgement(NamedTuple):
+    findings: dict[Value, Finding]  # in the order of the graph
+    agreements: dict[Task, Agreement]
+
+    @property
+    def first_failure(self) -> Value | None:
+        return next((x for x, finding in self.findings.items() if finding.verdict.fails), None)
+
+
+def judge(
+    reference: Reference,
+    found: Mapping[Value, Array],
+    tolerance: Tolerance,
+    probed: Mapping[Value, Array] = {},
+) -> Judgement:
+    """A finding for each value in `found`, or in `probed`, a second run that shows more blobs."""
+    shipped = _Run(reference, found, tolerance)
+    probe = _Run(reference, {**found, **probed}, tolerance) if probed else shipped
+    findings = dict(probe.findings)
+    if probed:
+        findings |= {x: _as_shipped(x, shipped, probe) for x in shipped.gaps}
+    agreements = {}
+    for task in (task for task in reference.tasks if task.output in found):
+        numbers = findings.get(task.output)
+        agreements[task] = shipped.decisions(task, numbers)
+        findings[task.output] = _decided(agreements[task], numbers)
+    for value, gap in probe.misplaced_boxes().items():
+        if not findings[value].verdict.fails:
+            findings[value] = Finding(gap, Verdict.DIFFERS)
+    return Judgement({x: findings[x] for x in reference.arrays if x in findings}, agreements)
+
+
+class _Run:
+    """The blobs of one run of a build. `gaps` has those that are compared element by element."""
+
+    def __init__(
+        self, reference: Reference, found: Mapping[Value, Array], tolerance: Tolerance
+    ) -> None:
+        self.reference, self.found, self.tolerance = reference, found, tolerance
+        discrete = {task.output for task in reference.tasks if task.is_discrete}
+        self.gaps = {x: difference(found[x], reference.arrays[x]) for x in found.keys() - discrete}
+
+    @cached_property
+    def findings(self) -> dict[Value, Finding]:
+        if all(gap.error <= self.tolerance.limit for gap in self.gaps.values()):
+            return {value: Finding(gap, Verdict.AGREES) for value, gap in self.gaps.items()}
+        findings = {}
+        history: dict[Value, set[Verdict]] = {}  # the verdicts on a value and all before it
+        for node in self.reference.graph.nodes:
+            before: set[Verdict] = set().union(*(history[value] for value in node.inputs))
+            for value in node.outputs:
+                history[value] = before
+                if value in self.gaps:
+                    findings[value] = Finding(self.gaps[value], self._verdict(value, before))
+                    history[value] = before | {findings[value].verdict}
+        return findings
+
+    def _verdict(self, value: Value, before: set[Verdict]) -> Verdict:
+        if self.gaps[value].error <= self.tolerance.limit:
+            return Verdict.AGREES
+        if not self._is_right_by_itself(value):
+            return Verdict.DIFFERS
+        if any(earlier.fails for earlier in before):
+            return Verdict.INHERITS
+        if Verdict.CLOSE_CALL in before or any(map(decides, nodes_behind(value, self.gaps))):
+            return Verdict.CLOSE_CALL
+        # A whole map that 16 bits spoil is no accident of one sample: the type is too coarse.
+        is_map = value in self.reference.graph.outputs.values() and self.found[value].size > _FEW
+        if self.tolerance.is_narrow and is_map:
+            return Verdict.DRIFTS
+        is_noise = self._noise.explains(value, self.found[value])
+        return Verdict.SENSITIVE if is_noise else Verdict.DRIFTS
+
+    def _is_right_by_itself(self, value: Value) -> bool:
+        if value not in self._replayed:
+            return False
+        own_error = difference(self.found[value], self._replayed[value]).error
+        return own_error <= self.tolerance.limit or self._own_noise.explains(
+            value, self.found[value]
+        )
+
+    def decisions(self, task: Task, numbers: Finding | None) -> Agreement:
+        """Compares the decisions. Those from scores that rounding moved are near-ties."""
+        found, source, limit = self.found[task.output], self.reference.arrays, self.tolerance.limit
+        agreement = task.compare(found, source, limit)
+        if not agreement.changed:
+            return agreement
+        if numbers:
+            is_rounding = numbers.verdict.is_rounding
+        else:
+            is_rounding = isinstance(task, Choice) and any(
+                not task.compare(found, source, limit, slack).changed
+                for slack in self._noise.bounds(task.scores)
+            )
+        if is_rounding:
+            agreement.near_ties, agreement.changed = agreement.near_ties + agreement.changed, 0
+        return agreement
+
+    def misplaced_boxes(self) -> dict[Value, Difference]:
+        """The prior boxes and decoders that are off. A narrow build keeps them in float32."""
+        if not self.tolerance.is_narrow:
+            return {}
+        gaps = {x: gap for x in self.found if (gap := self._geometry_error(x))}
+        return {x: gap for x, gap in gaps.items() if gap.error > self.tolerance.geometry}
+
+    def _geometry_error(self, value: Value) -> Difference | None:
+        found = self.found[value]
+        if _holds_priors(value):
+            expected = self.reference.arrays[value]
+            return difference(found, expected, np.abs(expected) + _SMALL_PRIOR)
+        node = value.node
+        if not node.op.has(Trait.GIVES_INDICES) or value is not node.outputs[0]:
+            return None
+        is_isolated = not any(x.op.has(Trait.NARROWS) for x in nodes_behind(value, self.gaps))
+        for task in self.reference.tasks:
+            if task.output is value and isinstance(task, Detector):
+                return self._box_shift(task, is_isolated=is_isolated)
+        if is_isolated and not decides(node) and value in self._replayed:
+            return difference(found, self._replayed[value])
+        return None
+
+    def _box_shift(self, task: Detector, *, is_isolated: bool) -> Difference | None:
+        """The worst box, if the decoder's own operands are known. Otherwise the median box."""
+        found, limit = self.found[task.output], self.tolerance.limit
+        if is_isolated and task.output in self._replayed:
+            return max(task.shifts(found, self._replayed, limit), default=None)
+        shifts = task.shifts(found, self.reference.arrays, limit, self.tolerance.rounding / 4)
+        median = shifts[(len(shifts) - 1) // 2] if shifts else Difference(0.0)
+        return median if median.error > 2 * self.tolerance.geometry else None
+
+    @cached_property
+    def _given(self) -> dict[Value, Array]:
+        """The build's blobs that the source can go on from."""
+        return {
+            value: array.astype(value.dtype.numpy, copy=False)
+            for value, array in self.found.items()
+            if agree(array.shape, value.shape)
+        }
+
+    @cached_property
+    def _replayed(self) -> dict[Value, Array]:
+        """What the source's layers make of the build's own blobs."""
+        arrays = {}
+
+        def substitute(value: Value, array: Array) -> Array:
+            if value in self.reference.arrays:
+                arrays[value] = array
+            return self._given.get(value, array)
+
+        self.reference.rerun(substitute)
+        return arrays
+
+    @cached_property
+    def _noise(self) -> Noise:
+        return Noise(self.reference, self.tolerance, self.reference.arrays)
+
+    @cached_property
+    def _own_noise(self) -> Noise:
+        return Noise(self.reference, self.tolerance, self._replayed, self._given)
+
+
+def _holds_priors(value: Value) -> bool:
+    node = value.node
+    is_moved = node.op.has(Trait.MOVES) and all(map(_holds_priors, node.inputs))
+    return is_moved or isinstance(node.op, ops.PriorBox)
+
+
+def _as_shipped(value: Value, shipped: _Run, probe: _Run) -> Finding:
+    """The finding for an output without the probes, which change what a runtime fuses."""
+    gap, probed = shipped.gaps[value], probe.findings[value]
+    if gap.error <= shipped.tolerance.limit:
+        return probed if probed.verdict.fails else Finding(gap, Verdict.AGREES)
+    ours, theirs = (distance(x.found[value], x.reference.arrays[value]) for x in (shipped, probe))
+    if probed.verdict is not Verdict.AGREES and ours <= _RUN_TO_RUN * theirs:
+        return Finding(gap, probed.verdict)
+    return shipped.findings[value]
+
+
+def _decided(agreement: Agreement, numbers: Finding | None) -> Finding:
+    """The finding for an output, once its decisions are counted."""
+    if numbers and (numbers.verdict.fails or not agreement.changed):
+        return numbers
+    gap = numbers.difference if numbers else agreement.gap
+    assert gap is not None
+    if agreement.changed:
+        return Finding(Difference(gap.error, agreement.worst_change), Verdict.DECIDES_OTHERWISE)
+    return Finding(gap, Verdict.CLOSE_CALL if agreement.near_ties else Verdict.AGREES)

@@ -1,0 +1,115 @@
+"""Measures how far rounding alone can move each element of each blob.
+
+The source runs several times with its values nudged at random. A nudge multiplies, so an exact zero
+stays one, and a build that leaks noise into zeros is not excused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from netc.ir import Array, Value, ops
+from netc.passes.legalize.narrow_floats import exact_values
+from netc.tools.verify.difference import Tolerance, distances
+from netc.tools.verify.reference import Reference, decides
+
+_RUNS = 12
+_MARGIN = 5  # how much further than in any of the runs an element may move
+_NUDGE = 2e-6  # what a long sum in float32 is off by
+_HOPELESS = 100  # times the noise of two runs, which no later run makes up for
+
+
+class Noise:
+    """Around the run that gave `centre`, in which `given` took the place of the source's blobs."""
+
+    def __init__(
+        self,
+        reference: Reference,
+        tolerance: Tolerance,
+        centre: Mapping[Value, Array],
+        given: Mapping[Value, Array] = {},
+    ) -> None:
+        self.reference, self.tolerance, self.centre, self.given = (
+            reference,
+            tolerance,
+            centre,
+            given,
+        )
+        self._exact = exact_values(reference.graph)
+        self._moves: dict[Value, Array] = {}
+        self._runs = 0
+
+    def explains(self, value: Value, found: Array) -> bool:
+        """Whether each element of `found` is within the tolerance or within the noise."""
+        if value not in self.centre:
+            return False
+        expected = self.centre[value]
+        if found.shape != expected.shape:
+            return False
+        gaps = distances(found, expected)
+        gaps = np.where(gaps <= self.tolerance.allowance(expected), 0, gaps)
+        if not np.isfinite(gaps).all():
+            return False
+        for bound in self.bounds(value):
+            if (gaps <= bound).all():
+                return True
+            is_smooth = value not in self.reference.after_choice
+            if is_smooth and self._runs > 1 and gaps.max() > _HOPELESS * bound.max():
+                break
+        return False
+
+    def bounds(self, value: Value) -> Iterator[Array]:
+        """How far each element may move, judged from one more run each time."""
+        while True:
+            if value in self._moves:
+                moves = self._moves[value]
+                yield _MARGIN * (_dilated(moves) if value in self.reference.after_choice else moves)
+            if self._runs == _RUNS:
+                return
+            self._run()
+
+    def _run(self) -> None:
+        random = np.random.default_rng(self._runs)
+        # Runs come in pairs that push each near-tie both ways.
+        ties, sign = np.random.default_rng([self._runs // 2, 1]), (-1) ** self._runs
+        self._runs += 1
+
+        def nudge(value: Value, array: Array) -> Array:
+            if value.is_stored:
+                return array
+            if value in self.centre and not self._is_settled(value):
+                self._record(value, array)
+            is_given = value in self.given or isinstance(value.node.op, ops.Input)
+            array = self.given.get(value, array)
+            if self._is_settled(value) and not is_given:
+                array = self.centre.get(value, array)
+            if value in self._exact or not value.dtype.is_float or decides(value.node):
+                return array
+            size = self.tolerance.rounding if is_given else 0
+            factor = 1 + max(size, _NUDGE) * random.uniform(-1, 1, array.shape)
+            if any(map(decides, value.users)):
+                factor += sign * self.tolerance.tie / 10 * ties.uniform(-1, 1, array.shape)
+            return np.asarray(array * factor, array.dtype)
+
+        self.reference.rerun(nudge)
+
+    def _is_settled(self, value: Value) -> bool:
+        """Whether it is a choice among the build's own numbers, which no rounding can change."""
+        node = value.node
+        return decides(node) and all(x in self.given or x.is_stored for x in node.inputs)
+
+    def _record(self, value: Value, array: Array) -> None:
+        if array.shape == self.centre[value].shape:
+            moves = np.nan_to_num(distances(array, self.centre[value]), posinf=0)
+            self._moves[value] = np.maximum(moves, self._moves.get(value, 0))
+
+
+def _dilated(moves: Array) -> Array:
+    """The largest of each 3x3 pixels, since a few runs do not try every cell of a tied window."""
+    if moves.ndim != 4 or not moves.size:
+        return moves
+    padded = np.pad(moves, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    rows = np.maximum.reduce([padded[:, :, :-2], padded[:, :, 1:-1], padded[:, :, 2:]])
+    return np.asarray(np.maximum.reduce([rows[..., :-2], rows[..., 1:-1], rows[..., 2:]]))
