@@ -29,13 +29,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
-    from netc.driver.compiler import build
+    from netc.driver.compiler import Compiled
     from netc.driver.job import Job
+    from netc.passes.edits.detections import DARKNET_THRESHOLDS, lacks_rows
     from netc.tools.run.session import Request, Session
 
     if not args.force:
         files.check_format(args.output, ".npz")
-    compiled = build(Job(flags.options(args, target="ir"), console))
+    options = flags.options(args, target="ir")
+    job = Job(options, console)
+    model = job.prepare()
+    if (args.labels, args.draw, args.min_score) != (None, None, None) and lacks_rows(model.graph):
+        lowers_score = args.min_score is not None and model.region_thresholds
+        thresholds = (min(max(args.min_score, 0), 1), DARKNET_THRESHOLDS[1]) if lowers_score else ()
+        job = Job(options.replace(detections="all", thresholds=thresholds), console)
+        model = job.prepare()
+    compiled = Compiled.of(job, model)
     request = Request(args.inputs, args.output, args.labels, args.draw, args.min_score, args.force)
     session = Session(compiled, request)
     for done, sample in enumerate(session.samples):

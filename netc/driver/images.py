@@ -12,7 +12,7 @@ from netc.driver.options import Options
 from netc.driver.pixels import Size, decode, resize
 from netc.formats.proto import Message
 from netc.frontends.model import Model
-from netc.ir import Array
+from netc.ir import Array, ops
 from netc.ir.types import describe
 from netc.support.diagnostics import Report, error
 
@@ -32,7 +32,8 @@ class ImageInput:
 
     def __init__(self, name: str, model: Model, options: Options, report: Report) -> None:
         self.name, self.options, self.report = name, options, report
-        self.shape = model.graph.inputs[name].shape
+        self.op = next(node.op for node in model.graph.find(ops.Input) if node.op.name == name)
+        self.shape = self.op.type.shape
         self.layer = _data_layer(name, model)
         self.files: list[Path] = []  # the mean image, once it is read
         edits = options.edits
@@ -55,7 +56,7 @@ class ImageInput:
         )
         pixels = self._resized(path, pixels, self._size_before_crop(pixels, size))
         planes = self._transformed(_centre(pixels.transpose(2, 0, 1), size).astype(np.float32))
-        if self._is_edited and edits.input_order == "rgb":
+        if self.op.order == "rgb":
             planes = planes[::-1]
         images = planes[None].repeat(batch if isinstance(batch, int) else 1, axis=0)
         return images.transpose(0, 2, 3, 1) if is_nhwc else images
@@ -87,7 +88,7 @@ class ImageInput:
     def _transformed(self, planes: Array) -> Array:
         """Applies the layer's mean and scale, except what `--mean` and `--scale` built in."""
         if self.layer is None:
-            return planes
+            return planes * np.float32(self.op.scale)
         edits, transform = self.options.edits, self.layer.transform_param
         scale = 1 if self._is_edited and edits.scale else transform.scale
         if self._built_in_mean is not None:  # the model subtracts it after this scale

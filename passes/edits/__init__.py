@@ -40,12 +40,20 @@ def _numbers_or_path(value: Any) -> tuple[float, ...] | StrPath:
 
 
 def _boxes_or_rows(value: Any) -> str | int:
-    if value == "boxes":
-        return "boxes"
+    if value in ("boxes", "all"):
+        return str(value)
     if not (str(value).isdecimal() and 0 < int(value) <= _MOST_ROWS):
-        message = f"`--detections` is `boxes`, or from 1 to {_MOST_ROWS:,} rows"
+        message = f"`--detections` is `boxes`, `all`, or from 1 to {_MOST_ROWS:,} rows"
         raise error("bad-option", f"{message}, not `{value}`")
     return int(value)
+
+
+def _thresholds(value: Any) -> tuple[float, ...]:
+    if (numbers := _numbers(value)) and not (
+        len(numbers) == 2 and all(0 <= x <= 1 for x in numbers)
+    ):
+        raise error("bad-option", "`--thresholds` takes two numbers from 0 to 1, as in 0.25,0.45")
+    return numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +77,11 @@ class Edits(Settings):
         normalise=_numbers,
         help="then multiply, by 1/255 for instance",
     )
-    input_order: str = option(
-        "bgr",
+    input_order: str | None = option(
+        None,
         "--input-order",
         choices=("bgr", "rgb"),
-        help="the order of the caller's channels (default: bgr)",
+        help="the order of the caller's channels (default: the model's; bgr in Caffe)",
     )
     input_layout: str = option(
         "nchw",
@@ -98,9 +106,17 @@ class Edits(Settings):
     detections: str | int | None = option(
         None,
         "--detections",
-        metavar="boxes|ROWS",
+        metavar="boxes|all|ROWS",
         normalise=_boxes_or_rows,
-        help="end an SSD before its NMS, or pad it to so many rows an image",
+        help="end an SSD or a YOLO before its NMS, after it, or in so many rows an image",
+    )
+    thresholds: Sequence[float] = option(
+        (),
+        "--thresholds",
+        metavar="SCORE,OVERLAP",
+        type=_parse_numbers,
+        normalise=_thresholds,
+        help="for the NMS after Darknet's heads (default: 0.25,0.45)",
     )
     name: str | None = option(None, "--name", help="the net's name")
     reinit: str | None = option(
@@ -112,7 +128,14 @@ class Edits(Settings):
         help="fresh fills for all layers, or those that match",
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.thresholds and self.detections == "boxes":
+            raise error("bad-option", "`--detections boxes` has no NMS for `--thresholds` to set")
+        if self.thresholds and self.detections is None:
+            object.__setattr__(self, "detections", "all")
+
     @property
     def preprocesses(self) -> bool:
         form = self.input_order, self.input_layout, self.input_dtype
-        return form != ("bgr", "nchw", "float") or self.mean != () or self.scale != ()
+        return form != (None, "nchw", "float") or self.mean != () or self.scale != ()

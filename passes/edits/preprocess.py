@@ -6,6 +6,7 @@ The mean and the scale are in the order of the model's own channels, as in `tran
 from __future__ import annotations
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -17,6 +18,10 @@ from netc.support.diagnostics import error, listing, suggest
 
 
 def run(graph: Graph, context: Context) -> bool:
+    edits = context.edits
+    orders = {node.op.order for node in graph.find(ops.Input)}
+    if orders == {edits.input_order} and not replace(edits, input_order=None).preprocesses:
+        return False
     images = _images(graph, context)
 
     @rewrite(ops.Input)
@@ -48,9 +53,11 @@ def _prepared(node: Node[ops.Input], context: Context) -> Value:
     if edits.input_layout == "nhwc":
         x = x.transpose(0, 3, 1, 2)
     x = x.cast(old.dtype)
-    if edits.input_order == "rgb":
+    if edits.input_order not in (None, node.op.order):
         if channels != 3:
-            message = f"`--input-order rgb` needs 3 channels, but `{name}` has {channels}"
+            message = (
+                f"`--input-order {edits.input_order}` needs 3 channels, but `{name}` has {channels}"
+            )
             raise error("bad-option", message)
         x = ops.Take(1)(x, graph.constant([2, 1, 0], DType.INT64))
     if (mean := context.mean) is not None:
@@ -65,6 +72,7 @@ def _given(node: Node[ops.Input], context: Context) -> ops.Input:
     """The input as the caller will give it."""
     edits, given = context.edits, node.op
     batch, channels, height, width = given.type.shape
+    given = replace(given, order=edits.input_order or given.order)
     if context.mean is not None:
         given = replace(given, mean=())
     if edits.scale:
@@ -83,8 +91,11 @@ def _check_bytes_suffice(given: ops.Input, origin: Origin, context: Context) -> 
         raise error("bad-option", message)
     left_out = {"--mean": given.mean != (), "--scale": given.scale != 1}
     if flags := [flag for flag, is_left_out in left_out.items() if is_left_out]:
-        message = f"uint8 cannot hold `{given.name}` after the `transform_param` of {origin}"
-        raise error("bad-option", message, origin.span, help=f"build it in with {listing(flags)}")
+        message = f"uint8 cannot hold `{given.name}` after the mean and scale of {origin}"
+        advice = f"build them in with {listing(flags)}"
+        if flags == ["--scale"]:
+            advice = f"build it in with `--scale {Fraction(given.scale).limit_denominator()}`"
+        raise error("bad-option", message, origin.span, help=advice)
 
 
 def _per_channel(flag: str, numbers: Array, image: Value) -> Array:

@@ -27,6 +27,12 @@ def joined(*parts: Value) -> Value:
     return Concat(parts[0].rank - 1)(*parts)
 
 
+def corners(boxes: Value) -> Value:
+    """Boxes that are given as centre x, centre y, width and height."""
+    centre, size = halves(boxes)
+    return joined(centre - size * 0.5, centre + size * 0.5)
+
+
 def area(sides: Value) -> Value:
     return sides.slice(-1, 0, 1) * sides.slice(-1, 1, 2)
 

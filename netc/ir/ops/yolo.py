@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 from netc.ir.dims import Dim, Shape
 from netc.ir.op import Op, Trait
 from netc.ir.ops.activation import Clip, Power
-from netc.ir.ops.boxes import grid, halves, joined, kept_rows, no_detections
+from netc.ir.ops.boxes import corners, grid, halves, joined, kept_rows, no_detections
 from netc.ir.ops.elementwise import Exp, Sigmoid
 from netc.ir.ops.indexing import NonMaxSuppression, Take, TopK
 from netc.ir.ops.reduction import Softmax
@@ -86,9 +87,8 @@ class YoloOutput(Op):
     min_score: float  # exclusive, as is `max_overlap`
     max_overlap: float
     softmax: bool = False  # over the classes, where YOLOv3 has sigmoids
-    # The first port: boxes meet in the order of the map and clipped to it, and a row is
-    # (0, class, score, centre x, centre y, width, height).
-    unsorted: bool = False
+    unsorted: bool = False  # the first port: boxes meet in the order of the map, and clipped to it
+    centred: bool = False  # its rows: (0, class, score, centre x, centre y, width, height)
 
     traits = Trait.GIVES_INDICES
     sensitivity = ()  # of boxes with equal scores, any may be chosen
@@ -101,30 +101,43 @@ class YoloOutput(Op):
         return maps[0].shaped(1, 1, self.count, 7)
 
     def decompose(self, *maps: Value) -> Value:
-        table = Concat(0)(*map(self._decode, maps, self.anchors))
-        total = table.shape[0]
-        if not self.unsorted:
-            _, order = TopK(total).apply(table.slice(1, 1, 2).reshape(total))
-            table = Take(0)(table, order)
-        labels, scores = table.slice(1, 0, 1), table.slice(1, 1, 2)
-        centre, size = halves(table.slice(1, 2, 6))
-        boxes = joined(centre - size * 0.5, centre + size * 0.5)
-        if self.unsorted:
-            boxes = Clip(0.0, 1.0)(boxes)
-        else:
-            table = joined(labels + 1, scores, boxes)
-        candidates = scores.reshape(1, total) > self.min_score
-        kept = NonMaxSuppression(self.max_overlap)(boxes.reshape(1, total, 4), candidates)
+        table, kept = self.candidates(*maps)
         placeholders = no_detections(table.graph.arange(maps[0].shape[0]))
-        rows = kept_rows(Pad(((1, 0),))(table), kept.cast(DType.FLOAT32), placeholders, self.count)
+        rows = kept_rows(table.reshape(*table.shape[1:]), kept, placeholders, self.count)
         return rows.reshape(1, 1, self.count, 7)
 
-    def _decode(self, x: Value, anchors: Anchors) -> Value:
+    def heads(self, *maps: Value) -> Iterator[tuple[YoloHead, Value]]:
+        """The decoder of each map, and its operand."""
+        for x, anchors in zip(maps, self.anchors, strict=True):
+            head = YoloHead(anchors, x.shape[:1:-1], "softmax" if self.softmax else "sigmoid")
+            yield head, x.transpose(0, 2, 3, 1)
+
+    def candidates(self, *maps: Value) -> tuple[Value, Value]:
+        """The rows that could be detections, [1, M, 7], and 1 for those that are, [1, M]."""
+        table = Concat(0)(*(self._best_classes(*each) for each in self.heads(*maps)))
+        total = table.shape[0]
+        table = table if self.unsorted else _best_first(table)
+        labels, scores, boxes = table.slice(1, 0, 1), table.slice(1, 1, 2), table.slice(1, 2, 6)
+        boxes = corners(boxes)
+        rivals = (Clip(0.0, 1.0)(boxes) if self.unsorted else boxes).reshape(1, total, 4)
+        is_likely = scores.reshape(1, total) > self.min_score
+        kept = NonMaxSuppression(self.max_overlap)(rivals, is_likely).cast(DType.FLOAT32)
+        if not self.centred:
+            table = joined(labels + 1, scores, boxes)
+            if self.unsorted:
+                both = _best_first(joined(table, kept.reshape(total, 1)))
+                table, kept = both.slice(1, 0, 6), both.slice(1, 6, 7).reshape(1, total)
+        return Pad(((1, 0),))(table).reshape(1, total, 7), kept
+
+    def _best_classes(self, head: YoloHead, x: Value) -> Value:
         """A row (class, score, centre x, centre y, width, height) for each box."""
-        batch, _, height, width = x.shape
-        head = YoloHead(anchors, (width, height))
-        boxes, objectness, logits = head.parts(x.transpose(0, 2, 3, 1))
+        boxes, objectness, logits = head.parts(x)
         best, label = TopK(1).apply(Softmax(3)(logits) if self.softmax else logits)
         score = objectness * (best if self.softmax else Sigmoid()(best))
-        rows = joined(label.cast(x.dtype), score, boxes)
-        return rows.reshape(batch * height * width * len(anchors), 6)
+        return joined(label.cast(x.dtype), score, boxes).reshape(score.type.size, 6)
+
+
+def _best_first(table: Value) -> Value:
+    """Sorts rows by their second column."""
+    _, order = TopK(table.shape[0]).apply(table.slice(1, 1, 2).reshape(table.shape[0]))
+    return Take(0)(table, order)

@@ -29,7 +29,7 @@ def _image(x: ops.Input, edits: Edits) -> dict[str, Any]:
         edits = Edits()
     return {
         "layout": edits.input_layout,
-        "channel_order": "rgb" if edits.input_order == "rgb" else "as trained",
+        "channel_order": "rgb" if x.order == "rgb" else edits.input_order or "as trained",
         "built_in": _steps(edits.mean, edits.scale),
         "not_built_in": _steps(x.mean, () if x.scale == 1 else (x.scale,)),
     }

@@ -62,7 +62,7 @@ def _second_version(layer: Layer, maps: list[Value], least: float, *, unsorted: 
     anchors = (_biases(layer, layer.positive("num_box")),) * len(maps)
     thresholds = _just_below(least), _just_below(layer.param.nms_threshold)
     classes = layer.positive("num_classes")
-    op = ops.YoloOutput(layer.count(), classes, anchors, *thresholds, True, unsorted)
+    op = ops.YoloOutput(layer.count(), classes, anchors, *thresholds, True, unsorted, unsorted)
     return op(*maps)
 
 

@@ -16,7 +16,7 @@ def tasks_of(graph: Graph) -> list[Task]:
 def _task(name: str, output: Value, graph: Graph) -> Task | None:
     scores = output
     match output.node.op:
-        case ops.DetectionOutput() | ops.YoloOutput(unsorted=False):
+        case ops.DetectionOutput() | ops.YoloOutput(centred=False):
             return Detector(name, output)
         case ops.ArgMax(axis=None, values=False):
             return Classifier(name, output, output.node.inputs[0])
