@@ -376,13 +376,17 @@ def seconds(function: Callable[[], Any], device: torch.device, rounds: int) -> f
 
 @contextmanager
 def library_settings(tf32: bool, search: bool = True) -> Iterator[None]:
-    """PyTorch's own default lets cuDNN round float32 to TF32, and a caller may have autocast on.
+    """Sets the precision of cuDNN and cuBLAS, and turns autocast off, for the length of a block.
 
-    cuDNN looks for its fastest algorithm among those that give the same bits each time.
+    With `search`, cuDNN looks for its fastest algorithm among those that give the same bits each
+    time. A precision flag that is unset reads as its parent's value, and stops following it once
+    written. So parents come first, and only a flag that still differs is written and restored.
     """
     cudnn: Any = torch.backends.cudnn
     precision = "tf32" if tf32 else "ieee"
     flags = (
+        (torch.backends, "fp32_precision", precision),
+        (cudnn, "fp32_precision", precision),
         (cudnn.conv, "fp32_precision", precision),
         (torch.backends.cuda.matmul, "fp32_precision", precision),
         (cudnn, "benchmark", search),
@@ -390,6 +394,7 @@ def library_settings(tf32: bool, search: bool = True) -> Iterator[None]:
     )
     with LOCK, ExitStack() as undo, torch.autocast("cuda", enabled=False):
         for owner, name, value in flags:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+            if (before := getattr(owner, name)) != value:
+                undo.callback(setattr, owner, name, before)
+                setattr(owner, name, value)
         yield

@@ -194,6 +194,22 @@ def test_two_modules_in_two_threads_take_turns_with_pytorchs_flags(model):
     assert flags() == before
 
 
+def test_a_call_leaves_pytorchs_precision_flags_following_their_parent(model, monkeypatch):
+    path = model(data(1, 2, 2, 2), layer("y", "AbsVal", "data"))
+    flags = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+
+    def under(precision):
+        monkeypatch.setattr(torch.backends, "fp32_precision", precision)
+        return [flag.fp32_precision for flag in flags]
+
+    before = [under(precision) for precision in ("ieee", "tf32", "none")]
+    for precision in ("none", "tf32"):
+        under(precision)
+        on_cpu(path)(torch.ones(1, 2, 2, 2))
+        assert [under(precision) for precision in ("ieee", "tf32", "none")] == before
+    assert before[0][1] == "ieee"
+
+
 def test_only_a_kernel_that_follows_a_kernel_alone_is_launched_early(model):
     network = on_cpu(model(*BRANCHES))
     network.overlap = True
