@@ -55,6 +55,9 @@ class Destination(Protocol):
     def prefers_integers(self, node: Node[Op]) -> bool: ...
 
     @property
+    def drifts(self) -> tuple[type[Op], ...]: ...
+
+    @property
     def machine(self) -> Machine: ...
 
     @property

@@ -83,6 +83,11 @@ class Target(Generic[S]):
         return node.inputs[1].shape[:2] != (1, 1)  # a lone window, as `band-lrn` makes
 
     @property
+    def drifts(self) -> tuple[type[Op], ...]:
+        """The ops whose sums its runtime adds in one float32, so that long ones are split."""
+        return ()
+
+    @property
     def machine(self) -> Machine:
         """What the scheduling passes plan for."""
         return GPU

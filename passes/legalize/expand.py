@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from netc.ir import Graph, Node, Op, Origin, ShapeError, ops
 from netc.passes.context import Context
+from netc.passes.legalize import long_sums
 from netc.passes.rewriter import Outcome, apply, rewrite
 from netc.passes.simplify.fold_constants import fold
 from netc.support.diagnostics import error
@@ -11,7 +12,7 @@ from netc.support.diagnostics import error
 
 def run(graph: Graph, context: Context) -> bool:
     # Parts that depend on shapes alone, such as PriorBox's, fold before the target is asked.
-    changed = apply(graph, context, decompose, fold)
+    changed = apply(graph, context, *long_sums.RULES, decompose, fold)
     refused: set[Origin] = set()
     for node in graph.operations:
         if node.origin not in refused and not context.target.spells(node):

@@ -15,7 +15,7 @@ from netc.ir.ops.elementwise import Max, Min, Where
 from netc.ir.ops.indexing import Scatter, Take, TopK
 from netc.ir.ops.reduction import ReduceMax, ReduceMean
 from netc.ir.ops.shape import Concat, Expand, Pad
-from netc.ir.ops.windows import Pads, positions, region, taps, unfold
+from netc.ir.ops.windows import Pads, positions, unfold
 from netc.ir.types import FLT_MAX, Array, DType, Ints, ShapeError, Tensor, common, expect_rank
 
 if TYPE_CHECKING:
@@ -85,10 +85,12 @@ class Pool(Op):
         axes = zip(x.shape[2:], self.floor_pads(x.shape), self.kernel, self.stride, strict=True)
         return x.shaped(*x.shape[:2], *(positions(n + sum(p), k, s) for n, p, k, s in axes))
 
-    def _cells(self, x: Array) -> list[Array]:
-        steps = self.infer(Tensor.of(x)).shape[2:]
-        visits = taps(self.kernel, self.stride, (1,) * len(steps), steps)
-        return [region(x, tap) for tap in visits]
+    def _reduced(self, combine: np.ufunc, x: Array) -> Array:
+        """Combines the cells of each plain window, along one axis after the other."""
+        for axis, (size, stride) in enumerate(zip(self.kernel, self.stride, strict=True), 2):
+            lead, starts = (slice(None),) * axis, x.shape[axis] - size + 1
+            x = reduce(combine, (x[*lead, i : i + starts : stride] for i in range(size)))
+        return x
 
     def _padded(self, x: Value, fill: float) -> Value:
         pads = self.floor_pads(x.shape)
@@ -102,7 +104,7 @@ class MaxPool(Pool):
     sensitivity = ()
 
     def evaluate(self, x: Array) -> Array | tuple[Array, ...]:
-        return reduce(np.maximum, self._cells(x)) if self == self.plain else super().evaluate(x)
+        return self._reduced(np.maximum, x) if self == self.plain else super().evaluate(x)
 
     def decompose(self, x: Value) -> Value | None:
         lowest = 0 if x.dtype == DType.UINT8 else -FLT_MAX
@@ -125,7 +127,9 @@ class AvgPool(Pool):
     def evaluate(self, x: Array) -> Array | tuple[Array, ...]:
         if self != self.plain:
             return super().evaluate(x)
-        return np.asarray(reduce(np.add, self._cells(x)) / math.prod(self.kernel))
+        return (self._reduced(np.add, x.astype(np.float64)) / math.prod(self.kernel)).astype(
+            x.dtype
+        )
 
     def decompose(self, x: Value) -> Value | None:
         if self == self.plain:

@@ -31,14 +31,16 @@ class Reduce(Op):
 
 class ReduceSum(Reduce):
     def evaluate(self, x: Array) -> Array:
-        return np.asarray(x.sum(self.axes, keepdims=self.keep))
+        # NumPy adds pairwise only along the last axis in memory, and drifts along the others.
+        wide = np.float64 if Tensor.of(x).dtype.is_float else None
+        return np.asarray(x.sum(self.axes, wide, keepdims=self.keep), x.dtype)
 
 
 class ReduceMean(Reduce):
     traits = Trait.ANY_FLOAT
 
     def evaluate(self, x: Array) -> Array:
-        return np.asarray(x.mean(self.axes, keepdims=self.keep))
+        return np.asarray(x.mean(self.axes, np.float64, keepdims=self.keep), x.dtype)
 
 
 class ReduceMax(Reduce):

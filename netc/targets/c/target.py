@@ -43,6 +43,10 @@ class C(Target[CSettings]):
         kernels = ("fit-kernels", "group-kernels", *fusion, "share-buffers")
         return ("freeze", "fold-constants", *kernels, "assign-engines")
 
+    @property
+    def drifts(self) -> tuple[type[Op], ...]:
+        return ops.GlobalAvgPool, ops.AvgPool, ops.Linear
+
     def spells(self, node: Node[Op]) -> bool:
         if any(x.dtype not in _TYPES for x in (*node.inputs, *node.outputs)):
             return False

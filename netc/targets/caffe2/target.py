@@ -50,6 +50,10 @@ class Caffe2(Target[Caffe2Settings]):
     def is_printed(self) -> bool:
         return self.settings.format != "binary"
 
+    @property
+    def drifts(self) -> tuple[type[Op], ...]:
+        return (Op,)
+
     def spells(self, node: Node[Op]) -> bool:
         return self._spelling(node) is not None
 

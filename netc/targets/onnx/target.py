@@ -38,6 +38,10 @@ class Onnx(Target[OnnxSettings]):
     def tuning(self) -> tuple[str, ...]:
         return ("band-lrn", "hoist-strides", "pool-first", "pool-to-mean")
 
+    @property
+    def drifts(self) -> tuple[type[Op], ...]:
+        return (Op,)
+
     def spells(self, node: Node[Op]) -> bool:
         return isinstance(node.op, qdq.OPS) or spells.covers(node)
 

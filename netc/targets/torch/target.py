@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from netc.formats import safetensors
-from netc.ir import Array, Graph, Node, Op
+from netc.ir import Array, Graph, Node, Op, ops
 from netc.support import extras
 from netc.support.files import Files
 from netc.targets.python import functional, source, weights
@@ -17,6 +17,10 @@ from netc.targets.torch import TorchSettings, modules, program
 
 
 class Torch(Target[TorchSettings]):
+    @property
+    def drifts(self) -> tuple[type[Op], ...]:
+        return ops.AvgPool, ops.Linear, ops.Softmax, ops.LogSoftmax
+
     def spells(self, node: Node[Op]) -> bool:
         return functional.spells.covers(node) or modules.stateful.covers(node)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from netc.ir import ops
 from netc.ir.dims import ceil_div
+from netc.passes.legalize.long_sums import is_long
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fused import Fused, pixels
 from netc.targets.triton import elementwise
@@ -103,7 +104,9 @@ def global_pool(kernel: Kernel, fused: Fused) -> None:
     )
     kernel.grid = (fused.rows * across,)
     is_max = isinstance(fused.lead.op, ops.GlobalMaxPool | ops.MaxPool)
-    mean = elementwise.mean(fused, "tl.sum(seen, 0)[None, :]", "PLANE")
+    drifts = not is_max and is_long(pixels(fused.x) // 64)  # each lane adds a share of the plane
+    wide, total = "tl.float64" if drifts else "tl.float32", "tl.sum(seen, 0)[None, :]"
+    mean = elementwise.mean(fused, f"{total}.to(tl.float32)" if drifts else total, "PLANE")
     result = "tl.max(seen, 0)[None, :]" if is_max else mean
     widened = "a.to(tl.float32)"
     combined = kernel.call("maximum", "seen", widened) if is_max else f"seen + {widened}"
@@ -112,7 +115,7 @@ def global_pool(kernel: Kernel, fused: Fused) -> None:
         _GLOBAL_POOL,
         wait=WAIT,
         loop=fill(_FIXED_LOOP if isinstance(pixels(fused.x), int) else _SYMBOLIC_LOOP),
-        start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, tl.float32)\n",
+        start=f"seen = tl.full((BLOCK_M, BLOCK_N), {neutral}, {wide})\n",
         read=elementwise.read(kernel, fused, neutral),
         combine=f"seen = {combined}\n",
         finish=f"acc = {result}\n",

@@ -68,6 +68,10 @@ class Triton(Target[TritonSettings]):
         grouping = ("group-kernels", *(self.machine.fusion if self.build.opt == 2 else ()))
         return ("freeze", "fold-constants", *grouping, "share-buffers", "assign-engines")
 
+    @property
+    def drifts(self) -> tuple[type[Op], ...]:
+        return ops.AvgPool, ops.Linear, ops.Softmax, ops.LogSoftmax
+
     def spells(self, node: Node[Op]) -> bool:
         if fuses_in_parts(node, self.machine):
             return False

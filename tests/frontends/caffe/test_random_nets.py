@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from frontends.caffe.random_nets import random_net
 from frontends.caffe.recordings import recording
+from pictures import pictures
 from support import assert_close, assert_keeps_numbers, oracle, random_inputs
 
 import netc
@@ -41,15 +42,26 @@ def test_symbolic_sizes_give_what_fixed_ones_do(model, target, seed):
         assert_close(free.run(inputs), fixed.run(inputs))
 
 
-def resizable_net(model, seed):
-    """The first net of this seed whose weights take any size, and its builds at two sizes."""
+@pytest.mark.parametrize(("target", "seed"), cases(onnx=8, torch=4, c=3))
+def test_bars_and_flat_areas_in_a_large_frame(model, target, seed):
+    path, _, (_, reference) = resizable_net(model, seed, growth=(0, 180, 320))
+    built = netc.compile(path, input_shapes=reference.inputs, target=target, opt=2)
+    for x in pictures(random_inputs(reference)["data"]):
+        assert_close(built.run({"data": x}), reference.run({"data": x}))
+
+
+def resizable_net(model, seed, growth=(1, 3, 2)):
+    """The first net of this seed whose weights take any size, and its builds at two sizes.
+
+    The second is larger by `growth` in the batch, the height and the width.
+    """
     for attempt in range(100):
         path = model(random_net(100 * seed + attempt, forks=True, symbolic=True))
         declared = netc.compile(path, target="ir", opt=0)
         batch, channels, height, width = declared.inputs["data"]
         free_shape, other_shape = (
             ("N", channels, "H", "W"),
-            (batch + 1, channels, height + 3, width + 2),
+            (batch + growth[0], channels, height + growth[1], width + growth[2]),
         )
         if sized(path, free_shape, "pinned-size"):
             other = sized(path, other_shape, "shape-mismatch", "weights-mismatch")

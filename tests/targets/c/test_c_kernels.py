@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from frontends.caffe.random_nets import random_net
+from pictures import pictures
 from support import ROOT, assert_close, random_inputs
 from targets.c.programs import NATIVE, SANITIZE, SETS, WIDEST, Program
 from targets.c.sweep import sweep
@@ -78,6 +79,8 @@ def test_random_networks_under_the_sanitizers(model, tmp_path, first, opt):
     )
     reference = netc.compile(path, target="ir", opt=0)
     sample = random_inputs(reference)
+    variants = zip(*map(pictures, sample.values()), strict=True)
+    samples = [sample, *(dict(zip(sample, each, strict=True)) for each in variants)]
     program = Program(netc.compile(path, target="c", opt=opt), tmp_path, flags=SANITIZE)
     with np.errstate(all="ignore"):
-        assert_all_close(program([sample], threads=2), [reference.run(sample)])
+        assert_all_close(program(samples, threads=2), [*map(reference.run, samples)])
