@@ -44,14 +44,14 @@ FORMS: dict[type[Op], Forms] = {
     ops.Not: Forms("{0} == 0", "truth({0} == 0)"),
     ops.Greater: Forms("{0} > {1}", "truth({0} > {1})"),
     ops.Equal: Forms("{0} == {1}", "truth({0} == {1})"),
-    ops.Where: Forms("{0} != 0 ? {1} : {2}", "choose({0} != 0, {1}, {2})"),
+    ops.Where: Forms("{0} != 0 ? {1} : {2}", "blend({0} != 0, {1}, {2})"),
     ops.ReLU: Forms("{0} < 0 ? {0} * {slope} : {0}", "leak({0}, splat({slope}))"),
     ops.Clip: Forms(
         "min_or_nan(max_or_nan({0}, {low}), {high})",
-        "smaller(splat({high}), larger(splat({low}), {0}))",
+        "vec_min(splat({high}), vec_max(splat({low}), {0}))",
     ),
 }
-_RECTIFY = Forms("max_or_nan({0}, 0)", "larger(splat(0), {0})")
+_RECTIFY = Forms("max_or_nan({0}, 0)", "vec_max(splat(0), {0})")
 _TO_TRUTH = Forms("{0} != 0", "truth({0} != 0)")
 _TO_INDEX = Forms("to_index({0})", "")
 

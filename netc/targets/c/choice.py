@@ -61,10 +61,10 @@ def _only_engine(fused: Fused) -> Engine:
         case ops.Conv():
             return Engine("depthwise")
         case ops.Deconv() if op.groups == width(fused.x) == width(fused.y):
-            return Engine("spread")
+            return Engine("depthwise_deconv")
         case ops.Deconv():
             floats = width(fused.x) + width(fused.y) * op.stride[0] * op.stride[1]
-            return Engine("phases", (("pixels", engines.band_pixels(floats)),))
+            return Engine("deconv", (("pixels", engines.band_pixels(floats)),))
         case ops.MaxPool() | ops.GlobalMaxPool():
             return Engine("max_pool")
         case ops.AvgPool() | ops.GlobalAvgPool():

@@ -9,13 +9,13 @@ from netc.passes.schedule.fuse_separable import halves
 from netc.passes.schedule.fused import Fused, pixels
 from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.machine import Kind
-from netc.targets.c import layers, text
+from netc.targets.c import text
 from netc.targets.c.body import Body
 from netc.targets.c.epilogue import Epilogue, affine
+from netc.targets.c.layers import RECIPES, Recipe
 from netc.targets.c.maps import Map, write_map
+from netc.targets.c.unit import Kernel
 
-_ADD_RESIDUALS = ("direct", "sparse", "winograd", "linear", "phases")
-_ACTIVATE = (*_ADD_RESIDUALS, "depthwise", "spread")
 _BY_PIXEL = (Kind.POINTWISE, Kind.LRN, Kind.SOFTMAX)
 _WIDEST_VECTOR = 16
 
@@ -24,7 +24,6 @@ def launch(body: Body, step: Step) -> None:
     window, last = halves(step)
     source = ""
     if window:
-        body.unit.parts.add("separable")
         number, call = _layer(body, step, Fused.of(window))
         source = f"&(Work){text.designated(state=f'&net->states[{number}]', call=call)}"
     number, call = _layer(body, step, Fused.of(last), source)
@@ -38,14 +37,15 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
     assert engine is not None
     x = fused.x if fused.core else None
     is_planar = x is not None and layout.is_planar(x)
-    epilogue = _epilogue(fused, engine)
+    recipe = RECIPES[engine.name]
+    epilogue = _epilogue(fused, recipe)
     before = Map() if is_planar else write_map(unit, fused.prologue, x)
     after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
 
     def stored(array: Array | None) -> int:
         return 0 if array is None else unit.weights.store(array)
 
-    own, matrix = layers.describe(fused, engine)
+    own, matrix, variant = recipe.describe(fused, dict(engine.config))
     has_bias = matrix is not None and len(fused.lead.inputs) > 2
     members = {
         "channels": width(x if x is not None else fused.y),
@@ -54,21 +54,16 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         **own,
         "is_planar": int(is_planar),
         "affine": stored(affine(fused.x, fused.prologue)) if is_planar else 0,
-        "before": before.number,
-        "stage_source": source and "stage_source",
+        "before": before.name,
+        "has_source": int(bool(source)),
         "bias": stored(fused.lead.inputs[2].array) if has_bias else 0,
         "activation": epilogue.activation,
         "slope": stored(epilogue.slope),
         "low": epilogue.low and text.number(epilogue.low),
         "high": epilogue.high and text.number(epilogue.high),
-        "after": after.number,
+        "after": after.name,
         "is_serial": int(_reads_beside_its_result(body, step)),
     }
-    if engine.name == "winograd":
-        side, size = members["tile"], members["height"]
-        assert isinstance(side, int) and isinstance(size, int)
-        unit.tiles.add((side + size - 1, side))
-
     residual = epilogue.residual
     is_flat = not source and _is_one_product(fused, engine, is_planar)
     call = text.designated(
@@ -76,21 +71,22 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         x=x is not None and not source and body.pointer(body.view(x)),
         y=fused.y is step.output and body.pointer(body.result(fused.y)),
         y_stride=layout.rows(fused.y).stride,
-        room=unit.memory.room(fused.y),
+        writable=unit.memory.writable(fused.y),
         residual=residual is not None and body.pointer(body.view(residual)),
         residual_stride=residual is not None and layout.rows(residual).stride,
         before=before.operands,
         after=after.operands,
         source=source,
     )
-    return unit.layer(engine.name, matrix, **members), f"&(Call){call}"
+    return unit.layer(
+        Kernel(engine.name + variant, recipe.file), matrix, **members
+    ), f"&(Call){call}"
 
 
-def _epilogue(fused: Fused, engine: Engine) -> Epilogue:
-    if engine.name not in _ACTIVATE:
+def _epilogue(fused: Fused, recipe: Recipe) -> Epilogue:
+    if not recipe.activates:
         return Epilogue(fused.lead.output, fused.epilogue)
-    adds_residual = engine.name in _ADD_RESIDUALS
-    return Epilogue.split(fused.lead.output, fused.epilogue, adds_residual=adds_residual)
+    return Epilogue.split(fused.lead.output, fused.epilogue, adds_residual=recipe.adds_residual)
 
 
 def _sizes(body: Body, fused: Fused, x: Value | None, *, is_flat: bool) -> str:

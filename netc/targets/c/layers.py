@@ -9,7 +9,6 @@ import numpy as np
 
 from netc.ir import Array, Ints, ops
 from netc.ir.dims import ceil_div
-from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fused import Fused, Window
 from netc.passes.schedule.machine import Kind
@@ -20,22 +19,28 @@ from netc.targets.c.weights import Tensor
 class Description(NamedTuple):
     members: dict[str, object]
     matrix: Tensor | None = None
+    variant: str = ""  # the ending of the kernel's name, where its file has several
 
 
-def describe(fused: Fused, engine: Engine) -> Description:
-    return _DESCRIBERS[engine.name](fused, dict(engine.config))
+class Recipe(NamedTuple):
+    """How an engine becomes a kernel, and how much of an epilogue that applies in registers."""
+
+    file: str
+    describe: Callable[[Fused, dict[str, int]], Description]
+    activates: bool = False
+    adds_residual: bool = False
 
 
 def _geometry(window: Window) -> dict[str, object]:
     (top, bottom), (left, right) = window.pads
-    names = ("height", "width", "down", "across", "gap_down", "gap_across")
+    names = ("kernel_h", "kernel_w", "stride_h", "stride_w", "dilation_h", "dilation_w")
     members = dict(zip(names, (*window.kernel, *window.stride, *window.dilation), strict=True))
     return {
         **members,
-        "top": top,
-        "left": left,
-        "bottom": bottom,
-        "right": right,
+        "pad_top": top,
+        "pad_left": left,
+        "pad_bottom": bottom,
+        "pad_right": right,
         "groups": window.groups,
     }
 
@@ -58,13 +63,15 @@ def _linear(fused: Fused, config: dict[str, int]) -> Description:
 def _winograd(fused: Fused, config: dict[str, int]) -> Description:
     """With a stride, each square of that many pixels is staged as the channels of one."""
     window, fold = fused.window, fused.window.stride[0]
+    size = ceil_div(window.kernel[0], fold)
+    variant = f"_{config['tile'] + size - 1}_{config['tile']}"
     if fold == 1:
-        return _product(fused, config)
-    (matrix,), size = _matrices(fused), ceil_div(window.kernel[0], fold)
+        return _product(fused, config)._replace(variant=variant)
+    (matrix,) = _matrices(fused)
     squares = _padded(matrix, (size * fold,) * 2).reshape(size, fold, size, fold, *matrix.shape[2:])
     members = _geometry(window._replace(kernel=(size, size), stride=(1, 1))) | config
     members |= {"fold": fold, "channels": width(fused.x) * fold * fold}
-    return Description(members, Tensor(squares.swapaxes(1, 2)))
+    return Description(members, Tensor(squares.swapaxes(1, 2)), variant)
 
 
 def _padded(array: Array, extents: Ints) -> Array:
@@ -75,11 +82,8 @@ def _padded(array: Array, extents: Ints) -> Array:
 
 
 def _depthwise(fused: Fused, config: dict[str, int]) -> Description:
-    window = fused.window
-    is_common = (window.kernel, window.dilation) == ((3, 3), (1, 1)) and window.stride[1] <= 2
-    slides = is_common and max(window.pads[1]) <= 1
-    members = _geometry(window) | {"tile": int(slides)}
-    return Description(members, Tensor(fused.lead.inputs[1].array.transpose(1, 2, 3, 0)))
+    weights = fused.lead.inputs[1].array.transpose(1, 2, 3, 0)
+    return Description(_geometry(fused.window), Tensor(weights))
 
 
 def _undilated(fused: Fused) -> tuple[Window, Array]:
@@ -88,28 +92,28 @@ def _undilated(fused: Fused) -> tuple[Window, Array]:
     assert isinstance(op, ops.Deconv)
     taps = weight.array.transpose(2, 3, 0, 1)
     if op.dilation != (1, 1):
-        spread = np.zeros((*op.reach(weight.type), *taps.shape[2:]), np.float32)
-        spread[:: op.dilation[0], :: op.dilation[1]], taps = taps, spread
+        filled = np.zeros((*op.reach(weight.type), *taps.shape[2:]), np.float32)
+        filled[:: op.dilation[0], :: op.dilation[1]], taps = taps, filled
     return Window(taps.shape[:2], op.stride, op.pads, (1, 1), op.groups), taps
 
 
-def _spread(fused: Fused, config: dict[str, int]) -> Description:
+def _depthwise_deconv(fused: Fused, config: dict[str, int]) -> Description:
     window, taps = _undilated(fused)
     return Description(_geometry(window), Tensor(taps))
 
 
-def _phases(fused: Fused, config: dict[str, int]) -> Description:
+def _deconv(fused: Fused, config: dict[str, int]) -> Description:
     """Phase a of y[i * stride + a] is the sum of x[i - t] * w[t * stride + a] over t."""
     window, taps = _undilated(fused)
-    (down, across), ((top, _), (left, _)) = window.stride, window.pads
+    (stride_h, stride_w), ((top, _), (left, _)) = window.stride, window.pads
     rows, columns = map(ceil_div, window.kernel, window.stride)
-    split = _padded(taps, (rows * down, columns * across)).reshape(
-        rows, down, columns, across, window.groups, -1, taps.shape[3]
+    split = _padded(taps, (rows * stride_h, columns * stride_w)).reshape(
+        rows, stride_h, columns, stride_w, window.groups, -1, taps.shape[3]
     )
     matrices = split[::-1, :, ::-1].transpose(1, 3, 4, 0, 2, 5, 6)
     pads = ((rows - 1,) * 2, (columns - 1,) * 2)
     members = _geometry(Window((rows, columns), pads=pads, groups=window.groups)) | config
-    members |= {"phases_down": down, "phases_across": across, "trim_top": top, "trim_left": left}
+    members |= {"phases_h": stride_h, "phases_w": stride_w, "crop_top": top, "crop_left": left}
     return Description(members, Tensor(matrices))
 
 
@@ -125,24 +129,24 @@ def _lrn(fused: Fused, config: dict[str, int]) -> Description:
     op = fused.lead.op
     assert isinstance(op, ops.LRN)
     numbers = {"alpha": op.alpha / op.size, "beta": op.beta, "offset": op.k}
-    return Description({"width": op.size} | {name: text.number(x) for name, x in numbers.items()})
+    return Description({"size": op.size} | {name: text.number(x) for name, x in numbers.items()})
 
 
 def _nothing(fused: Fused, config: dict[str, int]) -> Description:
     return Description({})
 
 
-_DESCRIBERS: dict[str, Callable[[Fused, dict[str, int]], Description]] = {
-    "direct": _product,
-    "sparse": _product,
-    "winograd": _winograd,
-    "linear": _linear,
-    "depthwise": _depthwise,
-    "spread": _spread,
-    "phases": _phases,
-    "max_pool": _pool,
-    "average_pool": _pool,
-    "lrn": _lrn,
-    "softmax": _nothing,
-    "pointwise": _nothing,
+RECIPES = {
+    "direct": Recipe("direct", _product, activates=True, adds_residual=True),
+    "sparse": Recipe("sparse", _product, activates=True, adds_residual=True),
+    "winograd": Recipe("winograd", _winograd, activates=True, adds_residual=True),
+    "linear": Recipe("linear", _linear, activates=True, adds_residual=True),
+    "deconv": Recipe("deconv", _deconv, activates=True, adds_residual=True),
+    "depthwise": Recipe("depthwise", _depthwise, activates=True),
+    "depthwise_deconv": Recipe("depthwise_deconv", _depthwise_deconv, activates=True),
+    "max_pool": Recipe("pool", _pool),
+    "average_pool": Recipe("pool", _pool),
+    "lrn": Recipe("lrn", _lrn),
+    "softmax": Recipe("softmax", _nothing),
+    "pointwise": Recipe("pointwise", _nothing),
 }

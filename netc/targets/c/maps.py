@@ -16,7 +16,7 @@ from netc.targets.c.unit import Unit
 
 
 class Map(NamedTuple):
-    number: int = 0  # of no function
+    name: str = ""
     operands: str = ""  # an array of `Operand`
 
 
@@ -26,7 +26,8 @@ def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
         return Map()
     writer = _Writer(unit, nodes[-1].output)
     if x is not None:
-        writer.define(x, "load(s.x + i * s.x_stride + c)")
+        writer.outer.append("const float *x = element(s.x, i * s.x_stride, F32);")
+        writer.define(x, "load(x + c)")
     # A fused multiply-add rounds differently, which a floor or a comparison would show.
     decides = any(isinstance(node.op, ops.Floor | ops.Comparison) for node in nodes)
     for node in nodes:
@@ -42,7 +43,7 @@ class _Writer:
         self.unit, self.y = unit, y
         self.names: dict[Value, str] = {}
         self.operands: list[str] = []
-        self.outer: list[str] = []  # once for each pixel
+        self.outer = ["float *y = element(s.y, i * s.y_stride, F32);"]  # once for each pixel
         self.inner: list[str] = []  # once for each vector of its channels
 
     def define(self, value: Value, expression: str) -> str:
@@ -54,7 +55,7 @@ class _Writer:
         return self.names.get(value) or self.define(value, self._read(value))
 
     def body(self) -> list[str]:
-        store = f"store_some(s.y + i * s.y_stride + c, {self.names[self.y]}, s.room - c);"
+        store = f"store_some(y + c, {self.names[self.y]}, s.writable - c);"
         channels = text.function(
             "for (int c = s.first; c < s.end; c += LANES)", [*self.inner, store]
         )
@@ -70,12 +71,12 @@ class _Writer:
         operand, row = f"s.operands[{len(self.operands)}]", f"row{len(self.operands)}"
         has_batch, has_pixels = batch == self.y.shape[0], tuple(extents) == self.y.shape[2:]
         if {batch, *extents} == {1}:
-            start = f"{operand}.data"
+            index = "0"
         elif has_batch and has_pixels:
-            start = f"{operand}.data + (s.pixel + i) * {operand}.stride"
+            index = "(s.pixel + i)"
         else:
             index = f"(s.pixel + i) {'/' if has_batch else '%'} {operand}.plane"
-            start = f"{operand}.data + {index} * {operand}.stride"
+        start = f"element({operand}.data, {index} * {operand}.stride, F32)"
         self.outer.append(f"const float *{row} = {start};")
         self.operands.append(
             text.braces((*self._rows(value), self.unit.memory.size(pixels(self.y))))

@@ -43,12 +43,12 @@ class Memory:
             return View.dense(value, value.shape)
         return View.channels_last(value, self.layout.rows(value))
 
-    def room(self, value: Value) -> int:
+    def writable(self, value: Value) -> int:
         """The columns that its writer may fill: its own, and the padding if that follows them."""
         rows, channels = self.layout.rows(value), value.shape[1]
-        room = rows.stride - rows.first if rows.is_last else channels
-        assert isinstance(room, int)
-        return room
+        columns = rows.stride - rows.first if rows.is_last else channels
+        assert isinstance(columns, int)
+        return columns
 
     def given(self, value: Value) -> View:
         """The caller's own array for an input."""
@@ -63,7 +63,7 @@ class Memory:
         if isinstance(home, Scratch):
             start = f"({element} *)slot(net, {home.slot})"
         elif isinstance(home, Given):
-            start = f"net->inputs[{home.position}]"
+            start = f"(const float *)net->inputs[{home.position}].data"
         elif home.is_stored:
             start = f"(const {element} *)stored(net, {self._weights.store(home.array)})"
         else:

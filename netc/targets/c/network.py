@@ -30,8 +30,8 @@ class Stage(NamedTuple):
 
 
 class Network:
-    def __init__(self, graph: Graph, prefix: str) -> None:
-        self.graph, self._prefix = graph, prefix
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
         steps = list(fusion.steps(graph).values())
         self.unit = Unit(graph, steps)
         stages = [*map(self._take_input, graph.inputs.values()), *map(self._stage, steps)]
@@ -39,52 +39,48 @@ class Network:
         self._binding, self._exports = self._bind(), self._export()
         self._reservations = self.unit.memory.reservations()
 
-    def declarations(self) -> str:
-        """What the runtime has to know of the model."""
-        graph, unit = self.graph, self.unit
-        counts = {
-            "INPUTS": len(graph.inputs),
-            "OUTPUTS": len(graph.outputs),
-            "OUTPUT_AXES": sum(y.rank for y in graph.outputs.values()),
-            "SLOTS": unit.memory.slot_count,
-            "STORED": len(unit.weights.stored),
-            "LAYERS": len(unit.layers),
-            "STEPS": len(self.stages),
-        }
-        fields = [field(name) for name in graph.symbol_sources()] or ["none"]
-        lines = [
-            text.wrapped(f"enum {text.braces(f'{name} = {n}' for name, n in counts.items())};"),
-            text.wrapped(f"typedef struct {{ Int {', '.join(fields)}; }} Symbols;"),
-        ]
-        if tiles := sorted(unit.tiles):
-            points = " ".join(f"X({n})" for n in sorted({n for n, _ in tiles}))
-            lines += [f"#define WINOGRAD_POINTS(X) {points}"]
-            lines += [f"#define WINOGRAD_TILES(X) {' '.join(f'X{tile}' for tile in tiles)}"]
-        return "\n".join(lines)
+    def maps(self) -> str:
+        """The elementwise functions, as vector code for whichever instruction set `ISA` names."""
+        return "\n\n".join(
+            text.function(f"LEAF void SIMD({name})(const Span *span)", body)
+            for body, name in self.unit.maps.items()
+        )
 
     def definitions(self) -> str:
-        unit, tensor = self.unit, f"{self._prefix}_tensor"
+        """All that follows the maps. It ends in `model`, which is what the library opens."""
+        graph, unit = self.graph, self.unit
         names = [f"step_{number}" for number in range(len(self.stages))]
         sizes = (tensor.bytes for tensor in unit.weights.stored)
+        symbols = [field(name) for name in graph.symbol_sources()]
+        model = text.designated(
+            input_count=len(graph.inputs),
+            output_count=len(graph.outputs),
+            output_axes=sum(y.rank for y in graph.outputs.values()),
+            symbol_count=len(symbols),
+            slot_count=unit.memory.slot_count,
+            stored_count=len(unit.weights.stored),
+            layer_count=len(unit.layers),
+            step_count=len(self.stages),
+            **{name: name for name in ("ports", "stored_bytes", "layers", "steps")},
+            **{name: name for name in ("bind_sizes", "reserve_slots", "export_outputs")},
+        )
         sections = [
-            *(self._names(kind) for kind in ("input", "output")),
-            _table("Port ports", map(_port, self.graph.inputs.items())),
+            symbols and text.wrapped(f"enum {text.braces(symbols)};"),
+            unit.kernels and text.wrapped(f"extern const Kernel {', '.join(unit.kernels)};"),
+            "\n".join(f"DEFINE_MAP({name})" for name in unit.maps.values()),
+            _table("Port ports", map(_port, graph.inputs.items())),
             text.wrapped(f"static const int64_t stored_bytes[] = {text.braces([0, *sizes])};"),
             _table("Layer layers", map(text.wrapped, unit.layers)),
             *unit.memory.size.definitions(),
             *(f"static int {name}{definition}" for definition, name in unit.loops.items()),
             *map(_stage_function, names, self.stages),
-            text.wrapped(f"static int (*const steps[])(Net *) = {text.braces([*names, 'NULL'])};"),
-            _function("bind_sizes", self._binding, inputs=f"const {tensor} *"),
+            text.wrapped(f"static Step *const steps[] = {text.braces([*names, 'NULL'])};"),
+            _function("bind_sizes", self._binding),
             _function("reserve_slots", self._reservations),
-            _function("export_outputs", self._exports, outputs=f"{tensor} *"),
+            _function("export_outputs", self._exports),
+            text.wrapped(f"static const Model model = {model};"),
         ]
-        return "\n\n".join(sections)
-
-    def _names(self, kind: str) -> str:
-        names = self.graph.inputs if kind == "input" else self.graph.outputs
-        items = text.braces([*map(text.string, names), "NULL"])
-        return f"const char *const {self._prefix}_{kind}_names[] = {items};"
+        return "\n\n".join(str(section) for section in sections if section)
 
     def _take_input(self, x: Value) -> Stage:
         """Puts the channels of an input last, where its readers need that."""
@@ -115,9 +111,9 @@ class Network:
             for axis, dim in enumerate(x.shape):
                 if isinstance(dim, Expr) and dim.name and dim not in bound:
                     bound.add(dim)
-                    body.add(f"{body.size(dim)} = inputs[{i}].shape[{axis}];")
+                    body.add(f"{body.size(dim)} = net->inputs[{i}].shape[{axis}];")
                 else:
-                    tests.append(f"inputs[{i}].shape[{axis}] == {body.size(dim)}")
+                    tests.append(f"net->inputs[{i}].shape[{axis}] == {body.size(dim)}")
             if tests:
                 body.require(" && ".join(tests), "BAD_SHAPE", _misshapen(name, x))
         _check(body, requirements_of(self.graph))
@@ -129,14 +125,12 @@ class Network:
             data = body.pointer(self._floats(body, body.view(y), name))
             for axis, dim in enumerate(y.shape):
                 body.add(f"net->shapes[{axes + axis}] = {body.size(dim)};")
-            body.add(
-                f"outputs[{i}] = ({self._prefix}_tensor){{{data}, {y.rank}, net->shapes + {axes}}};"
-            )
+            body.add(f"net->outputs[{i}] = (Tensor){{{data}, {y.rank}, net->shapes + {axes}}};")
             axes += y.rank
         return body.lines
 
     def _floats(self, body: Body, view: View, name: str) -> View:
-        """Without gaps, and in the net's own memory, since the caller may reuse an input's."""
+        """Dense floats in the net's own memory, since the caller may reuse an input's."""
         memory = self.unit.memory
         if (
             view.is_dense
@@ -166,17 +160,14 @@ def _port(named: tuple[str, Value]) -> str:
 
 
 def _table(declaration: str, rows: Iterable[str]) -> str:
-    """It ends in a row of zeros, since C has no empty array."""
+    """A static array, which ends in a row of zeros, since C has no empty array."""
     lines = text.indented(f"{row}," for row in (*rows, "{0}"))
     return "\n".join([f"static const {declaration}[] = {{", *lines, "};"])
 
 
-def _function(name: str, lines: list[str], **parameters: str) -> str:
-    declared = "".join(f", {type}{parameter}" for parameter, type in parameters.items())
-    unused = " ".join(f"(void){parameter};" for parameter in ("net", *parameters))
-    return text.function(f"static int {name}(Net *net{declared})", [unused, *lines, "return OK;"])
+def _function(name: str, lines: list[str]) -> str:
+    return text.function(f"static int {name}(Net *net)", [*(lines or ["(void)net;"]), "return OK;"])
 
 
 def _stage_function(name: str, stage: Stage) -> str:
-    definition = text.function(f"static int {name}(Net *net)", [*stage.lines, "return OK;"])
-    return f"{text.comment(stage.layers)}\n{definition}"
+    return f"{text.comment(stage.layers)}\n{_function(name, stage.lines)}"

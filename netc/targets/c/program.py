@@ -1,8 +1,8 @@
-"""Assembles the generated files from a network and the parts of the library that it needs."""
+"""Assembles the generated files: the parts of the library that a model needs, and its own code."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from string import Template
 
@@ -11,44 +11,51 @@ from netc.ir.types import describe
 from netc.support import limits
 from netc.support.diagnostics import error
 from netc.support.files import Chunk, Files
-from netc.targets.c import library, text
+from netc.targets.c import text
+from netc.targets.c.amalgamation import amalgamate, for_each_isa
 from netc.targets.c.network import Network
 
-_RUNTIME = ("base", "memory", "threads", "weights", "layer", "net")
 _EMBEDDED_LINE = 1024  # bytes
+_NOT_EMBEDDED = "#define EMBEDDED NULL\n#define EMBEDDED_BYTES 0"
+_BANNER = "======== The model ========"
 
 
 def program_files(graph: Graph, path: Path, *, embeds_weights: bool) -> Files:
-    prefix = text.identifier(path.stem)
-    network = Network(graph, prefix)
+    """The C file repeats the header, so that it builds under any name and by itself."""
+    prefix, network = text.identifier(path.stem), Network(graph)
     weights, interface = network.unit.weights, _interface(graph, prefix)
-    code = _code(network, interface)
-    header = weights.header(network.definitions())
-    ending = _template("interface.c", name=prefix)
-    tie = f"#define WEIGHTS_HEADER {text.string(header)}"
-    files: dict[Path, Iterator[Chunk] | list[Chunk]] = {}
-    if embeds_weights:
-        if weights.bytes > limits.EMBEDDED_BYTES:
-            message = f"{weights.bytes:,} bytes of weights are too many to embed"
-            advice = (
-                f"the limit is {limits.EMBEDDED_BYTES:,}; `{prefix}_open_memory` takes any size"
-            )
-            raise error("too-large", message, help=advice)
-        embedded = _embedded(b"".join(weights.chunks(header)))
-    else:
-        embedded = "#define EMBEDDED NULL\n#define EMBEDDED_BYTES 0"
-    files[path] = ["\n\n".join([code, tie, embedded, ending]).encode(), b"\n"]
-    files[path.with_suffix(".h")] = [interface.encode(), b"\n"]
+    maps, definitions = network.maps(), network.definitions()
+    header = weights.header(maps + definitions)
+    if embeds_weights and weights.bytes > limits.EMBEDDED_BYTES:
+        message = f"{weights.bytes:,} bytes of weights are too many to embed"
+        advice = f"the limit is {limits.EMBEDDED_BYTES:,}; `{prefix}_open_memory` takes any size"
+        raise error("too-large", message, help=advice)
+    sections = [
+        text.comment(f"netc's library comes first. The model's own code follows `{_BANNER}`."),
+        "#define NETC_SINGLE_FILE",
+        amalgamate(["platform.h", "net.h", *sorted(network.unit.sources)]),
+        text.comment(_BANNER),
+        interface,
+        for_each_isa(maps) if maps else "",
+        definitions,
+        *(_names(prefix, *each) for each in (("input", graph.inputs), ("output", graph.outputs))),
+        f"#define WEIGHTS_HEADER {text.string(header)}",
+        _embedded(b"".join(weights.chunks(header))) if embeds_weights else _NOT_EMBEDDED,
+        _template("interface.c", name=prefix),
+    ]
+    files: dict[Path, Iterator[Chunk] | list[Chunk]] = {
+        path: ["\n\n".join(filter(None, map(str.strip, sections))).encode(), b"\n"],
+        path.with_suffix(".h"): [interface.encode()],
+    }
     if not embeds_weights:
         files[path.with_suffix(".weights")] = weights.chunks(header)
     return files
 
 
 def listing(graph: Graph) -> str:
-    """What is the model's own, without the library or anything that the weights' values decide."""
-    network = Network(graph, "model")
-    maps = (text.function(f"map_{n}", body) for body, n in network.unit.maps.items())
-    return "\n\n".join([network.declarations(), *maps, network.definitions()]) + "\n"
+    """The model's own code, without the library or anything that the weights' values decide."""
+    network = Network(graph)
+    return f"{network.maps()}\n\n{network.definitions()}\n".lstrip()
 
 
 def _interface(graph: Graph, prefix: str) -> str:
@@ -64,31 +71,18 @@ def _interface(graph: Graph, prefix: str) -> str:
     return "\n".join(map(text.comment, notes)) + f"\n\n{declarations}"
 
 
-def _code(network: Network, interface: str) -> str:
-    """It repeats the header, so that it builds under any name and by itself."""
-    unit = network.unit
-    parts = library.closure(unit.parts)
-    first, *runtime = (library.source("runtime", name) for name in _RUNTIME)
-    return "\n\n".join(
-        [
-            library.source("runtime", "features"),
-            interface,
-            first,
-            network.declarations(),
-            *runtime,
-            *library.drivers(parts),
-            *(library.instruction_set(name, parts, unit.maps) for name in library.INSTRUCTION_SETS),
-            network.definitions(),
-        ]
-    )
+def _names(prefix: str, kind: str, names: Iterable[str]) -> str:
+    items = text.braces([*map(text.string, names), "NULL"])
+    return f"const char *const {prefix}_{kind}_names[] = {items};"
 
 
-def _template(file: str, **values: object) -> str:
-    return Template(library.source("runtime", file)).substitute(values)
+def _template(name: str, /, **values: object) -> str:
+    path = Path(__file__).with_name("templates") / f"{name}.in"
+    return Template(path.read_text(encoding="utf-8")).substitute(values)
 
 
 def _embedded(data: bytes) -> str:
-    """A string, which compilers read far faster than a list of numbers."""
+    """The weights as a string, which compilers read far faster than a list of numbers."""
     lines = (text.string(data[i : i + _EMBEDDED_LINE]) for i in range(0, len(data), _EMBEDDED_LINE))
     return "\n".join(
         [

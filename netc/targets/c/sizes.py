@@ -25,7 +25,7 @@ class Sizes:
                 return f"times({a}, {b})" if saturating else f"({a} * {b})"
             return f"({a} + {b})"
 
-        return str(dim.fold(lambda symbol: f"net->symbols.{field(symbol)}", operation))
+        return str(dim.fold(lambda symbol: f"net->symbols[{field(symbol)}]", operation))
 
     def definitions(self) -> list[str]:
         return [
@@ -35,5 +35,5 @@ class Sizes:
 
 
 def field(symbol: str) -> str:
-    """A symbol as a member of `Symbols`. The ending keeps it apart from every macro."""
+    """The name of a symbol's index in `net->symbols`. Its ending is that of no macro."""
     return f"{symbol if symbol.isascii() else 'x' + symbol.encode().hex()}_size"

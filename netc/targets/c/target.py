@@ -86,8 +86,9 @@ class C(Target[CSettings]):
         """The parts are the steps of the schedule, as the net itself times them."""
         from netc.targets.c.native import NativeNet
 
-        net, stages = NativeNet(path, flags=["-DNETC_PROFILE"]), Network(graph, "model").stages
+        net, stages = NativeNet(path, flags=["-DNETC_PROFILE"]), Network(graph).stages
         seconds, traces = median(lambda: net(inputs), rounds), []
+        net.step_seconds(0)  # which starts the timing of steps
         for _ in range(rounds):
             net(inputs)
             traces.append(net.step_seconds(len(stages)))

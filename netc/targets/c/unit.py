@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from netc.ir import Graph
 from netc.passes.schedule.fusion import Step
@@ -12,6 +13,13 @@ from netc.targets.c.memory import Memory
 from netc.targets.c.weights import Tensor, Weights
 
 
+class Kernel(NamedTuple):
+    """A `Kernel` of the library, and the stem of its file in `kernels/`."""
+
+    name: str
+    file: str
+
+
 class Unit:
     """Each thing is recorded as a step asks for it, and only once."""
 
@@ -19,10 +27,10 @@ class Unit:
         self.weights = Weights(is_untrained=graph.is_untrained)
         self.memory = Memory(graph, steps, self.weights)
         self.typical = typical_sizes(graph)
-        self.parts: set[str] = set()  # of the library
-        self.tiles: set[tuple[int, int]] = set()  # Winograd's, as (points, side)
+        self.sources: set[str] = set()  # the files of the library that it names
+        self.kernels: dict[str, None] = {}
         self.loops: dict[str, str] = {}  # the name of each function, by the text after it
-        self.maps: dict[tuple[str, ...], int] = {}  # the number of each, from 1, by its body
+        self.maps: dict[tuple[str, ...], str] = {}  # the name of each, by its body
         self.layers: list[str] = []
         self._layer_numbers: dict[object, int] = {}
 
@@ -30,14 +38,16 @@ class Unit:
         definition = text.function(f"({parameters})", body)
         return self.loops.setdefault(definition, f"{purpose}_{len(self.loops) + 1}")
 
-    def map(self, body: Sequence[str]) -> int:
-        self.parts.add("math")
-        return self.maps.setdefault(tuple(body), len(self.maps) + 1)
+    def map(self, body: Sequence[str]) -> str:
+        self.sources.add("vector_math.h")
+        return self.maps.setdefault(tuple(body), f"map_{len(self.maps) + 1}")
 
-    def layer(self, kernel: str, matrix: Tensor | None = None, **members: object) -> int:
-        self.parts.add(kernel)
+    def layer(self, kernel: Kernel, matrix: Tensor | None = None, **members: object) -> int:
+        """Adds a row to the table of layers, and returns its number."""
+        self.sources.add(f"kernels/{kernel.file}.c")
+        self.kernels[kernel.name] = None
         size = matrix.bytes if matrix else 0
-        initialiser = text.designated(kernel=f"&{kernel}", weight_bytes=size, **members)
+        initialiser = text.designated(kernel=f"&{kernel.name}", weight_bytes=size, **members)
         key = initialiser, matrix.identity if matrix else None
         if key not in self._layer_numbers:
             self._layer_numbers[key] = len(self.layers)

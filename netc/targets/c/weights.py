@@ -1,4 +1,4 @@
-"""The weights file. docs/c.md describes the format, and runtime/weights.c reads it."""
+"""The weights file. docs/c.md describes the format, and library/weights.c reads it."""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
 /* The AVX-512 intrinsics that netc uses, lane by lane, for a processor that lacks them. */
 
+#pragma once
 #include <immintrin.h>
 #include <math.h>
 

@@ -19,7 +19,7 @@ _IS_X86 = platform.machine() == "x86_64"
 _CPU = Path("/proc/cpuinfo").read_text().split() if Path("/proc/cpuinfo").exists() else []
 _WITHOUT_AVX512 = {
     'target("avx512f,': 'target("',
-    '__builtin_cpu_supports("avx512f")': "1",
+    "(b & bit_AVX512F) && (saved & ZMM_STATE) == ZMM_STATE": "1",
     '"+v"(value)': '"+m"(value)',
     "#include <immintrin.h>": '#include "avx512_in_c.h"',
 }

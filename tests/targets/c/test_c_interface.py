@@ -67,7 +67,7 @@ def test_null_pointers_get_a_status(library, tmp_path):
     assert library.m_run(net, None, None) == BAD_ARGUMENT
     library.m_close(net)
     library.m_error.restype = ctypes.c_char_p
-    assert len({library.m_error(status) for status in range(-1, 9)}) == 10
+    assert len({library.m_error(status) for status in range(-1, 10)}) == 11
 
 
 def test_a_bad_input_is_named_and_leaves_the_net_whole(model):
@@ -137,12 +137,6 @@ def test_two_models_link_into_one_cpp_program(model, tmp_path):
     assert not list(tmp_path.glob("*.weights"))
 
 
-@pytest.mark.parametrize("stem", ["model", "stage", "scale", "run", "isa", "pthread", "int"])
-def test_a_stem_collides_with_no_name_of_the_library(model, tmp_path, stem):
-    compiled_c(model(sweep(0))).save(tmp_path / f"{stem}.c")
-    run("cc", "-fsyntax-only", *only(NATIVE), *STRICT, f"{stem}.c", cwd=tmp_path)
-
-
 def test_names_stay_data(model):
     names = ['*/ #error "', "a\\", "??/", "line\nbreak", "x, y" * 40, "naïve %s ${name} {0}"]
     quoted = [json.dumps(name, ensure_ascii=False) for name in names]
@@ -158,7 +152,9 @@ def test_names_stay_data(model):
 def test_only_the_kernels_in_use_are_written(model, tmp_path):
     source, header, _ = compiled_c(model(data(), pool("p", "data"))).save(tmp_path / "m.c")
     assert "Kernel max_pool" in source.read_text()
-    assert [x for x in ("multiply_tile", "run_winograd", "top_k(") if x in source.read_text()] == []
+    assert [
+        x for x in ("void microkernel", "run_winograd", "top_k(") if x in source.read_text()
+    ] == []
     assert "Input 0: `data`, 2x3x8x8" in header.read_text()
 
 

@@ -39,7 +39,7 @@ def assert_same_bits(got, expected):
 def test_an_instruction_set(model, tmp_path, isa):
     compiled, samples, expected = swept(model, 0, SIZES[:2])
     words = set(re.findall(r"\w+", compiled.ir))
-    assert {"direct", "sparse", "winograd", "linear", "separable", "phases", "spread"} <= words
+    assert {"direct", "sparse", "winograd", "linear", "separable", "depthwise_deconv"} <= words
     assert_all_close(Program(compiled, tmp_path, isa)(samples), expected)
 
 

@@ -10,7 +10,7 @@ from netc.targets.c.views import View, moved
 
 @spells(arithmetic.FORMS)
 def elementwise(step: PlainStep, op: Op, *operands: Value) -> None:
-    step.unit.parts.add("scalars")
+    step.unit.sources.add("loops/scalars.h")
     y = step.y()
     views = {
         name: step.view(x).broadcast(y.shape) for name, x in zip("abc", operands, strict=False)

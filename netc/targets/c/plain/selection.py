@@ -54,7 +54,7 @@ def scatter(step: PlainStep, op: ops.Scatter, x: Value, indices: Value, updates:
 
 @spells(ops.TopK, fits=lambda op, x: x.dtype != DType.INT64)
 def top_k(step: PlainStep, op: ops.TopK, x: Value) -> None:
-    step.unit.parts.add("top_k")
+    step.unit.sources.add("loops/top_k.h")
     source, rows = step.dense(step.view(x)), product(x.shape[:-1])
     step.call("top_k", step.dense_y(0), step.dense_y(1), source, rows, x.shape[-1], op.k)
 
@@ -62,7 +62,7 @@ def top_k(step: PlainStep, op: ops.TopK, x: Value) -> None:
 @spells(ops.NonZero)
 def non_zero(step: PlainStep, op: ops.NonZero, mask: Value) -> None:
     assert isinstance(op.count, Expr) and op.count.name
-    step.unit.parts.add("scalars")
+    step.unit.sources.add("loops/scalars.h")
     source = step.dense(step.view(mask))
     step.add(
         f"{step.size(op.count)} = {step.expression('find_true', 'NULL', source, *mask.shape)};"
@@ -72,7 +72,7 @@ def non_zero(step: PlainStep, op: ops.NonZero, mask: Value) -> None:
 
 @spells(ops.NonMaxSuppression)
 def suppress(step: PlainStep, op: ops.NonMaxSuppression, boxes: Value, candidates: Value) -> None:
-    step.unit.parts.add("suppress")
+    step.unit.sources.add("loops/suppress.h")
     sets, length = candidates.shape
     operands = step.dense(step.view(boxes)), step.dense(step.view(candidates))
     limits = text.number(op.threshold), length if op.limit is None else op.limit
@@ -82,7 +82,7 @@ def suppress(step: PlainStep, op: ops.NonMaxSuppression, boxes: Value, candidate
 
 @spells(ops.RoiMaxPool)
 def pool_regions(step: PlainStep, op: ops.RoiMaxPool, x: Value, regions: Value) -> None:
-    step.unit.parts.add("regions")
+    step.unit.sources.add("loops/regions.h")
     y, source, boxes = step.y(), step.view(x), step.dense(step.view(regions))
     strides = (text.braces(map(step.size, view.strides)) for view in (source, y))
     settings = text.braces((*map(step.size, x.shape), *strides, *op.bins, text.number(op.scale)))

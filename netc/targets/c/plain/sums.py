@@ -10,6 +10,7 @@ from netc.ir.dims import product
 from netc.targets.c import text
 from netc.targets.c.plain.moves import pad_into
 from netc.targets.c.plain.table import PlainStep, spells
+from netc.targets.c.unit import Kernel
 from netc.targets.c.views import View
 
 _MULTIPLY_ADD = "y[{y}] += a[{a}] * b[{b}];"
@@ -129,7 +130,7 @@ def softmax(step: PlainStep, op: ops.Softmax, x: Value) -> None:
         x=step.pointer(source),
         y=step.pointer(y),
         y_stride=width,
-        room=width,
+        writable=width,
     )
-    layer = step.unit.layer("softmax", channels=width, filters=width, groups=1)
+    layer = step.unit.layer(Kernel("softmax", "softmax"), channels=width, filters=width, groups=1)
     step.add(f"TRY(run_layer(net, {layer}, &(Call){call}));")

@@ -1,0 +1,97 @@
+/* The instruction sets, and the macros that make one source serve them all.
+
+   A file of `simd/` is compiled once for each set, by `each_isa.h`. There `SIMD(f)` names that
+   set's own `f`, such as `f_avx2`. Plain C reaches it as `DISPATCH(isa, f)`. */
+
+#ifndef NETC_ISA_H
+#define NETC_ISA_H
+
+#include "base.h"
+
+/* Every set of the architecture is built, unless -DNETC_AVX512=0 or the like leaves it out. */
+#ifndef __x86_64__
+#undef NETC_AVX2
+#undef NETC_AVX512
+#define NETC_AVX2 0
+#elif !defined NETC_AVX2
+#define NETC_AVX2 1
+#endif
+#ifndef NETC_AVX512
+#define NETC_AVX512 NETC_AVX2
+#endif
+#ifndef __aarch64__
+#undef NETC_NEON
+#define NETC_NEON 0
+#elif !defined NETC_NEON
+#define NETC_NEON 1
+#endif
+#ifndef NETC_PORTABLE
+#define NETC_PORTABLE !NETC_NEON
+#endif
+
+typedef enum { NO_ISA, PORTABLE, NEON, AVX2, AVX512 } Isa;
+
+/* The best of the sets built that the processor and the operating system support. */
+API Isa best_isa(void);
+API const char *isa_name(Isa isa);
+
+#if NETC_AVX512
+#define IF_AVX512(...) __VA_ARGS__
+#else
+#define IF_AVX512(...)
+#endif
+#if NETC_AVX2
+#define IF_AVX2(...) __VA_ARGS__
+#else
+#define IF_AVX2(...)
+#endif
+#if NETC_NEON
+#define IF_NEON(...) __VA_ARGS__
+#else
+#define IF_NEON(...)
+#endif
+#if NETC_PORTABLE
+#define IF_PORTABLE(...) __VA_ARGS__
+#else
+#define IF_PORTABLE(...)
+#endif
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define SIMD(name) JOIN(name##_, ISA)
+
+/* clang-format off */
+#define DISPATCH(isa, name) (                           \
+    IF_AVX512((isa) == AVX512 ? name##_avx512 :)        \
+    IF_AVX2((isa) == AVX2 ? name##_avx2 :)              \
+    IF_NEON((isa) == NEON ? name##_neon :)              \
+    IF_PORTABLE((isa) == PORTABLE ? name##_portable :)  \
+    0)
+/* clang-format on */
+
+/* The functions of vector code. A leaf is where plain C enters it, or keeps a large loop apart. */
+#define INLINE static inline SIMD(TARGET) __attribute__((always_inline, unused))
+#define LEAF static SIMD(TARGET) __attribute__((noinline, unused))
+
+#ifdef __clang__
+#define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
+#else
+#define UNROLLED_FOR _Pragma("GCC unroll 32") for
+#endif
+
+/* What each file of `isa/` defines. */
+#define LANES SIMD(LANES)             /* the floats of a vector */
+#define NR SIMD(NR)                   /* the most vectors of filters in the microkernel */
+#define MR SIMD(MR)                   /* (vectors): the pixels that it takes with so many */
+#define IN_REGISTER SIMD(IN_REGISTER) /* (x): hides from the optimiser where x came from */
+#define vec SIMD(vec)
+#define splat SIMD(splat)
+#define mul_add SIMD(mul_add)
+#define vec_max SIMD(vec_max) /* it passes on a NaN in its second operand, as does `vec_min` */
+#define vec_min SIMD(vec_min)
+#define square_root SIMD(square_root)
+#define rough_inverse_root SIMD(rough_inverse_root)
+#define leak SIMD(leak)               /* (x, slope): x * slope where x is negative */
+#define store_first SIMD(store_first) /* (y, x, count): fewer than all lanes */
+
+#endif

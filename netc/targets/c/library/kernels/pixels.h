@@ -1,0 +1,13 @@
+/* The driver of the layers that take each pixel by itself. All pixels count as one column. */
+
+#ifndef NETC_PIXELS_H
+#define NETC_PIXELS_H
+
+#include "../layer.h"
+
+API int plan_pixels(State *state, int threads);
+
+/* The pixels of a task. */
+API Span span_of(const Work *work, Int task);
+
+#endif

@@ -1,0 +1,135 @@
+#include "staging.h"
+
+#include "../vectors.h"
+#include "rows.h"
+
+#define SIMD_SOURCE "simd/staging.h"
+#include "../each_isa.h"
+
+static void clear(float *y, Int count) {
+    if (count > 0) memset(y, 0, count * sizeof(float));
+}
+
+/* `count` pixels that have their channels last, in the source and in the copy. */
+static void stage_pixels(const Work *work, float *y, const float *x, Int count) {
+    const State *state = work->state;
+    const Layer *layer = state->layer;
+    Int stride = state->bands.strides.column;
+    Span span = {
+        .y = y,
+        .y_stride = stride,
+        .x = x,
+        .x_stride = state->sizes.x.column,
+        .count = count,
+        .end = layer->channels,
+        .writable = (int)stride,
+        .operands = work->call->before,
+    };
+    if (layer->before)
+        layer->before(state->isa, &span);
+    else
+        DISPATCH(state->isa, copy_pixels)(&span);
+}
+
+/* `count` elements of one channel of an image, through the built-in preprocessing. */
+static void stage_line(const State *state, float *y, Int y_step, const float *x, Int x_step,
+                       Int count, int channel) {
+    float gain = state->affine ? state->affine[2 * channel] : 1;
+    float shift = state->affine ? state->affine[2 * channel + 1] : 0;
+    if (x_step == 1 && y_step == 1)
+        DISPATCH(state->isa, scale_line)(y, x, count, gain, shift);
+    else
+        for (Int i = 0; i < count; i++) y[i * y_step] = x[i * x_step] * gain + shift;
+}
+
+/* Row `row` of an image that is not laid out as the copy is. With `fold`, a pixel of the copy has
+   the channels of a square of pixels, which makes a strided layer one of stride 1. */
+static void stage_planes(const State *state, float *y, const float *x, Int row) {
+    const Layer *layer = state->layer;
+    const Sizes *sizes = &state->sizes;
+    Strides from = sizes->x, to = state->bands.strides;
+    int fold = (int)max(layer->fold, 1), channels = layer->channels / (fold * fold);
+    Int width = state->bands.width;
+    if (to.column != 1) clear(y, to.row);
+    for (int c = 0; c < layer->channels; c++, y += to.channel) {
+        Int source_row = row * fold + c / channels / fold - layer->pad_top;
+        Int shift = c / channels % fold - layer->pad_left;
+        Int start = min(ceil_div(max(-shift, 0), fold), width);
+        Int stop = max(min(ceil_div(sizes->width - shift, fold), width), start);
+        if (source_row < 0 || source_row >= sizes->height) stop = start;
+        if (stop > start) {
+            Int offset = c % channels * from.channel + source_row * from.row +
+                         (start * fold + shift) * from.column;
+            stage_line(state, y + start * to.column, to.column, x + offset, fold * from.column,
+                       stop - start, c % channels);
+        }
+        if (to.column == 1) {
+            clear(y, start);
+            clear(y + stop, width - stop);
+        }
+    }
+}
+
+static void stage_image(const Work *work, float *y, const float *x, Int first_row, Int rows) {
+    const State *state = work->state;
+    const Layer *layer = state->layer;
+    const Sizes *sizes = &state->sizes;
+    Strides to = state->bands.strides;
+    Int width = state->bands.width, left = min(layer->pad_left, width);
+    Int inside = min(sizes->width, width - left);
+    if (layer->is_planar) {
+        for (Int i = 0; i < rows; i++) stage_planes(state, y + i * to.row, x, first_row + i);
+        return;
+    }
+    first_row -= layer->pad_top;
+    Int start = min(max(-first_row, 0), rows);
+    Int stop = max(min(sizes->height - first_row, rows), start);
+    clear(y, start * to.row);
+    if (width == sizes->width && !left && sizes->x.row == width * sizes->x.column) {
+        if (stop > start)
+            stage_pixels(work, y + start * to.row, x + (first_row + start) * sizes->x.row,
+                         (stop - start) * width);
+    } else {
+        for (Int i = start; i < stop; i++) {
+            float *row = y + i * to.row;
+            clear(row, left * to.column);
+            stage_pixels(work, row + left * to.column, x + (first_row + i) * sizes->x.row, inside);
+            clear(row + (left + inside) * to.column, (width - left - inside) * to.column);
+        }
+    }
+    clear(y + stop * to.row, (rows - stop) * to.row);
+}
+
+/* The rows of the source that a band reads, for a band that may be the last and shorter. */
+static Int rows_read(const State *state, const Band *band) {
+    const Layer *layer = state->layer;
+    Int rows = round_up(band->rows, max(layer->tile, 1));
+    return (rows - 1) * layer->stride_h + (layer->kernel_h - 1) * layer->dilation_h + 1;
+}
+
+/* Computes the rows that a band reads, where the layer before is fused with this one. */
+static void stage_source(const Work *work, const Band *band, void *y) {
+    const Work *source = work->call->source;
+    Call call = *source->call;
+    call.y = y;
+    call.y_stride = work->state->bands.strides.column;
+    call.writable = (int)call.y_stride;
+    Int first = band->image * work->state->sizes.height + band->row;
+    fill_rows(&(Work){.state = source->state, .call = &call}, first, band->images * band->rows, 0);
+}
+
+API const void *stage(const Work *work, const Band *band, void *scratch) {
+    const State *state = work->state;
+    if (state->layer->has_source) {
+        stage_source(work, band, scratch);
+        return scratch;
+    }
+    Strides from = state->sizes.x;
+    const float *x = element(work->call->x, band->image * from.image, F32);
+    Int first_row = band->row * state->layer->stride_h;
+    if (!state->bands.staged) return x + first_row * from.row;
+    for (Int i = 0; i < band->images; i++)
+        stage_image(work, element(scratch, i * state->bands.strides.image, F32), x + i * from.image,
+                    first_row, rows_read(state, band));
+    return scratch;
+}

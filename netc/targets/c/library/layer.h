@@ -1,0 +1,185 @@
+/* What a model's steps, the kernels and their vector code tell each other.
+
+   A kernel sees a tensor as a matrix with a row for each pixel and a column for each channel. Its
+   driver in `kernels/` is plain C that packs the weights and cuts the work into tasks. Its inner
+   loops in `simd/` are compiled once for each instruction set. */
+
+#ifndef NETC_LAYER_H
+#define NETC_LAYER_H
+
+#include "block.h"
+#include "isa.h"
+
+enum {
+    FILTER_BLOCK = 64,     /* filters that are packed together, whatever the length of a vector */
+    SHARED_WORK = 1 << 17, /* multiplications below which a second thread does not pay */
+};
+
+typedef enum { LINEAR, RELU, CLIP, SLOPE } Activation;
+
+typedef struct {
+    Int image, channel, row, column;
+} Strides;
+
+/* What an elementwise function reads besides its main operand. `plane` counts an image's pixels. */
+typedef struct {
+    const void *data;
+    Int stride, plane;
+} Operand;
+
+/* `count` pixels for an elementwise function. `x` and `y` point at the row of `pixel`. */
+typedef struct {
+    void *y;
+    const void *x;
+    Int y_stride, x_stride, pixel, count;
+    int first, end; /* channels */
+    int writable;   /* the columns that may be written, those of padding included */
+    const Operand *operands;
+} Span;
+
+/* An elementwise function of the model's own. */
+typedef void Map(Isa isa, const Span *span);
+
+/* Defines the `Map` that enters the vector code `SIMD(name)`. */
+#define DEFINE_MAP(name) \
+    static void name(Isa isa, const Span *span) { DISPATCH(isa, name)(span); }
+
+/* Where sums go, and what happens to them on the way: y = activation(sum + residual). */
+typedef struct {
+    void *y;
+    const void *residual;
+    const float *bias, *slope;
+    Int stride, residual_stride;
+    int writable;
+    Activation activation;
+    float low, high;
+} Output;
+
+typedef struct State State;
+typedef struct Work Work;
+typedef struct Row Row;
+
+typedef struct {
+    /* Turns the matrix that the weights file has into `state->weights`. NULL keeps it as it is. */
+    int (*pack)(State *state, const void *matrix);
+    /* Sets the tasks and the scratch for `state->sizes`. */
+    int (*plan)(State *state, int threads);
+    void (*run)(const Work *work, Int task, void *scratch);
+    /* Computes one row of the result, in a kernel that goes row by row. */
+    void (*row)(Isa isa, const Row *row);
+} Kernel;
+
+/* All of a layer that is known before it runs. `filters` and `channels` count all groups. */
+typedef struct {
+    const Kernel *kernel;
+    Type x_type, y_type, weight_type;
+    int channels, filters, groups;
+    int kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w;
+    int pad_top, pad_left, pad_bottom, pad_right;
+    int pixels; /* about how many pixels of the result make a task */
+    int tile;   /* the side of a tile of Winograd's result */
+    int fold;   /* the side of the squares of pixels that are staged as one */
+    int phases_h, phases_w, crop_top, crop_left; /* of a deconvolution */
+    int64_t weight_bytes;
+    int bias, slope, affine; /* stored tensors, from 1 */
+    Map *before, *after;     /* the prologue, and the part of the epilogue that `Output` lacks */
+    Activation activation;
+    float low, high;
+    int size; /* of LRN, as are the next three */
+    float alpha, beta, offset;
+    int counts_pads;
+    int has_source; /* its input is in no memory: `Call.source` computes it, a band at a time */
+    int is_planar;  /* its input has any strides, and no slack to load whole vectors from */
+    int is_serial;  /* it loads ignored lanes from columns that another task would be writing */
+} Layer;
+
+typedef struct {
+    Int batch, height, width, out_height, out_width;
+    Strides x;
+} Sizes;
+
+/* The tensors of one run of a layer. */
+typedef struct {
+    Sizes sizes;
+    const void *x, *residual;
+    void *y;
+    Int y_stride, residual_stride;
+    int writable;
+    const Operand *before, *after;
+    const Work *source;
+} Call;
+
+/* How the result is cut into bands: `rows` rows of an image, or else `images` whole images. */
+typedef struct {
+    Int images, rows, per_image, count;
+    Int height, width; /* of what a band reads, padding included */
+    Strides strides;   /* of the same */
+    Int staged;        /* the bytes of its copy, or 0 where it is read in place */
+    Int parts;         /* into which the filters of a band are split */
+} Bands;
+
+/* A layer of an open net: its packed weights, and its plan for the last size. */
+struct State {
+    const Layer *layer;
+    Isa isa;
+    Type staged_type; /* what its inner loops read */
+    Block weights, tables;
+    const float *bias, *slope, *affine;
+    Sizes sizes;
+    int threads;
+    Bands bands;
+    Int tasks, scratch; /* the scratch is each thread's, in bytes */
+};
+
+struct Work {
+    const State *state;
+    const Call *call;
+    char *scratch;
+    Int scratch_stride;
+};
+
+HELPER Int weight_count(const Layer *layer) {
+    return (Int)layer->weight_bytes / size_of(layer->weight_type);
+}
+
+/* The output from `pixel` and `filter` on, which may be written as far as the filter `end`. */
+HELPER Output output_at(const Work *work, Int pixel, int filter, int end) {
+    const State *state = work->state;
+    const Layer *layer = state->layer;
+    const Call *call = work->call;
+    Int residual = pixel * call->residual_stride + filter;
+    return (Output){
+        .y = element(call->y, pixel * call->y_stride + filter, layer->y_type),
+        .residual = call->residual ? element(call->residual, residual, F32) : NULL,
+        .bias = state->bias ? state->bias + filter : NULL,
+        .slope = state->slope ? state->slope + filter : NULL,
+        .stride = call->y_stride,
+        .residual_stride = call->residual_stride,
+        .writable = (end == layer->filters ? call->writable : end) - filter,
+        .activation = layer->activation,
+        .low = layer->low,
+        .high = layer->high,
+    };
+}
+
+/* Applies the part of the epilogue that is not done in registers, while the rows are cached. */
+HELPER void map_after(const Work *work, Int pixel, Int count, int first, int end) {
+    const Layer *layer = work->state->layer;
+    const Call *call = work->call;
+    if (!layer->after) return;
+    void *y = element(call->y, pixel * call->y_stride, layer->y_type);
+    int writable = end == layer->filters ? call->writable : end;
+    Int stride = call->y_stride;
+    Span span = {y, y, stride, stride, pixel, count, first, end, writable, call->after};
+    layer->after(work->state->isa, &span);
+}
+
+/* Cuts `units` of work into runs that fit the cache, and that the threads can share evenly. */
+HELPER void plan_runs(State *state, Int units, Int unit_values, Int unit_work, int threads) {
+    Int tasks = ceil_div(units, max(32768 / max(unit_values, 1), 1));
+    if (times(units, unit_work) >= SHARED_WORK) tasks = round_up(tasks, threads);
+    state->bands.rows = ceil_div(units, tasks);
+    state->tasks = ceil_div(units, state->bands.rows);
+}
+
+#endif

@@ -1,0 +1,175 @@
+#include "net.h"
+
+#include "platform.h"
+#include "vectors.h"
+
+#define SIMD_SOURCE "simd/inputs.h"
+#include "each_isa.h"
+
+static int load_layer(Net *net, int number, Reader *reader, Block *matrix) {
+    const Layer *layer = &net->model->layers[number];
+    State *state = &net->states[number];
+    /* Eight filters would leave half of every 512-bit vector idle. */
+    int is_narrow = layer->filters / (layer->kernel->pack ? layer->groups : 1) <= 8;
+    state->layer = layer;
+    state->isa = is_narrow && net->isa == AVX512 ? AVX2 : net->isa;
+    state->bias = stored(net, layer->bias);
+    state->slope = stored(net, layer->slope);
+    state->affine = stored(net, layer->affine);
+    if (!layer->weight_bytes) return OK;
+    if (!layer->kernel->pack) return read_block(reader, &state->weights, layer->weight_bytes);
+    TRY(read_block(reader, matrix, layer->weight_bytes));
+    return layer->kernel->pack(state, matrix->data);
+}
+
+static int load_weights(Net *net, Reader *reader, const char *header) {
+    const Model *model = net->model;
+    TRY(read_header(reader, header));
+    for (int i = 1; i <= model->stored_count; i++)
+        TRY(read_block(reader, &net->stored[i], model->stored_bytes[i]));
+    Block matrix = {0};
+    int status = OK;
+    for (int i = 0; i < model->layer_count && !status; i++)
+        status = load_layer(net, i, reader, &matrix);
+    release(&matrix);
+    return status ? status : read_checksum(reader);
+}
+
+static int allocate_arrays(Net *net) {
+    const Model *model = net->model;
+#define ALLOCATE(array, count) (net->array = calloc(model->count + 1, sizeof *net->array))
+    int has_all = ALLOCATE(inputs, input_count) && ALLOCATE(outputs, output_count) &&
+                  ALLOCATE(shapes, output_axes) && ALLOCATE(symbols, symbol_count) &&
+                  ALLOCATE(slots, slot_count) && ALLOCATE(stored, stored_count) &&
+                  ALLOCATE(states, layer_count) && ALLOCATE(seconds, step_count);
+    return has_all ? OK : NO_MEMORY;
+}
+
+API int net_create(Net **net, const Model *model, Reader *reader, const char *header) {
+    *net = NULL;
+    Isa isa = best_isa();
+    if (!isa) return BAD_PROCESSOR;
+    Net *made = calloc(1, sizeof *made);
+    if (!made) return NO_MEMORY;
+    made->model = model;
+    made->isa = isa;
+    int status = allocate_arrays(made);
+    if (!status) status = load_weights(made, reader, header);
+    if (status)
+        net_destroy(made);
+    else
+        *net = made;
+    return status;
+}
+
+API void net_destroy(Net *net) {
+    if (!net) return;
+    const Model *model = net->model;
+    for (int i = 0; net->slots && i < model->slot_count; i++) release(&net->slots[i]);
+    for (int i = 1; net->stored && i <= model->stored_count; i++) release(&net->stored[i]);
+    for (int i = 0; net->states && i < model->layer_count; i++) {
+        release(&net->states[i].weights);
+        release(&net->states[i].tables);
+    }
+    release(&net->scratch);
+    void *arrays[] = {net->inputs, net->outputs, net->shapes,  net->symbols, net->slots,
+                      net->stored, net->states,  net->seconds, net};
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
+}
+
+static void run_task(const void *argument, Int task, int thread) {
+    const Work *work = argument;
+    const Layer *layer = work->state->layer;
+    unsigned mode = float_mode();
+    if (layer->weight_bytes) set_float_mode(mode | FLUSH_TO_ZERO);
+    layer->kernel->run(work, task, work->scratch + thread * work->scratch_stride);
+    set_float_mode(mode);
+}
+
+API __attribute__((noinline)) int run_layer(Net *net, int number, const Call *call) {
+    State *state = &net->states[number];
+    const Sizes *sizes = &call->sizes;
+    int threads = state->layer->is_serial ? 1 : pool_size(net->pool);
+    if (!sizes->batch || !sizes->out_height || !sizes->out_width) return OK;
+    if (threads != state->threads || memcmp(&state->sizes, sizes, sizeof *sizes)) {
+        state->sizes = *sizes;
+        state->threads = 0; /* so that a plan which fails is made again */
+        TRY(state->layer->kernel->plan(state, threads));
+        state->threads = threads;
+    }
+    Int stride = round_up(state->scratch + 4 * SLACK, 4096);
+    TRY(reserve(&net->scratch, times(stride, threads)));
+    Work work = {state, call, net->scratch.data, stride};
+    if (threads > 1)
+        parallel_for(net->pool, run_task, &work, state->tasks);
+    else
+        for (Int task = 0; task < state->tasks; task++) run_task(&work, task, 0);
+    return OK;
+}
+
+static int accept_shape(Net *net, const Tensor *input, const Port *port) {
+    if (input->rank != port->rank) return refuse(net, BAD_SHAPE, port->if_misshapen);
+    if (!input->data || (input->rank && !input->shape)) return BAD_ARGUMENT;
+    int64_t count = 1;
+    for (int axis = 0; axis < input->rank; axis++) {
+        count = times(count, input->shape[axis]);
+        if (count < 1 || count > INT32_MAX) return refuse(net, BAD_SHAPE, port->if_misshapen);
+    }
+    return OK;
+}
+
+static int accept_values(Net *net, const Tensor *input, const Port *port) {
+    Int count = 1;
+    for (int axis = 0; axis < input->rank; axis++) count *= (Int)input->shape[axis];
+    int has_nan = DISPATCH(net->isa, has_nan)(input->data, count);
+    return has_nan ? refuse(net, BAD_VALUE, port->if_nan) : OK;
+}
+
+static int run_step(Net *net, int number) {
+    if (!net->is_timed) return net->model->steps[number](net);
+    double start = clock_seconds();
+    TRY(net->model->steps[number](net));
+    net->seconds[number] = clock_seconds() - start;
+    return OK;
+}
+
+static int run_steps(Net *net, const void *inputs, void *outputs) {
+    const Model *model = net->model;
+    if ((model->input_count && !inputs) || (model->output_count && !outputs)) return BAD_ARGUMENT;
+    if (inputs) memcpy(net->inputs, inputs, model->input_count * sizeof(Tensor));
+    for (int i = 0; i < model->input_count; i++)
+        TRY(accept_shape(net, &net->inputs[i], &model->ports[i]));
+    TRY(model->bind_sizes(net));
+    for (int i = 0; i < model->input_count; i++)
+        TRY(accept_values(net, &net->inputs[i], &model->ports[i]));
+    TRY(model->reserve_slots(net));
+    TRY(revive_pool(net->pool));
+    for (int i = 0; i < model->step_count; i++) TRY(run_step(net, i));
+    TRY(model->export_outputs(net));
+    if (outputs) memcpy(outputs, net->outputs, model->output_count * sizeof(Tensor));
+    return OK;
+}
+
+API int forward(Net *net, ThreadPool *pool, const void *inputs, void *outputs) {
+    net->pool = pool;
+    net->complaint = NULL;
+    int status = run_steps(net, inputs, outputs);
+    if (status && !net->complaint) net->complaint = status_text(status);
+    return status;
+}
+
+API const char *status_text(int status) {
+    switch (status) {
+    case OK: return "no error";
+    case BAD_ARGUMENT: return "a pointer is NULL, or the number of threads is negative";
+    case NO_MEMORY: return "there is not enough memory";
+    case NO_THREADS: return "the system refused to start a thread";
+    case UNREADABLE: return "the weights file is missing or cannot be read";
+    case DAMAGED: return "the weights are cut off or damaged";
+    case FOREIGN: return "the weights are not those that netc wrote with this code";
+    case BAD_SHAPE: return "an input has a rank or a size that the network cannot take";
+    case BAD_VALUE: return "an input holds NaN, or an index or a box is out of range";
+    case BAD_PROCESSOR: return "this processor has none of the instruction sets that were built";
+    default: return "unknown status";
+    }
+}

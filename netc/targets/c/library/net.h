@@ -1,0 +1,69 @@
+/* Opens and runs a model. All that the library knows of one is in its `Model`. */
+
+#ifndef NETC_NET_H
+#define NETC_NET_H
+
+#include "layer.h"
+#include "thread_pool.h"
+#include "weights.h"
+
+typedef struct {
+    const void *data;
+    int rank;
+    const int64_t *shape;
+} Tensor;
+
+/* An input, with what to say if it is refused. */
+typedef struct {
+    int rank;
+    const char *if_misshapen, *if_nan;
+} Port;
+
+typedef struct Net Net;
+typedef int Step(Net *net);
+
+typedef struct {
+    int input_count, output_count, output_axes, symbol_count;
+    int slot_count, stored_count, layer_count, step_count;
+    const Port *ports;
+    const int64_t *stored_bytes; /* from 1 */
+    const Layer *layers;
+    Step *bind_sizes, *reserve_slots, *const *steps, *export_outputs;
+} Model;
+
+/* An open model. Each array has the count that the model gives. */
+struct Net {
+    const Model *model;
+    Isa isa;
+    Tensor *inputs, *outputs;
+    int64_t *shapes; /* of the outputs */
+    Int *symbols;
+    Block *slots, *stored, scratch;
+    State *states;
+    ThreadPool *pool; /* of the current run */
+    const char *complaint;
+    int is_timed;
+    double *seconds; /* of each step in the last run that was timed */
+};
+
+/* Reads the weights, which must begin with `header`. On failure, `*net` is NULL. */
+API int net_create(Net **net, const Model *model, Reader *reader, const char *header);
+API void net_destroy(Net *net);
+
+/* Takes two arrays with the layout of `Tensor`. After a failure, `net->complaint` says why. */
+API int forward(Net *net, ThreadPool *pool, const void *inputs, void *outputs);
+API const char *status_text(int status);
+
+/* The rest is what a model's steps call. */
+
+API int run_layer(Net *net, int number, const Call *call);
+
+HELPER void *slot(const Net *net, int number) { return net->slots[number].data; }
+HELPER const void *stored(const Net *net, int number) { return net->stored[number].data; }
+
+HELPER int refuse(Net *net, int status, const char *complaint) {
+    net->complaint = complaint;
+    return status;
+}
+
+#endif

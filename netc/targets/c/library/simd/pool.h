@@ -1,0 +1,61 @@
+/* A row of a pooling layer. A window of size 0 stands for the whole image. */
+
+#ifndef ISA
+#include "../kernels/pool.c"
+#else
+
+#define pool_window SIMD(pool_window)
+#define pool_row SIMD(pool_row)
+
+/* `count` vectors of channels over `rows` by `columns` pixels from `x` on. */
+INLINE void pool_window(float *y, int writable, const float *x, Strides s, Int rows, Int columns,
+                        int count, int is_max, float gain) {
+    vec results[4];
+    UNROLLED_FOR (int v = 0; v < count; v++) results[v] = splat(is_max ? -FLT_MAX : 0);
+    for (Int i = 0; i < rows; i++)
+        for (Int j = 0; j < columns; j++)
+            UNROLLED_FOR (int v = 0; v < count; v++) {
+                vec cell = load(x + i * s.row + j * s.column + v * LANES);
+                results[v] = is_max ? vec_max(cell, results[v]) : results[v] + cell;
+            }
+    UNROLLED_FOR (int v = 0; v < count; v++) {
+        vec result = is_max ? results[v] : results[v] * gain;
+        if (count > 1)
+            store(y + v * LANES, result);
+        else
+            store_some(y, result, writable);
+    }
+}
+
+INLINE void pool_row(const Row *row, int is_max) {
+    const Layer *layer = row->layer;
+    const Sizes *sizes = row->sizes;
+    Strides s = sizes->x;
+    int channels = layer->filters, writable = row->out.writable;
+    Int height = layer->kernel_h ? layer->kernel_h : sizes->height;
+    Int width = layer->kernel_w ? layer->kernel_w : sizes->width;
+    Int top = row->row * layer->stride_h - layer->pad_top;
+    Int rows = max(min(top + height, sizes->height) - max(top, 0), 0);
+    for (Int column = 0; column < sizes->out_width; column++) {
+        Int left = column * layer->stride_w - layer->pad_left;
+        Int columns = max(min(left + width, sizes->width) - max(left, 0), 0);
+        Int cells = rows * columns;
+        const float *x =
+            element(row->x, cells ? max(top, 0) * s.row + max(left, 0) * s.column : 0, F32);
+        if (layer->counts_pads) /* the padding, but not what hangs over its end */
+            cells = min(height, sizes->height + layer->pad_bottom - top) *
+                    min(width, sizes->width + layer->pad_right - left);
+        float *y = element(row->out.y, column * row->out.stride, F32),
+              gain = is_max ? 1 : 1.0f / cells;
+        int c = 0;
+        for (; c + 4 * LANES <= channels; c += 4 * LANES)
+            pool_window(y + c, 0, x + c, s, rows, columns, 4, is_max, gain);
+        for (; c < channels; c += LANES)
+            pool_window(y + c, writable - c, x + c, s, rows, columns, 1, is_max, gain);
+    }
+}
+
+LEAF void SIMD(max_row)(const Row *row) { pool_row(row, 1); }
+LEAF void SIMD(average_row)(const Row *row) { pool_row(row, 0); }
+
+#endif
