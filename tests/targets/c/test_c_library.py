@@ -125,23 +125,10 @@ def test_the_default_threads_follow_the_affinity_mask_and_the_quota(program, tmp
     program(body, "taskset", "-c", min(os.sched_getaffinity(0)))
 
 
-@on_linux
+@pytest.mark.skipif(NATIVE != "avx2", reason="it emulates an older x86")
 def test_a_processor_that_no_built_kernel_suits_has_its_own_status(program):
     body = 'assert(m_open(&net, "m.weights", 1) == m_bad_processor && !net);'
-    program(
-        body,
-        flags=[
-            f"-{x}"
-            for x in (
-                "UNETC_AVX2",
-                "DNETC_AVX2=0",
-                "UNETC_NEON",
-                "DNETC_NEON=0",
-                "UNETC_PORTABLE",
-                "DNETC_PORTABLE=0",
-            )
-        ],
-    )
+    program(body, "qemu-x86_64", "-cpu", "Nehalem")
 
 
 def test_a_cpp_compiler_is_told_that_it_is_c(lenet, tmp_path):
