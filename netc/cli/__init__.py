@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -16,12 +17,13 @@ from pathlib import Path
 import netc
 from netc.cli import truncation
 from netc.cli.console import Console
+from netc.cli.help import Parser
 from netc.support import files
 from netc.support.diagnostics import NetcError, error
 
 COMMANDS = {
     "compile": "compile a model; `netc MODEL` is short for this",
-    "run": "run a model in NumPy",
+    "run": "run a model on images or arrays",
     "dump": "save every blob of a forward pass, and its gradients",
     "verify": "compare a compiled model with its source, layer by layer",
     "info": "list layers, shapes, parameters, FLOPs and memory",
@@ -33,13 +35,17 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if "_ARGCOMPLETE" in os.environ:
+        import_module("netc.cli.completion").answer()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit its encoding, such as cp1252
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not words or words[0] in ("-h", "--help", "--version"):
         _overview().parse_args(words)
     command = words.pop(0) if words[0] in COMMANDS else "compile"
     args = _parse(command_parser(command), words)
     console = Console(args)
     if argv is None:  # the process is netc's own
-        truncation.report_when_it_strikes(console)
+        truncation.report_bus_errors(console)
     gc.set_threshold(100_000)  # a graph is many small objects that stay alive
     try:
         status = _run(command, args, console)
@@ -73,27 +79,21 @@ def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namesp
 
 
 def _run(command: str, args: argparse.Namespace, console: Console) -> int:
-    files.forget_reads()
+    files.forget_mappings()
     try:
         status: int = import_module(f"netc.cli.{command}").main(args, console)
     except Exception:
-        files.check_unchanged(files.reads())  # whatever failed, this would be the cause
+        files.check_unchanged(files.mapped())  # whatever failed, this would be the cause
         raise
     console.flush()
     return status
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        f"netc {command}", description=COMMANDS[command], allow_abbrev=False
-    )
-    configure(command, parser)
-    return parser
-
-
-def configure(command: str, parser: argparse.ArgumentParser) -> None:
+    parser = Parser(prog=f"netc {command}", description=COMMANDS[command], allow_abbrev=False)
     import_module(f"netc.cli.{command}").configure(parser)
     parser.set_defaults(usage_error=parser.error)
+    return parser
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -102,7 +102,7 @@ def _overview() -> argparse.ArgumentParser:
         "netc",
         usage="netc [COMMAND] MODEL [WEIGHTS] [options]",
         description=f"{netc.__doc__}\n\n  netc deploy.prototxt net.caffemodel -O2 --target=onnx",
-        epilog=f"commands:\n{commands}\n\n`netc COMMAND --help` lists the options of each.",
+        epilog=f"commands:\n{commands}\n\n`netc COMMAND --help` shows its usual options.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"netc {netc.__version__}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from netc.cli import depfile
@@ -72,10 +72,10 @@ def typed(args: argparse.Namespace) -> list[Path]:
     ]
 
 
-def earlier_outputs(args: argparse.Namespace) -> dict[Path, str]:
-    """The hashes in the manifest that this build replaces. They survive a copy or a checkout."""
+def earlier_outputs(args: argparse.Namespace, outputs: Iterable[Path]) -> list[Path]:
+    """The outputs that the earlier manifest shows to be netc's. A copy has lost its stamp."""
     if not args.manifest:
-        return {}
-    from netc.cli.manifest import read_outputs
+        return []
+    from netc.cli.manifest import unchanged_outputs
 
-    return read_outputs(args.manifest)
+    return unchanged_outputs(args.manifest, outputs)

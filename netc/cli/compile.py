@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, nargs="?")
     flags.add_target(parser)
     build_step.add_flags(parser)
-    verify.add_trial(parser)
+    verify.add_trial(parser.add_argument_group("with --verify"))
     watching.add_flags(parser)
 
 
@@ -97,7 +97,7 @@ def _compile(
 def _draw(
     options: Options, destination: Destination, args: argparse.Namespace, console: Console
 ) -> _Product:
-    """The graph that the target gets, or else the source's layers. Neither needs the weights."""
+    """Draws the graph that the target gets, or else the source's layers, without weights."""
     from netc.driver.job import Job
     from netc.driver.outline import Outline
     from netc.targets.dot.figures import draw_graph
@@ -129,7 +129,7 @@ def _write(
     args: argparse.Namespace,
     console: Console,
 ) -> dict[Path, int]:
-    """Gives the size of each file."""
+    """Saves the product, and returns the size of each file."""
     files.check_room(destination.path, product.contents)
     sources = [*dict.fromkeys(product.sources)]
     contents = build_step.with_records(product.contents, sources, options, args)
@@ -142,11 +142,11 @@ def _write(
             yield chunk
 
     is_printed = files.STANDARD_STREAM in contents
+    earlier = build_step.earlier_outputs(args, contents)
     files.save(
         contents if is_printed else {path: measured(path) for path in contents},
         sources=sources,
-        typed=[*destination.typed, *build_step.typed(args)],
+        typed=[*destination.typed, *build_step.typed(args), *earlier],
         force=args.force,
-        recorded=build_step.earlier_outputs(args),
     )
     return {} if is_printed else sizes

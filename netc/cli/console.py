@@ -56,8 +56,8 @@ class Console(Report):
         self._progress_line = ""
 
     def flush(self) -> None:
-        """Prints what is new. Call it before writing a result, which `--werror` may forbid."""
-        files.check_unchanged(read for read in files.reads() if read.is_in_use)
+        """Prints the new diagnostics, or fails on an error. Call it before writing a result."""
+        files.check_unchanged(files.mapped())
         if any(found.severity == "warning" and self._severity(found) == "error" for found in self):
             raise NetcError()
         self.stop_on_errors()
@@ -69,7 +69,7 @@ class Console(Report):
         return 1
 
     def show(self) -> None:
-        """Prints what is new, whatever it is, and leaves the terminal clear of progress."""
+        """Prints the new diagnostics, errors included, and erases the progress."""
         self.clear_progress()
         for diagnostic in self:
             if diagnostic not in self._shown:
@@ -91,7 +91,7 @@ class Console(Report):
         return "error" if self.werror else "warning"
 
     def say(self, *lines: str) -> None:
-        """Words for a person, which a script can do without."""
+        """Prints lines for a person, unless `--quiet` or JSON was asked for."""
         if not (self.quiet or self.as_json):
             self.write("\n".join(map(printable, lines)))
 
@@ -100,7 +100,7 @@ class Console(Report):
         print(text, file=sys.stderr)
 
     def progress(self, task: str, done: int = 0, total: int = 0) -> None:
-        """One line that rewrites itself, and that is gone before anything else is printed."""
+        """Shows one line of progress on a terminal, which the next output erases."""
         is_wanted = not (self.quiet or self.as_json or os.environ.get("TERM") == "dumb")
         if is_wanted and time.monotonic() - self._start > _PATIENCE and sys.stderr.isatty():
             line = printable(f"{_bar(done, total)} {task} ..." if total else f"{task} ...")

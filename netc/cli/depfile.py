@@ -21,7 +21,7 @@ _WILDCARD = r"[*?\[]"  # Make has an escape for these, which Ninja takes for par
 
 
 def depfile(output: Path, sources: Sequence[Path], reader: str | None = None) -> list[bytes]:
-    """Each source also gets an empty rule, so that deleting one does not stop Make."""
+    """Returns the rule for `output`, and an empty one for each source, in case it is deleted."""
     names = [_escaped(_readable(source, reader), reader) for source in sources]
     rule = " \\\n  ".join([f"{_escaped(output, reader, is_target=True)}:", *names])
     empty_rules = (f"\n{name}:\n" for name in names if "%" not in name)
@@ -29,7 +29,7 @@ def depfile(output: Path, sources: Sequence[Path], reader: str | None = None) ->
 
 
 def _readable(source: Path, reader: str | None) -> Path:
-    """The trouble is often in a folder above the project, which a relative path does not name."""
+    """Makes a path relative if it would be misread: the cause is often a folder further up."""
     if source.is_absolute() and _misread(source, reader):
         from netc.driver.stored import relative
 

@@ -81,7 +81,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
 
 
 def _zeros_for_missing(graph: Graph, given: dict[str, Array], console: Console) -> dict[str, Array]:
-    """As in Caffe, an input that nobody fills holds zeros. One of unknown size stays missing."""
+    """Zeros for each input of a known size that was not given, as in Caffe."""
     import numpy as np
 
     zeros = {

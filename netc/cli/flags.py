@@ -11,11 +11,10 @@ from netc.driver.options import DECLARED, NETWORK_GROUPS, TARGET_GROUPS, Options
 from netc.passes import Build
 from netc.passes.edits import Edits
 from netc.support.settings import Settings
-from netc.targets.settings import WithInt8
 
 
 def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:
-    """Which network the files stand for, and how to talk about it."""
+    """Adds the model, the options that say how to read it, and those for messages."""
     parser.add_argument("model", **DECLARED["model"].parser, **model)
     parser.add_argument(
         "weights", nargs="?", type=Path, action=Once, metavar="WEIGHTS", help="the same as -w"
@@ -25,29 +24,24 @@ def add_model(parser: argparse.ArgumentParser, **model: Any) -> None:
     console.add_flags(parser)
 
 
-def add_optimisation(parser: argparse.ArgumentParser) -> None:
-    """For the commands that run the IR itself."""
-    _add(parser, Build, WithInt8)
-
-
 def add_target(parser: argparse.ArgumentParser) -> None:
     _add(parser, Build)
     _add(parser, *TARGET_GROUPS)
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, help: str) -> None:
-    """`args.output` stays text, for `files.output_path` and `files.typed`."""
+    """Adds `-o` and `--force`. The path stays text, since a final slash matters."""
     parser.add_argument("-o", "--output", type=_not_empty, metavar=metavar, help=help)
     add_force(parser)
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--force", action="store_true", help="replace files that netc would spare, but no input"
+        "--force", action="store_true", help="replace files that netc did not write"
     )
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
+def add_inputs(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--input",
         dest="inputs",
@@ -64,7 +58,7 @@ def options(args: argparse.Namespace, **overrides: Any) -> Options:
 
 
 def _not_empty(path: str) -> str:
-    """An unset shell variable would otherwise stand for the current folder."""
+    """Refuses an empty path, as from an unset shell variable, which would mean this folder."""
     if not path:
         raise argparse.ArgumentTypeError("the path is empty")
     return path

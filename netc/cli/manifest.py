@@ -18,7 +18,7 @@ _FORMAT, _VERSION = "netc-manifest", 1
 
 
 def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequence[Path]) -> Files:
-    """The outputs are hashed as they stream past, so the manifest has to be written after them."""
+    """Adds the manifest to `outputs`. It comes last, as they are hashed while being written."""
     hashes: dict[Path, str] = {}
 
     def hashed(output: Path, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -46,11 +46,12 @@ def with_manifest(outputs: Files, path: Path, options: Options, sources: Sequenc
     return streams | {path: manifest()}
 
 
-def read_outputs(path: Path) -> dict[Path, str]:
-    """The hash of each output by its resolved path, or nothing where `path` is no manifest."""
+def unchanged_outputs(path: Path, outputs: Iterable[Path]) -> list[Path]:
+    """Those of `outputs` that still have the hash that the manifest at `path` gives them."""
     with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
         document = json.loads(path.read_bytes()) if path.is_file() else {}
         if (document["format"], document["version"]) == (_FORMAT, _VERSION):
-            outputs = document["outputs"]
-            return {(path.parent / each["path"]).resolve(): each["sha256"] for each in outputs}
-    return {}
+            hashes = {(path.parent / x["path"]).resolve(): x["sha256"] for x in document["outputs"]}
+            listed = (file for file in outputs if file.is_file() and file.resolve() in hashes)
+            return [file for file in listed if files.sha256(file) == hashes[file.resolve()]]
+    return []

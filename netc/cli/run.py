@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="leave out weaker boxes (default: print all, draw from 0.3)",
     )
     flags.add_model(parser)
-    flags.add_optimisation(parser)
+    flags.add_target(parser)
 
 
 def main(args: argparse.Namespace, console: Console) -> int:
@@ -36,7 +36,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
 
     if not args.force:
         files.check_format(args.output, ".npz")
-    options = flags.options(args, target="ir")
+    options = flags.options(args, target=args.target or "ir")
     job = Job(options, console)
     model = job.prepare()
     if (args.labels, args.draw, args.min_score) != (None, None, None) and lacks_rows(model.graph):

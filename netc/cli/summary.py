@@ -8,26 +8,25 @@ from pathlib import Path
 
 from netc.cli.table import format_bytes, format_table
 from netc.driver.compiler import Compiled, Unlowered
-from netc.ir import Graph, Value, ops
+from netc.ir import Shape, Value, ops
 from netc.ir.types import describe
 from netc.support.diagnostics import counted, listing
 
 Row = tuple[str, str]
 
 _MOST_BLOBS = 6
+_LONGEST_FORMULA = 9  # characters, as in `(2*H + 1)`
 
 
 def model_rows(compiled: Compiled) -> list[Row]:
     if isinstance(compiled, Unlowered):
-        operators = counted(len(compiled.nets.predict.op), "operator")
         weights = ", ".join(map(str, compiled.sources[1:])) or "none"
-        return [("weights", weights), ("nodes", f"{operators}, kept as they are")]
+        return [("weights", weights), ("net", "the NetDef's operators, kept as they are")]
     return [
         ("weights", _weights(compiled)),
         *_blobs("input", compiled.graph.inputs),
         *(("fixed", line) for line in compiled.model.kept_fixed),
         *_blobs("output", compiled.graph.outputs),
-        ("nodes", _nodes(compiled.model.graph, compiled.graph)),
         *_int8(compiled),
     ]
 
@@ -57,7 +56,7 @@ def _weights(compiled: Compiled) -> str:
 
 def _blobs(kind: str, values: Mapping[str, Value]) -> Iterator[Row]:
     for name, value in [*values.items()][:_MOST_BLOBS]:
-        yield kind, f"{name} ({describe(value.shape)})"
+        yield kind, f"{name} ({_short(value.shape) or describe(())})"
     if len(values) > _MOST_BLOBS:
         yield kind, f"and {len(values) - _MOST_BLOBS} more"
 
@@ -76,7 +75,7 @@ def _int8(compiled: Compiled) -> Iterator[Row]:
         yield "the same", ", ".join(found.decisions)
 
 
-def _nodes(before: Graph, after: Graph) -> str:
-    text = f"{len(before.operations):,} before the passes, {len(after.operations):,} after"
-    groups = {node.group for node in after.nodes if node.group}
-    return f"{text}, in {counted(len(groups), 'group')}" if groups else text
+def _short(shape: Shape) -> str:
+    """A shape with `?` for each size that is a long formula."""
+    sizes = (describe((dim,)) for dim in shape)
+    return "x".join("?" if len(x) > _LONGEST_FORMULA and x[0] == "(" else x for x in sizes)

@@ -10,7 +10,7 @@ _WIDEST = 48  # one long cell sticks out, and does not push every row apart
 
 
 def format_table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
-    """`right` has the columns that are aligned to the right."""
+    """Aligns the cells in columns: to the left, or to the right for the indices in `right`."""
     cells = [[*map(printable, row)] for row in rows]
     widths = [
         max((len(cell) for cell in column if len(cell) <= _WIDEST), default=0)

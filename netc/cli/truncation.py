@@ -1,4 +1,4 @@
-"""Weights are mapped, so touching them after their file was cut short raises SIGBUS."""
+"""Reports a weights file that was cut short while it was mapped, which raises SIGBUS."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from netc.support.diagnostics import NetcError
 _handlers: list[object] = []  # the C library holds a bare pointer to each
 
 
-def report_when_it_strikes(console: Console) -> None:
-    """Python's own handlers run too late: the faulting instruction would be retried for ever."""
+def report_bus_errors(console: Console) -> None:
+    """Installs a C handler for SIGBUS. A Python one would run only after endless retries."""
     if sys.platform == "win32":  # which lets nobody shorten a mapped file
         return
     import ctypes
@@ -23,7 +23,7 @@ def report_when_it_strikes(console: Console) -> None:
 
     def on_bus_error(number: int) -> None:
         try:
-            files.check_unchanged(files.reads())
+            files.check_unchanged(files.mapped())
         except NetcError as failure:
             os._exit(console.fail(failure))
         libc.signal(number, None)  # it has another cause, and ends the process as usual

@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_target(parser)
 
 
-def add_trial(parser: argparse.ArgumentParser) -> None:
+def add_trial(parser: argparse._ActionsContainer) -> None:
     flags.add_inputs(parser)
     parser.add_argument(
         "--against",

@@ -24,7 +24,7 @@ _BLOB_START = re.compile(rb"[\x08\x2a\x3a]|B(?!M)")
 
 
 def holds_array(path: Path, data: memoryview) -> bool:
-    """The blobs that Caffe dumped are named after their tops, and have no suffix."""
+    """Whether a file is an array, by its suffix or its first bytes: Caffe's dumps have none."""
     return path.suffix.lower() in SUFFIXES or _is_npy(data) or bool(_BLOB_START.match(data))
 
 

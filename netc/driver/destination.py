@@ -13,13 +13,13 @@ from netc.support.settings import StrPath
 
 class Destination(NamedTuple):
     path: Path  # what the target's `emit` gets
-    typed: list[Path]  # the files that the user gave leave to replace
+    typed: list[Path]  # the files that the user named, which may be replaced
 
     @classmethod
     def choose(
         cls, given: StrPath | None, options: Options, suffixes: Sequence[str], *, force: bool
     ) -> Destination:
-        """The first of `suffixes` is the default. It is empty where the output is a folder."""
+        """Resolves `-o`. The first of `suffixes` is the default, and empty for a folder."""
         if not force:
             files.check_format(given, *suffixes)
         if suffixes[0] or given is None:

@@ -95,7 +95,7 @@ class Job:
         return model
 
     def _take_back(self, model: Model, path: Path) -> None:
-        from netc.driver.tuned import take_back
+        from netc.driver.torch_weights import take_back
 
         source = model.graph.copy()
         if self.options.edits.preprocesses:  # the module has that too, if it was asked for then

@@ -18,7 +18,12 @@ from netc.targets.settings import TargetSettings
 class TargetChoice(Settings):
     title = TargetSettings.title
 
-    target: str = option("onnx", "--target", choices=TARGETS, help="what to write (default: onnx)")
+    target: str = option(
+        "onnx",
+        "--target",
+        choices=TARGETS,
+        help="what to compile to (default: onnx, or what `-o` implies; for `run`, NumPy)",
+    )
 
 
 NETWORK_GROUPS: tuple[type[Settings], ...] = (Reading, Edits)

@@ -34,7 +34,7 @@ _GREY_OF_LIBPNG = (9797, 19234, 3737, 16384)
 
 def decode(path: Path, data: memoryview, *, is_colour: bool = True) -> Array:
     """Returns what `cv2.imread` does: bytes by height, width and channel, in the order BGR."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     Image.MAX_IMAGE_PIXELS = limits.IMAGE_PIXELS // 2  # Pillow refuses at twice this number
     try:
@@ -43,7 +43,7 @@ def decode(path: Path, data: memoryview, *, is_colour: bool = True) -> Array:
             pixels = _upright(_pixels(image, data, is_colour), image)
     except Image.DecompressionBombError:
         raise error("limit", f"`{path}` has more than {limits.IMAGE_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         message = f"cannot read `{path}`: it is no array, and no image in a format that netc reads"
         raise error("cannot-read", message, help="convert it to PNG") from None
     except (OSError, ValueError, SyntaxError, EOFError) as fault:
@@ -93,7 +93,7 @@ def _pixels(image: ImageFile, data: memoryview, is_colour: bool) -> Array:
         is_rounded = image.format == "TIFF" and samples.shape[2] > 1
         samples = ((samples + np.int32(128)) // 257 if is_rounded else samples >> 8).astype("u1")
     if samples.shape[2] == 4:
-        samples = _without_fourth_channel(samples.astype(np.int32), image).astype(np.uint8)
+        samples = _without_fourth_channel(samples.astype(np.int32), image)
     if is_colour or samples.shape[2] == 1:
         return samples
     by_cvtcolor = image.format in ("GIF", "WEBP", "AVIF", "JPEG2000")
@@ -117,7 +117,7 @@ def _samples(image: ImageFile, data: memoryview) -> Array:
     has_four = image.mode == "CMYK" or (image.mode == "RGBA" and _states_alpha(image))
     samples = np.asarray(image if has_four or image.mode == "RGB" else image.convert("RGB"))
     if tiles and _layout(tiles[0].args).startswith(("RGB;16", "RGBA;16")):
-        return samples.astype(np.uint16) << 8 | _low_bytes(data)[..., : samples.shape[2]]
+        samples = samples.astype(np.uint16) << 8 | _low_bytes(data)[..., : samples.shape[2]]
     return samples
 
 
@@ -144,12 +144,15 @@ def _low_bytes(data: memoryview) -> Array:
 
 
 def _without_fourth_channel(samples: Array, image: ImageFile) -> Array:
+    """Turns CMYK or RGBA into RGB."""
     colour, fourth = samples[..., :3], samples[..., 3:]
     if image.mode == "RGBA":  # libtiff blends with black, where other decoders drop the alpha
-        return (colour * fourth + 127) // 255
-    if image.format == "TIFF":
-        return (255 - colour) * (255 - fourth) // 255
-    return 255 - fourth - (colour * (255 - fourth) >> 8)
+        rgb = (colour * fourth + 127) // 255
+    elif image.format == "TIFF":
+        rgb = (255 - colour) * (255 - fourth) // 255
+    else:
+        rgb = 255 - fourth - (colour * (255 - fourth) >> 8)
+    return np.asarray(rgb, np.uint8)
 
 
 def _grey(rgb: Array, weights: tuple[int, ...]) -> Array:

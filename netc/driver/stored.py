@@ -14,8 +14,11 @@ from netc.support.settings import StrPath
 
 
 def relative(path: StrPath, folder: Path) -> str:
+    """The way from `folder` to `path`, or the whole path if it is on another drive."""
     # A folder may be a link, where `..` is not what it seems. A file that is one stays as named.
     located = Path(path).parent.resolve() / Path(path).name
+    if located.drive.lower() != folder.resolve().drive.lower():
+        return located.as_posix()
     return Path(os.path.relpath(located, folder.resolve())).as_posix()
 
 
@@ -49,7 +52,7 @@ def options_from_json(stored: Mapping[str, Any], folder: Path) -> Options:
 
 
 def _with_paths(value: Any, change: Callable[[StrPath], object]) -> Any:
-    """An option holds a path itself, or paths as the values of a mapping."""
+    """Applies `change` to an option's path, or to each path among the values of its mapping."""
     if not isinstance(value, Mapping):
         return change(value) if isinstance(value, str | os.PathLike) else value
     for key, each in value.items():
@@ -60,9 +63,9 @@ def _with_paths(value: Any, change: Callable[[StrPath], object]) -> Any:
 
 
 def _plugin_to_json(plugin: StrPath, folder: Path) -> str:
-    """A file is told from a module by its slash."""
+    """A module's name, or a file's path, which always has a slash."""
     is_file = str(plugin).endswith(".py") or Path(plugin).is_file()
-    return f"./{relative(plugin, folder)}" if is_file else str(plugin)
+    return os.path.join("./", relative(plugin, folder)) if is_file else str(plugin)  # noqa: PTH118
 
 
 def _short(path: Path) -> Path:

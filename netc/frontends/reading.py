@@ -125,7 +125,7 @@ class Reading(Settings):
         action="append",
         type=_parse_shape,
         normalise=_checked_shapes,
-        help="a word is a symbol",
+        help="an input's sizes; a word stands for any size",
     )
     dynamic: bool = option(
         False,

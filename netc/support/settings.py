@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 from netc.support.diagnostics import error, listing, suggest
@@ -40,7 +41,7 @@ def option(
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    title: ClassVar[str]  # of its part of `--help`
+    title: ClassVar[str]  # of its part of `--help-all`
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
@@ -48,7 +49,7 @@ class Settings:
 
     @classmethod
     def take(cls, keywords: Mapping[str, Any], **others: Any) -> Self:
-        """From those of the keywords that belong to this group."""
+        """Makes the group from those of `keywords` that are its fields."""
         own = {name: keywords[name] for name in cls.declared() if name in keywords}
         return cls(**own, **others)
 
@@ -68,15 +69,23 @@ def normalised(name: str, declared: Option, value: Any) -> Any:
         message = f"`{name}` is one of {listing(words)}, not {value!r}"
         raise error("bad-option", message, help=suggest(str(value), words))
     try:
-        if declared.normalise is None:
-            return _as_its_flag_gives(declared, value)
-        return declared.normalise(value)
+        value = (declared.normalise or partial(_as_its_flag_gives, declared))(value)
     except (TypeError, ValueError):
         raise error("bad-option", f"`{name}` cannot be {value!r}") from None
+    if declared.holds_paths:
+        for path in value.values() if isinstance(value, Mapping) else [value]:
+            check_path(path)
+    return value
+
+
+def check_path(path: object) -> None:
+    """Refuses a path with a NUL in it, for which Python would raise ValueError."""
+    if isinstance(path, str | os.PathLike) and "\0" in os.fspath(path):
+        raise error("bad-option", f"the path `{path}` has a NUL character in it")
 
 
 def _as_its_flag_gives(declared: Option, value: Any) -> Any:
-    """Holds a keyword to the type of its flag, so that `deploy="no"` is not taken for yes."""
+    """Checks a keyword against its flag's type, so that `deploy="no"` is not taken for yes."""
     parser = declared.parser
     if parser.get("type") is int:
         return operator.index(value)
@@ -90,7 +99,7 @@ def _as_its_flag_gives(declared: Option, value: Any) -> Any:
 
 
 def as_tuple(value: StrPath | Iterable[Any]) -> tuple[Any, ...]:
-    """A lone name stands for a list of one, and not for its letters."""
+    """Makes a tuple of names. A lone name becomes a tuple of one, and not its letters."""
     names = (value,) if isinstance(value, str | os.PathLike) else tuple(value)
     if not all(isinstance(name, str | os.PathLike) for name in names):
         raise TypeError

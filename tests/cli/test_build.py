@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 from support import ROOT, command, conv, data
 
 import netc
-from netc.cli import console
+from netc.cli import COMMANDS, command_parser, console
 
 PLUGIN = """
 from netc.plugin import lowers
@@ -44,10 +45,14 @@ def test_the_summary(cli, lenet):
         "weights  lenet.caffemodel (16,250 parameters)",
         "input  data (1x1x28x28)",
         "output  prob (1x10)",
-        f"nodes  12 before the passes, {len(netc.compile(lenet, opt=2).graph.operations)} after",
         f"wrote  lenet.onnx ({Path('lenet.onnx').stat().st_size / 1000:.1f} kB)",
     ]
     assert cli(lenet, "--quiet") == (0, "", "")
+
+
+def test_the_summary_leaves_out_long_formulas(cli, lenet):
+    err = cli(lenet, "--input-shape", "data=N,1,H,W", "--outputs", "conv1,pool2")[2]
+    assert "conv1 (Nx8x(H - 4)x(W - 4))" in err and "pool2 (Nx16x?x?)" in err
 
 
 def test_warnings_as_errors_and_as_json(cli, model):
@@ -255,6 +260,22 @@ def test_help_imports_nothing_heavy(words):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "argparse" in imported
     assert not imported & {"numpy", "lark", "onnx"}
+
+
+@pytest.mark.parametrize("words", [*COMMANDS, "golden record", "golden check"])
+def test_help_is_short_and_its_examples_parse(cli, words, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, whole = (cli(*words.split(), flag)[1] for flag in ("--help", "--help-all"))
+    assert short.count("\n") <= 45 and "--help-all" in short and len(whole) >= len(short)
+    for example in re.findall(r"^  netc (.*)", short, re.M):
+        command_parser(words.split()[0]).parse_args(example.removeprefix(words.split()[0]).split())
+
+
+def test_output_that_its_encoding_cannot_hold_is_escaped(model):
+    done = command(
+        "info", model(data(name="\u5c42")), env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert done.returncode == 0 and "\\u5c42" in done.stdout
 
 
 def test_a_plain_compile_imports_no_checks(lenet):

@@ -4,10 +4,14 @@ import os
 import pty
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+NETC = f"""netc() {{
+  if [[ -n $_ARGCOMPLETE ]]; then {sys.executable} -m netc; else echo "$*" >>lines; fi
+}}"""
 COMPLETED = {
     "ver": "verify",
     "dep": "deploy.prototxt",
@@ -26,7 +30,7 @@ COMPLETED = {
 
 def type_into(shell, setup):
     """Bash and zsh complete only in their line editors. Gives each line as Tab left it."""
-    Path("setup").write_text(f'{setup}\nnetc() {{ echo "$*" >>lines; }}\neval "$(<script)"\n')
+    Path("setup").write_text(f'{setup}\n{NETC}\neval "$(<script)"\n')
     keys = "".join(f"netc {line}\t\n" for line in COMPLETED)
     terminal, other_end = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), other_end)
@@ -44,7 +48,8 @@ def type_into(shell, setup):
 
 
 def ask_fish():
-    program = "function netc; end; source script; for line in $argv; complete -C $line; end"
+    program = f"function netc; {sys.executable} -m netc; end; source script"
+    program += "; for line in $argv; complete -C $line; end"
     lines = (f"netc {line}" for line in COMPLETED)
     said = subprocess.check_output(["fish", "--no-config", "-c", program, *lines], text=True)
     return [row.partition("\t")[0] for row in said.splitlines()]

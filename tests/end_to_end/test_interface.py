@@ -100,7 +100,7 @@ def test_depth_meets_no_recursion_limit(model):
 def test_the_docs_name_every_flag_and_pass():
     reference = (ROOT / "docs/command-line.md").read_text()
     for name in COMMANDS:
-        flags = re.findall(r"--[a-z][\w-]*", command_parser(name).format_usage())
+        flags = re.findall(r"--[a-z][\w-]*", command_parser(name).format_help())
         assert [flag for flag in flags if flag not in reference] == [], name
     passes = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("passes", "triton"))
     assert [name for name in manager.catalogue() if f"`{name}`" not in passes] == []

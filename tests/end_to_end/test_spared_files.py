@@ -29,7 +29,7 @@ UNNAMED = [
     ("compile", "-o m.pb", "m.init.pb"),
     ("compile", "--target dot", "lenet.dot"),
     ("compile", "--target ir -o out/", "out/lenet.ir"),
-    ("compile", "-o notes.txt", "notes.txt"),
+    ("compile", "--target onnx -o notes.txt", "notes.txt"),
     ("compile", "-o m.onnx --depfile Makefile", "Makefile"),
     ("compile", "-o m.onnx --manifest notes", "notes"),
     ("run", f"--input {ROOT}/examples/lenet/digit.png -o out/", "out/lenet.npz"),
@@ -137,6 +137,20 @@ def test_a_suffix_of_another_format_is_refused(cli, lenet, words):
     before = listing()
     status, _, err = cli(lenet, *words.split())
     assert status == 1 and "not the format being written" in err and listing() == before
+
+
+@pytest.mark.parametrize("name", ["m.wasm", "m.tar.gz", "m.onxx"])
+def test_an_unknown_suffix_chooses_no_target(cli, lenet, name):
+    assert cli(lenet, "-o", name)[0] == 1 and not Path(name).exists()
+    assert cli(lenet, "--target=onnx", "-o", "m.onnx.tmp")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["model", "weights", "mean", "plugins", "set_blobs", "path"])
+def test_a_nul_in_a_path_is_a_netc_error(lenet, name):
+    given = {"model": lenet, name: {"ip2": "a\0.npy"} if name == "set_blobs" else "a\0.py"}
+    with pytest.raises(netc.NetcError, match=r"NUL|null"):
+        path = given.pop("path", None)
+        netc.compile(**given, target="torch").save(path)
 
 
 def test_a_dash_is_standard_output_or_an_error(lenet, cli):

@@ -61,9 +61,7 @@ class Layer:
         self.origin = Origin(message.name, message.type, message.span("name"))
         self.parameters: dict[int, Value] = {}
         self.blob_count = 0
-        self.saved_shapes: dict[
-            int, Ints
-        ] = {}  # by index, as a weights file holds them
+        self.saved_shapes: dict[int, Ints] = {}  # by index, as a weights file holds them
 
     @property
     def is_training(self) -> bool:

@@ -12,7 +12,6 @@ from pathlib import Path
 from netc.formats import archives, safetensors
 from netc.formats.caffe.weights import read_weights
 from netc.frontends.nearby import files_nearby, find_beside, stem_of
-from netc.support import files
 from netc.support.diagnostics import NetcError, error, listing
 
 _SUFFIXES = (".caffemodel", ".caffemodel.h5", ".h5")
@@ -41,7 +40,6 @@ def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
         is_namesake = re.match(f"({stems}){_SURE}", path.name, re.IGNORECASE)
         if not (is_namesake or _is_candidate(path, layers)):
             continue
-        was_read = files.reads([path])
         try:
             if _holds_any(path, layers):
                 holders.append(path)
@@ -52,9 +50,6 @@ def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
             is_likely = _LIKELY.search(path.name)  # an ONNX file names the layers too
             if is_namesake or lacks_reader or (is_likely and _mentions_any(path, layers)):
                 return _unreadable(failure, path)
-        finally:
-            if not was_read:  # it is no source, so it may change or be replaced
-                files.forget_reads([path])
     if not holders:
         return None
     verb = "holds" if len(holders) == 1 else "hold"

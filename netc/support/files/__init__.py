@@ -1,4 +1,4 @@
-"""Reading files without copying them, and replacing them whole, with leave, or not at all."""
+"""Memory-mapped reads and atomic writes."""
 
 from netc.support.files.paths import (
     STANDARD_STREAM,
@@ -13,8 +13,9 @@ from netc.support.files.paths import (
 from netc.support.files.reading import (
     Read,
     check_unchanged,
-    forget_reads,
+    forget_mappings,
     in_memory,
+    mapped,
     reads,
     sha256,
     view,
@@ -30,10 +31,11 @@ __all__ = [
     "check_format",
     "check_room",
     "check_unchanged",
-    "forget_reads",
+    "forget_mappings",
     "in_memory",
     "is_folder",
     "json_bytes",
+    "mapped",
     "named_suffix",
     "output_path",
     "reads",

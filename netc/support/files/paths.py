@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from netc.support.diagnostics import error
-from netc.support.settings import StrPath
+from netc.support.settings import StrPath, check_path
 
 STANDARD_STREAM = Path("-")
+_fold_case = str.lower if sys.platform in ("win32", "darwin") else str
 
 # Each of these stands for one format. `.pb`, `.bin`, `.txt` and the like say too little.
 _KNOWN_SUFFIXES = (
@@ -28,6 +30,7 @@ def output_path(given: StrPath | None, default_name: str) -> Path:
     """The path for `-o`. Pass the text as it was typed, since `Path` drops a final slash."""
     if given is None:
         return Path(default_name)
+    check_path(given)
     if os.fspath(given) == "/dev/stdout":  # it may lead to a file that the shell holds open
         return STANDARD_STREAM
     if is_folder(given):
@@ -38,16 +41,17 @@ def output_path(given: StrPath | None, default_name: str) -> Path:
 
 
 def typed(given: StrPath | None, *suffixes: str) -> list[Path]:
-    """The file that the user gave leave to replace, by naming it with one of `suffixes`."""
+    """The file that `given` allows netc to replace: itself, if it has one of `suffixes`."""
     if given is None or not named_suffix(given):
         return []
+    check_path(given)
     names = (Path(given), Path(os.path.realpath(given)))  # writing to a link replaces its target
     suits = all(name.suffix.lower() in suffixes for name in names)
     return [Path(given)] if suits else []
 
 
 def named_suffix(given: StrPath | None) -> str:
-    """In lower case, and empty unless `given` names a file."""
+    """The suffix in lower case, or nothing if `given` names no file."""
     return "" if given is None or is_folder(given) else Path(given).suffix.lower()
 
 
@@ -64,9 +68,11 @@ def check_format(given: StrPath | None, *suffixes: str) -> None:
 
 
 def check_distinct(paths: Iterable[Path]) -> None:
+    """Refuses two paths that lead to one file."""
     seen = set()
     for path in paths:
-        if (real := os.path.realpath(path)) in seen:
+        check_path(path)
+        if (real := _fold_case(os.path.realpath(path))) in seen:
             raise error("bad-option", f"`{path}` is named for two outputs")
         seen.add(real)
 
@@ -80,5 +86,5 @@ def check_room(path: Path, outputs: Collection[Path]) -> None:
 
 
 def is_folder(given: StrPath) -> bool:
-    """Whether the text itself says so, whatever is on the disk."""
+    """Whether the path is written as a folder, such as `out/`, whatever is on the disk."""
     return os.path.split(given)[1] in ("", ".", "..")

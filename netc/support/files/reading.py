@@ -1,4 +1,4 @@
-"""Files as views of memory. netc remembers what it read, to notice when that changes."""
+"""Maps files into memory, and notices when one changes afterwards."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netc.support.diagnostics import error
+from netc.support.settings import check_path
 
 
 class Read(NamedTuple):
@@ -26,15 +27,9 @@ class Read(NamedTuple):
     @property
     def has_changed(self) -> bool:
         try:
-            now = self.location.stat()
+            return _version(self.location.stat()) != _version(self.status)
         except OSError:
             return True
-        then = self.status
-        is_same_file = os.path.samestat(now, then)
-        return not is_same_file or (now.st_size, now.st_mtime_ns) != (
-            then.st_size,
-            then.st_mtime_ns,
-        )
 
     @property
     def is_in_use(self) -> bool:
@@ -47,6 +42,7 @@ class Read(NamedTuple):
 
 
 _latest: dict[Path, Read] = {}
+_mappings = weakref.WeakValueDictionary[Path, mmap.mmap]()
 _in_memory: ContextVar[Mapping[Path, bytes]] = ContextVar("in_memory")
 
 
@@ -64,30 +60,35 @@ def view(path: Path) -> memoryview:
     """The bytes of a file. Pages are read when they are touched."""
     if (held := _in_memory.get({}).get(path)) is not None:
         return memoryview(held)
+    check_path(path)
     try:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and status.st_size):  # it cannot be mapped
-                forget_reads([path])
+                _latest.pop(path.absolute(), None)
                 return memoryview(file.read())
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as fault:
         raise error("cannot-read", f"cannot read `{path}`: {fault.strerror}") from None
     location = path.absolute()
     _latest[location] = Read(path, location, status, weakref.ref(mapping))
+    _mappings[location] = mapping
     return memoryview(mapping)
 
 
-def reads(paths: Iterable[Path] | None = None) -> list[Read]:
-    """The latest `view` of each of `paths`, or of every file."""
-    if paths is None:
-        return list(_latest.values())
+def reads(paths: Iterable[Path]) -> list[Read]:
+    """The latest `view` of each of `paths`."""
     return [read for path in paths if (read := _latest.get(path.absolute()))]
 
 
-def forget_reads(paths: Iterable[Path] | None = None) -> None:
-    for read in reads(paths):
-        _latest.pop(read.location, None)
+def mapped() -> list[Read]:
+    """The files that arrays still look into."""
+    return [read for read in reads([*_mappings]) if read.is_in_use]
+
+
+def forget_mappings() -> None:
+    """Starts a command afresh, in a process that may hold the garbage of an earlier one."""
+    _mappings.clear()
 
 
 def check_unchanged(sources: Iterable[Read]) -> None:
@@ -102,3 +103,7 @@ def sha256(path: Path) -> str:
 
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,8 +1,9 @@
-"""Replacing files whole or not at all, and only those that may be replaced."""
+"""Writes a set of files atomically, and spares those of the user's that are in the way."""
 
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,6 +19,7 @@ Chunk: TypeAlias = bytes | memoryview
 Files: TypeAlias = Mapping[Path, Iterable[Chunk]]
 
 _BATCH = 4 << 20  # bytes
+_IN_USE = (5, 32, 1224)  # Windows: access denied, a sharing violation, a mapped file
 
 
 class _Draft(NamedTuple):
@@ -33,13 +35,11 @@ def save(
     sources: Iterable[Path] = (),
     typed: Collection[Path] = (),
     force: bool = False,
-    recorded: Mapping[Path, str] = {},
     reads: Iterable[Read] | None = None,
 ) -> None:
     """Writes all of `files`, or leaves every one as it was. The path `-` is standard output.
 
     A file that exists is replaced only if it is `typed`, or is as netc wrote it, or with `force`.
-    `recorded` has the hashes that a manifest gives for earlier outputs, by their resolved paths.
     None of `sources` is ever replaced, and none of `reads`, by default theirs, may have changed.
     """
     sources = list(sources)
@@ -53,17 +53,16 @@ def save(
     for path in files:
         with _writing(path):
             _check_place(path, sources)
-    with signals.unwinding_on_kill(), ExitStack() as locks, ExitStack() as undo:
+    with signals.unwinding_on_kill(), ExitStack() as undo:
         with _unchanged(reads):
-            written = _draft_all(files, undo, locks)
+            written = _draft_all(files, undo)
         if not force:
-            _check_none_spared([draft for draft in written if draft.path not in typed], recorded)
+            _check_none_spared([draft for draft in written if draft.path not in typed])
         with signals.uninterrupted(), ExitStack() as cleanup:
             for draft in written:
                 with _writing(draft.path):
                     _swap(draft, undo, cleanup, last=draft is written[-1])
             undo.pop_all()
-    reading.forget_reads(files)
 
 
 def save_scratch(files: Files) -> None:
@@ -89,7 +88,7 @@ def _print(files: Files) -> None:
 
 @contextmanager
 def _unchanged(reads: Iterable[Read]) -> Iterator[None]:
-    """A source that is cut short makes writing fail, and is the cause to report."""
+    """Reports a source that changed during the block, in place of any failure that it caused."""
     try:
         yield
     finally:
@@ -101,7 +100,17 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as fault:
-        raise error("cannot-write", f"cannot write `{path}`: {fault.strerror}") from None
+        message = f"cannot write `{path}`: {fault.strerror}"
+        raise error("cannot-write", message, help=_holder(path, fault)) from None
+
+
+def _holder(path: Path, fault: OSError) -> str:
+    """Says who keeps a file from being replaced. Windows replaces none that is open or mapped."""
+    if getattr(fault, "winerror", None) not in _IN_USE or not os.access(path, os.W_OK):
+        return ""
+    if any(read.location.samefile(path) for read in reading.mapped()):
+        return "a model that this program loaded still maps it: delete that model, then save"
+    return "another program has it open, such as one that loaded the model: close that first"
 
 
 def _check_place(path: Path, sources: Iterable[Path]) -> None:
@@ -115,47 +124,41 @@ def _check_place(path: Path, sources: Iterable[Path]) -> None:
         raise error("cannot-write", f"cannot write `{path}`: it is a folder", help=advice)
 
 
-def _check_none_spared(written: Iterable[_Draft], recorded: Mapping[Path, str]) -> None:
-    if spared := [str(draft.path) for draft in written if _is_spared(draft, recorded)]:
+def _check_none_spared(written: Iterable[_Draft]) -> None:
+    if spared := [str(draft.path) for draft in written if _is_spared(draft)]:
         message = f"this would replace {listing(spared)}, which netc did not write"
         message += " or which changed since"
         advice = "name another output with `-o`, or pass `--force`"
         raise error("overwrites-file", message, help=advice)
 
 
-def _is_spared(draft: _Draft, recorded: Mapping[Path, str]) -> bool:
+def _is_spared(draft: _Draft) -> bool:
+    """Whether replacing the file would lose bytes that netc did not write."""
     with _writing(draft.path):
         if not draft.place.exists():
             return False
         found = reading.sha256(draft.place)
-    is_known = found in (draft.sha256, recorded.get(draft.place))
-    return not (is_known or stamps.vouch_for(draft.place, found))
+    return found != draft.sha256 and not stamps.matches(draft.place, found)
 
 
-def _draft_all(files: Files, undo: ExitStack, locks: ExitStack) -> list[_Draft]:
-    # `/dev/null` or a pipe must stay what it is, and has no draft.
-    places = {path: path.resolve() for path in files if path.is_file() or not path.exists()}
-    for path in places:
-        with _writing(path):
-            _make_folder(path.parent, undo)
-    for folder in {place.parent for place in places.values()}:
-        drafts.enter(
-            folder, [each.name for each in places.values() if each.parent == folder], locks
-        )
+def _draft_all(files: Files, undo: ExitStack) -> list[_Draft]:
     written = []
     for path, chunks in files.items():
-        file = drafts.sibling(places[path], "new") if path in places else path
-        if path in places:
-            undo.callback(drafts.discard, file)
-        with _writing(path), file.open("wb") as stream:
-            sha256 = _write(stream, chunks)
-        if path in places:
-            written.append(_Draft(path, places[path], file, sha256))
+        with _writing(path):
+            if path.exists() and not path.is_file():  # `/dev/null` or a pipe has no draft
+                with path.open("wb") as stream:
+                    stream.writelines(chunks)
+                continue
+            _make_folder(path.parent, undo)
+            drafts.clear_abandoned(place := path.resolve())
+            undo.callback(drafts.discard, file := drafts.sibling(place, "new"))
+            with file.open("wb") as stream:
+                written.append(_Draft(path, place, file, _write(stream, chunks)))
     return written
 
 
 def _write(stream: BinaryIO, chunks: Iterable[Chunk]) -> str:
-    """Gives the hash of what it wrote.
+    """Writes `chunks` and returns their hash.
 
     Hashing takes as long as writing, so a thread does it, a batch behind. A batch is written
     first because a write reports a mapped source that has shrunk, where a read would crash.
@@ -180,7 +183,7 @@ def _write(stream: BinaryIO, chunks: Iterable[Chunk]) -> str:
 
 
 def _batches(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    """The same bytes, with small chunks gathered and large ones cut."""
+    """Regroups chunks into batches of about `_BATCH` bytes."""
     batch, size = list[Chunk](), 0
     for chunk in chunks:
         for start in range(0, len(chunk), _BATCH):

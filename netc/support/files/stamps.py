@@ -28,7 +28,7 @@ def put(draft: Path, place: Path, sha256: str) -> None:
         record.write_bytes(_stamp(sha256))
 
 
-def vouch_for(place: Path, sha256: str) -> bool:
+def matches(place: Path, sha256: str) -> bool:
     """Whether netc wrote the file at `place` with this hash."""
     return _find(place) == _stamp(sha256)
 

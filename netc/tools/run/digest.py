@@ -15,13 +15,13 @@ _SHOWN = 5
 
 
 def boxes_in(output: Array, extent: tuple[int, int], min_score: float) -> list[Box]:
-    """By image, and in each the best first. The corners become shares of the image."""
+    """A detector's boxes by image, the best first, with corners as shares of the image."""
     boxes = (Box(*row) for row in (rows_of(output) / [1, 1, 1, *extent, *extent]).tolist())
     return sorted((x for x in boxes if not x.score < min_score), key=lambda x: (x.image, -x.score))
 
 
 def box_table(boxes: list[Box], names: Mapping[int, str], picture: Array | None) -> Iterator[str]:
-    """The corners are pixels of `picture`, or without one shares of the image."""
+    """The lines of a table of boxes, in pixels of `picture` or else in shares of the image."""
     yield "image  class  score    left     top   right  bottom" if boxes else "no boxes"
     for box in boxes:
         if picture is None:

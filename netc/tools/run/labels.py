@@ -19,7 +19,7 @@ Item: name=1 string, label=2 int32, display_name=3 string
 
 
 def read_labels(path: Path, tasks: Sequence[Task]) -> dict[str, dict[int, str]]:
-    """The names by class, for each output that the file fits. One off, all would be wrong."""
+    """Reads the names of the classes, for each output that has exactly so many."""
     if not tasks:
         raise error("bad-option", "no output of the model holds classes, so `--labels` has no use")
     names = _label_map(path) if path.suffix.lower() == ".prototxt" else _lines(path)
@@ -40,7 +40,7 @@ def _lines(path: Path) -> dict[int, str]:
 
 
 def _label_map(path: Path) -> dict[int, str]:
-    """As SSD keeps them."""
+    """Reads SSD's label map."""
     schema = Schema()
     schema.extend(_LABEL_MAP)
     message = text.read(schema["LabelMap"], str(path), files.view(path))
@@ -50,7 +50,7 @@ def _label_map(path: Path) -> dict[int, str]:
 
 
 def _fit(names: dict[int, str], task: Task) -> dict[int, str] | None:
-    """A detector's list may have its background in it or not, since no box has that label."""
+    """The names by label, or None if they do not fit. A detector's background is optional."""
     classes = _classes(task)
     if list(names) == list(range(len(classes))):
         return dict(zip(classes, names.values(), strict=True))

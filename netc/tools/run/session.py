@@ -12,8 +12,8 @@ from typing import NamedTuple
 from netc.driver import images
 from netc.driver.arrays import npz
 from netc.driver.compiler import Compiled
-from netc.driver.samples import Sample, Samples, check_inputs
-from netc.ir import Array, interpreter
+from netc.driver.samples import Sample, Samples
+from netc.ir import Array
 from netc.ir.types import describe
 from netc.support import files
 from netc.support.diagnostics import NetcError, error, listing
@@ -62,14 +62,12 @@ class Session:
                 raise error("bad-option", message, help="name a folder, with a slash at its end")
 
     def run(self, sample: Sample) -> Result:
-        graph = self.compiled.graph
         try:
-            outputs = interpreter.run(graph, check_inputs(graph, sample.arrays))
+            outputs = self.compiled.run(sample.arrays)
         except NetcError as failure:
             raise NetcError(*(on(sample.name, found) for found in failure.diagnostics)) from None
         pictures = map(self.samples.picture, sample.paths.values() if self._detectors else ())
         picture = next((x for x in pictures if x is not None), None)
-        files.forget_reads(sample.paths.values())  # or each later sample would check them again
         return Result(sample, outputs, picture)
 
     def digest(self, result: Result) -> Iterator[str]:

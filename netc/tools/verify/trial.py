@@ -14,7 +14,6 @@ from netc.driver.job import Job
 from netc.driver.samples import Samples
 from netc.frontends.model import Model
 from netc.ir import Array, Value, interpreter
-from netc.support import files
 from netc.support.diagnostics import Diagnostic, NetcError, Report, listing
 from netc.tools.verify.blame import mismatch
 from netc.tools.verify.comparison import Comparison
@@ -98,7 +97,6 @@ class Trial:
             self.made_up = [name for name in graph.inputs if name not in given]
             if not done:  # by now a data layer's mean file has been read too
                 self.files = [*samples.files, *(dump.files if dump else ())]
-            files.forget_reads(sample.paths.values())
             progress = report if len(samples) == 1 else Report()
             reference = self._run(sample.name, given, model, job, progress)
             yield Case(sample.name, len(samples), reference, dump.beside(graph) if dump else None)

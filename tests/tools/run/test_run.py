@@ -123,6 +123,17 @@ def test_no_file_of_the_users_is_lost(cli, ssd, photos):
         assert cli("run", *words, flag, given, "--force")[0] == 0
 
 
+@pytest.mark.parametrize("target", ["c", "onnx", "torch"])
+def test_any_target_with_a_runtime_runs(cli, lenet, target):
+    assert cli("run", lenet, "--input", DIGIT, "-o", "numpy.npz")[0] == 0
+    assert cli("run", lenet, "--input", DIGIT, "--target", target, "-o", "own.npz")[0] == 0
+    np.testing.assert_allclose(np.load("own.npz")["prob"], np.load("numpy.npz")["prob"], atol=1e-5)
+
+
+def test_a_target_without_a_runtime_says_so(cli, lenet):
+    assert "error[no-runtime]" in cli("run", lenet, "--input", DIGIT, "--target", "dot")[2]
+
+
 def test_only_boxes_can_be_drawn(cli, lenet):
     status, _, err = cli("run", lenet, "--input", DIGIT, "--draw", "x.png")
     assert status == 1 and "no output of the model has any" in err

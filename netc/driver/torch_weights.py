@@ -1,4 +1,4 @@
-"""`-w tuned.safetensors`: takes back what a generated PyTorch module saved.
+"""`-w tuned.safetensors`: reads the weights that a generated PyTorch module saved.
 
 The target `torch` says which parameters each tensor was made from, so the two ways cannot disagree.
 """
@@ -57,7 +57,7 @@ def take_back(
 
 
 def _unwrapped(arrays: Mapping[str, Array]) -> Mapping[str, Array]:
-    """Without what `DataParallel` and `torch.compile` put before every name."""
+    """Strips the prefix that `DataParallel` and `torch.compile` put before every name."""
     for prefix in ("module.", "_orig_mod."):
         inner = {name.removeprefix(prefix): array for name, array in arrays.items()}
         # A net whose only layer is called `module` has `module.weight`.
@@ -67,7 +67,10 @@ def _unwrapped(arrays: Mapping[str, Array]) -> Mapping[str, Array]:
 
 
 def _check_names(model: Model, options: Reading) -> None:
-    """`a/b` and `a_b` are the modules `a_b` and `a_b_2`, but either alone is `a_b`."""
+    """Fails if `--outputs` makes a module's name ambiguous.
+
+    The layers `a/b` and `a_b` are the modules `a_b` and `a_b_2`, but either alone is `a_b`.
+    """
     if not (options.outputs and isinstance(model, CaffeModel)):
         return
     kept = {layer.message: layer for layer in model.layers}
@@ -84,7 +87,7 @@ def _check_names(model: Model, options: Reading) -> None:
 
 
 class _Match:
-    """The tensors of a file, set against those of one form of the module."""
+    """Pairs the tensors of a file with those of one form of the module."""
 
     def __init__(
         self, form: Graph, arrays: Mapping[str, Array], path: Path, options: Reading
