@@ -9,7 +9,7 @@ from support import ROOT, WEIGHTS, blob, data, layer
 import netc
 from netc.frontends.caffe.registry import Registry
 
-TARGETS = ("c", "onnx", "torch", "triton", "caffe2", "caffe", "t7ios")
+TARGETS = ("c", "onnx", "torch", "triton", "caffe2", "caffe")
 
 _random = np.random.default_rng(0)
 INPUTS = {
@@ -101,6 +101,9 @@ SAMPLES = {
     "ROIAlign": ("x rois", "pooled_h: 2 pooled_w: 2 pad_ratio: 0.125"),
     "ScaleRoute": ("rois", "low_scale: 5"),
     "Transpose": ("x", "dim: [3, 2, 0, 1]"),
+    "Accum": ("x small",),
+    "FixedNeuron": ("flow", "bit_width: 2"),
+    "L2Norm": ("scores",),
     "CTCGreedyDecoder": ("sequence",),
     "DenseBlock": (
         "x",
@@ -165,7 +168,10 @@ SAMPLES = {
 
 # What the numbers of a fork's layer have been compared with, where that is not its own output.
 COMPARED_WITH = {
+    "Accum": "OpenCV 4",
     "Correlation": "OpenCV 4",
+    "FixedNeuron": "source",
+    "L2Norm": "source",
     "Proposal": "OpenCV 4",
     "HDF5Output": "",
     **dict.fromkeys(
@@ -173,7 +179,7 @@ COMPARED_WITH = {
         NdConvolution NdPooling NegSquare Resample ScaleRoute Warp
         Python:custom_layers.AggregateLayer Python:custom_layers.NormalizeLayer
         Python:pylayer.proposal_layer.ProposalLayer""".split(),  # noqa: SIM905
-        "its source",
+        "source",
     ),
 }
 PAGE = ROOT / "docs/layers.md"
@@ -206,30 +212,29 @@ def sample_inputs(compiled):
     }
 
 
-def cell(kind, target, folder):
+def is_refused(kind, target, folder):
     try:
         compiled = compile_sample(kind, folder, target=target)
         compiled.emit(compiled.default_path)
     except netc.NetcError:
-        return "no"
-    return "yes"
+        return True
+    return False
 
 
-def documented(kind, target):
-    """The cell of the table as it stands."""
+def documented_refusals(kind):
+    """The targets that refuse a layer, by the table as it stands."""
     row = next(line for line in PAGE.read_text().splitlines()[::-1] if f"| `{kind}` |" in line)
-    return row.strip("| ").split(" | ")[TARGETS.index(target) - len(TARGETS)]
+    return row.split("|")[-2].replace(",", " ").split()
 
 
 def page():
     """docs/layers.md with its last table written anew."""
-    columns = "Compared with", *TARGETS
-    lines = [f"{_TABLE} {' | '.join(columns)} |", "|---" * (2 + len(columns)) + "|"]
+    lines = [f"{_TABLE} Compared with | Refused by |", "|---" * 4 + "|"]
     with TemporaryDirectory() as folder:
         for kind, lowering in sorted(Registry().items(), key=lambda item: item[0].lower()):
-            cells = " | ".join(cell(kind, target, folder) for target in TARGETS)
-            reference = "" if lowering.is_data else COMPARED_WITH.get(kind, "its output")
-            lines.append(f"| `{kind}` | {lowering.fork or 'BVLC'} | {reference} | {cells} |")
+            refusing = ", ".join(target for target in TARGETS if is_refused(kind, target, folder))
+            reference = "" if lowering.is_data else COMPARED_WITH.get(kind, "output")
+            lines.append(f"| `{kind}` | {lowering.fork or 'BVLC'} | {reference} | {refusing} |")
     return PAGE.read_text().partition(_TABLE)[0] + "\n".join([*lines, ""])
 
 

@@ -89,7 +89,7 @@ def identify(path: Path, weights_path: Path | None) -> str:
         message = f"`{weights_path}` is a Torch7 file, which holds its own network"
         raise error("wrong-file", message, help="give it alone, as the model")
     if is_text(model):
-        bare = re.sub(rb"#.*", b"", model)
+        bare = re.sub(rb"#[^\r\n]*", b"", model)
         if _is_cfg(bare, path):
             return "darknet"
         is_netdef = re.search(rb"\bop\s*:?\s*[{<]", bare) and not mentions_layers(bare)

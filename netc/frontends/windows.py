@@ -1,9 +1,9 @@
-"""Deconvolution and padding as Torch7 and Caffe2 have them, and Caffe does not."""
+"""Deconvolution, padding and shuffling that more than one front end has."""
 
 from __future__ import annotations
 
-from netc.ir import DType, Ints, ShapeError, Value, ops
-from netc.ir.dims import falls_short
+from netc.ir import Dim, DType, Ints, ShapeError, Value, ops
+from netc.ir.dims import differ, falls_short
 from netc.ir.ops.windows import Pads
 
 
@@ -17,6 +17,22 @@ def adjusted_deconvolution(
         return deconv(x, weight, *bias)
     y = ops.Pad(tuple((0, max(-after, 0)) for _, after in trims))(deconv(x, weight))
     return ops.Bias(1)(y, *bias) if bias else y
+
+
+def reorganised(x: Value, stride: int) -> Value:
+    """Darknet's reorg. It is no space-to-depth, since it reads the map as fewer, larger planes."""
+    batch, channels, height, width = x.shape
+    planes = divided(channels, stride**2, "the number of channels")
+    rows, columns = divided(height, stride, "the height"), divided(width, stride, "the width")
+    cells = x.reshape(batch, planes, height, stride, width, stride).transpose(0, 3, 5, 1, 2, 4)
+    return cells.reshape(batch, channels * stride**2, rows, columns)
+
+
+def divided(size: Dim, divisor: int, what: str) -> Dim:
+    """The quotient of a division that must leave no remainder."""
+    if differ(size // divisor * divisor, size):
+        raise ShapeError(f"{what} must be a multiple of {divisor}, but is {size}")
+    return size // divisor
 
 
 def pad_with_own_cells(x: Value, pads: Pads, *, reflects: bool) -> Value:

@@ -40,7 +40,7 @@ def run(compiled, inputs, folder):
 
 @pytest.mark.parametrize("kind", sorted(Registry()))
 def test_each_layer(kind, target, tmp_path):
-    if catalogue.documented(kind, target) == "no":
+    if target in catalogue.documented_refusals(kind):
         with pytest.raises(netc.NetcError, match=f"cannot express `{kind.partition(':')[0]}`"):
             catalogue.compile_sample(kind, tmp_path, target=target)
         return

@@ -42,6 +42,7 @@ class Tensor:
     strides: Ints = ()
     offset: int = 0
     storage: Storage | None = None
+    is_float: bool = True
 
     @property
     def size(self) -> int:

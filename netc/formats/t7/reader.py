@@ -119,7 +119,8 @@ class _Reader:
             name, version = self._stream.string(), int(versioned[1])
         if array := _ARRAY_CLASS.fullmatch(name):
             if array[2] == "Tensor":
-                return (yield from self._tensor(self.seen.setdefault(number, Tensor())))
+                tensor = Tensor(is_float=array[1] not in ("Byte", "Char", "Short", "Int", "Long"))
+                return (yield from self._tensor(self.seen.setdefault(number, tensor)))
             count = self._stream.scalar(self._stream.long)
             values = self._stream.array(_DTYPES.get(array[1], self._stream.long), count)
             return self.seen.setdefault(number, Storage(values))

@@ -52,6 +52,8 @@ class Parameters:
             if name in first and blobs:
                 self._saved.pop(first[name], None)
                 self._saved[first[name]] = blobs
+        if weights:
+            self._load_twins(layers, weights)
         self._unused = [name for name, blobs in in_file.items() if blobs and name not in first]
         self._holders = {
             spec.name: (layer, index)
@@ -165,6 +167,30 @@ class Parameters:
         elif not any(layer.type in NORMALISERS for layer in self._missing):  # or they were renamed
             self._report_skipped(self.weights, lowered)
 
+    def _load_twins(self, layers: Sequence[Message], weights: Weights) -> None:
+        """Settles layers that share a name, where each of them was saved.
+
+        Caffe leaves all but the first on their fillers. That is followed where the fillers are
+        meant as values. Elsewhere the net can only have run in OpenCV, which loads them in order.
+        """
+        by_name: dict[tuple[str, str], list[Message]] = {}
+        for saved in (layer for layer in weights.structure if layer.blobs):
+            by_name.setdefault((saved.name, saved.type), []).append(saved)
+        for key, copies in by_name.items():
+            twins = [x for x in layers if (x.name, x.type) == key] if len(copies) > 1 else []
+            if len(twins) != len(copies):
+                continue
+            message = f"{len(twins)} layers are called `{key[0]}`, so "
+            if all(map(_has_fixed_filler, twins[1:])):
+                self._designed.update(twins[1:])
+                message += "all but the first run on their fillers, as in Caffe"
+                self.report.note("filler-used", message, twins[1].span("name"))
+            else:
+                pairs = zip(twins, copies, strict=True)
+                self._saved.update((x, dict(enumerate(saved.blobs))) for x, saved in pairs)
+                message += "they take the saved layers of that name in order, as in OpenCV"
+                self.report.note("fork-reading", message, twins[1].span("name"))
+
     def _report_untrained(self, needed: Sequence[Message]) -> None:
         names = [layer.name for layer in needed]
         wants_values = (
@@ -264,6 +290,12 @@ class Parameters:
             self.report.warn("weights-mismatch", message, span)
         else:
             self.report.add(error("weights-mismatch", message, span, label=hint, help=_USE_FILLER))
+
+
+def _has_fixed_filler(layer: Message) -> bool:
+    blocks = (layer.convolution_param, layer.inner_product_param)
+    fillers = (block.weight_filler for block in blocks)
+    return any(x.type == "bilinear" or (x.type == "constant" and x.value) for x in fillers)
 
 
 def _shared(owner: Value, spec: Message, layer: Message, shape: Ints) -> Value:

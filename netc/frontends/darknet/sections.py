@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import reduce
 
 from netc.frontends.darknet.network import Head, SectionBuilder
-from netc.ir import Dim, Op, ShapeError, Value, ops
+from netc.frontends.windows import divided, reorganised
+from netc.ir import Op, ShapeError, Value, ops
 from netc.ir.dims import differ, product, substitute, symbols
 from netc.ir.ops import Role
 from netc.ir.ops.yolo import Anchors
@@ -119,7 +120,7 @@ def route(section: SectionBuilder) -> None:
         raise keys.error(f"has only {counted(groups, 'group')}, which count from 0", "group_id")
 
     def part(x: Value) -> Value:
-        share = _divided(x.shape[1], groups, "the number of channels")
+        share = divided(x.shape[1], groups, "the number of channels")
         return x.slice(1, chosen * share, (chosen + 1) * share)
 
     def join(*inputs: Value) -> Value:
@@ -176,17 +177,8 @@ def attention(section: SectionBuilder) -> None:
 
 @_lowers("reorg")
 def reorg(section: SectionBuilder) -> None:
-    """No space-to-depth: Darknet reads the map as one of fewer and larger planes."""
-    step = section.keys.integer("stride", 1)
-
-    def shuffle(x: Value) -> Value:
-        batch, channels, height, width = _as_map(x).shape
-        planes = _divided(channels, step * step, "the number of channels")
-        rows, columns = _divided(height, step, "the height"), _divided(width, step, "the width")
-        cells = x.reshape(batch, planes * height, step, width, step).transpose(0, 2, 4, 1, 3)
-        return cells.reshape(batch, channels * step * step, rows, columns)
-
-    section.add("reorg_{}", "Reorg", shuffle)
+    stride = section.keys.integer("stride", 1)
+    section.add("reorg_{}", "Reorg", lambda x: reorganised(_as_map(x), stride))
 
 
 @_lowers("softmax", "soft")
@@ -199,7 +191,7 @@ def softmax(section: SectionBuilder) -> None:
         x = _scaled(x, 1 / temperature)
         if groups == 1 and product(x.shape[2:]) == 1:
             return ops.Softmax(1)(x)
-        share = _divided(product(x.shape[1:]), groups, "the size of the input")
+        share = divided(product(x.shape[1:]), groups, "the size of the input")
         return ops.Softmax(2)(x.reshape(x.shape[0], groups, share)).reshape(*x.shape)
 
     section.add("softmax_{}", "Softmax", normalise)
@@ -323,9 +315,3 @@ def _of_one_rank(*inputs: Value) -> list[Value]:
 
 def _scaled(x: Value, scale: float) -> Value:
     return x if scale == 1 else ops.Power(scale=scale)(x)
-
-
-def _divided(size: Dim, divisor: int, what: str) -> Dim:
-    if differ(size // divisor * divisor, size):
-        raise ShapeError(f"{what} must be a multiple of {divisor}, but is {size}")
-    return size // divisor

@@ -6,7 +6,7 @@ from netc.formats.t7.reader import read_object
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
 from netc.frontends.t7 import boundary
-from netc.frontends.t7.lower import Lowerer
+from netc.frontends.t7.lower import INPUT, Lowerer
 from netc.frontends.t7.module import Module, Network
 from netc.frontends.versions import needed_for
 from netc.ir import DType, Graph, Tensor
@@ -50,7 +50,7 @@ def _report_faults(layers: list[SourceLayer], lowerer: Lowerer, report: Report) 
         for layer in unknown:
             firsts.setdefault(layer.origin.type, str(lowerer.modules[layer.tops[0]]))
         message = f"netc does not know {', '.join([*firsts.values()][:_MOST_NAMED])}"
-        before = ",".join(blob.name for blob in unknown[0].bottoms)
-        advice = f"stop before the first with `--outputs {before}`"
+        before = ",".join(blob.name for blob in unknown[0].bottoms if blob.name != INPUT)
+        advice = f"stop before the first with `--outputs {before}`" if before else ""
         report.add(error("unknown-layer", message, lowerer.network.file, help=advice))
     report.add(*(lowerer.faults[top] for _, _, (top,), *_ in layers if top in lowerer.faults))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from netc.formats.t7.objects import Table
 from netc.frontends.model import SourceLayer
-from netc.frontends.t7 import modules as _registered  # noqa: F401
 from netc.frontends.t7.memory import Activity, Memory, View, views_in
 from netc.frontends.t7.module import LOWERINGS, Lowering, Module, Network
+from netc.frontends.t7.modules.shape import select, stack
 from netc.ir import Blob, Origin, ShapeError, Tensor, Value, ops
 from netc.ir.dims import Assumption, assumptions
 from netc.ir.types import describe
@@ -56,8 +57,12 @@ class Lowerer:
             for child in module.children[: 1 if module.kind in _WRAPPERS else None]:
                 x = self.run(child, x)
             return x
-        if module.kind in ("ParallelTable", "SelectTable"):
+        if module.kind in ("ParallelTable", "SelectTable", "NarrowTable", "FlattenTable"):
             return self._run_on_items(module, x)
+        if module.kind == "Copy" and module.has("updateOutput"):  # between equal types it is none
+            module.kind = "Identity"
+        if module.kind == "Parallel":
+            x = self._run_on_slices(module, x)
         if module.kind == "Identity" and isinstance(x, list):
             self._number += 1
             return x
@@ -104,10 +109,44 @@ class Lowerer:
             if not 0 < abs(index := module.integer("index")) <= len(x):
                 raise module.error(f"takes item {index} of {len(x)}", code="wrong-arity")
             return x[index - 1 if index > 0 else index]
+        if module.kind == "NarrowTable":
+            start, length = module.integer("offset", least=1) - 1, module.integer("length", least=1)
+            if start + length > len(x):
+                raise module.error(f"takes item {start + length} of {len(x)}", code="wrong-arity")
+            return x[start : start + length]
+        if module.kind == "FlattenTable":
+            return self._flatten(module, x)
         if len(children := module.children) > len(x):
             predicate = f"has {counted(len(children), 'module')} for {counted(len(x), 'input')}"
             raise module.error(predicate, code="wrong-arity")
         return [self.run(child, item) for child, item in zip(children, x, strict=False)]
+
+    def _flatten(self, module: Module, x: Activity) -> list[Activity]:
+        flat, pending = list[Activity](), [x]
+        while pending:
+            self._count(module)  # lists that hold one another twice grow without bound
+            if isinstance(item := pending.pop(), View):
+                flat.append(item)
+            else:
+                pending += reversed(item)
+        return flat
+
+    def _run_on_slices(self, module: Module, x: Activity) -> list[Activity]:
+        """Runs the children of a Parallel. OpenCV numbers one split and one reshape before them."""
+        children, number, slices = module.children, self._number, list[View]()
+        for i in range(len(children)):
+            self._number = number
+            label = f"torchSplit.{i}" if i else "torchSplit"
+            slices.append(
+                self._add_layer(module, Lowering(partial(select, i, len(children)), label), x)
+            )
+        self._number += 1
+        results = [self.run(child, view) for child, view in zip(children, slices, strict=True)]
+        if isinstance(x, View) and any(view.current != view.blob for view in slices):
+            # A child worked in place, and so changed the input.
+            changed = self._add_layer(module, Lowering(stack, "torchMerge", True), [*slices])
+            View.write(changed.blob, x.memory)
+        return results
 
     def _add_layer(self, module: Module, lowering: Lowering | None, x: Activity) -> View:
         self._number += 1

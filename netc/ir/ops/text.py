@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GreedyDecode(Op):
-    """The best labels of `scores` [T, N, C] as [N, T]: without `blank`, and filled up with -1."""
+    """The best labels of `scores` [T, N, C] as [N, T]: without `blank`, and filled up with -1.
+
+    With `indicators` [T, N], a sequence ends before the first step after 0 at which they are 0.
+    """
 
     blank: int
     merges_repeats: bool = True
@@ -28,7 +31,7 @@ class GreedyDecode(Op):
     traits = Trait.GIVES_INDICES
     sensitivity = (Sensitivity.ZEROS,)
 
-    def decompose(self, scores: Value) -> Value:
+    def decompose(self, scores: Value, indicators: Value | None = None) -> Value:
         expect_rank(scores.shape, 3)
         steps, batch, _ = scores.shape
         _, best = TopK(1).apply(scores)
@@ -37,6 +40,11 @@ class GreedyDecode(Op):
         if self.merges_repeats:
             previous = Pad(((1, 0),), -1.0)(labels).slice(1, 0, steps)
             is_dropped = is_dropped | Equal()(labels, previous)
+        if indicators is not None:
+            step = scores.graph.arange(steps)
+            is_end = Equal()(indicators.transpose(1, 0), 0) & (step > 0)
+            most_left, _ = TopK(1).apply(Where()(is_end, steps - step, 0))
+            is_dropped = is_dropped | ~(steps - step > most_left)
         ranks, order = TopK(steps).apply(Where()(is_dropped, 0, steps - scores.graph.arange(steps)))
         return Where()(ranks > 0, Gather()(labels, order), -1)
 

@@ -75,9 +75,12 @@ def _for_shapes(options: Reading) -> Reading:
 
 
 def _with_values_of(model: Model, graph: Graph) -> Graph:
-    known = {(node.op.layer, node.op.index): node.op for node in model.graph.find(ops.Parameter)}
+    known: dict[tuple[str, int], list[ops.Parameter]] = {}  # several layers may have one name
+    for node in model.graph.find(ops.Parameter):
+        known.setdefault((node.op.layer, node.op.index), []).append(node.op)
     for node in graph.find(ops.Parameter):
-        if (op := known.get((node.op.layer, node.op.index))) and op.shape == node.op.shape:
+        waiting = known.get((node.op.layer, node.op.index))
+        if waiting and (op := waiting.pop(0)).shape == node.op.shape:
             node.op = op
     return graph
 

@@ -9,6 +9,7 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+import torch
 from support import assert_close, blob, conv, data, layer, oracle, random_inputs, refusal
 
 import netc
@@ -475,3 +476,21 @@ def test_a_trained_net_of_the_aligning_forks_is_refused_wherever_it_is_cut(
     caffemodel(*(saved(x, (np.ones((1, 1, n, n), np.float32), bias)) for x, n in sizes.items()))
     assert codes(path, outputs=outputs) == ["ambiguous-fork"]
     assert remarks(path, outputs=outputs, implied_crop=True) == []
+
+
+@pytest.mark.parametrize(
+    ("filler", "code", "top"),
+    [
+        ("", "fork-reading", [[328, 593, 656, 1186]]),
+        ("weight_filler { value: 2 }", "filler-used", [[656, 1186, 222, 222]]),
+    ],
+)
+def test_two_layers_of_one_name_that_are_both_saved(model, caffemodel, filler, code, top):
+    body = f"inner_product_param {{ num_output: 2 {filler} }}"
+    twins = (layer("fc", "InnerProduct", "data", body, name) for name in "ab")
+    path = model(data(1, 3), *twins, layer("y", "Concat", "a b"))
+    caffemodel(*({"type": "InnerProduct", **saved("fc", (WEIGHT * k, BIAS * k))} for k in (1, 2)))
+    compiled = netc.compile(path)
+    assert [found.code for found in compiled.diagnostics] == [code]
+    assert compiled.run({"data": X})["y"].tolist() == top
+    assert netc.load(path)(torch.from_numpy(X)).tolist() == top

@@ -4,7 +4,7 @@ import math
 
 import torch
 import torch.nn.functional as F
-from frontends.t7.torch7 import conv, drawn, linear, nn, sizes, window
+from frontends.t7.torch7 import Function, conv, drawn, linear, nn, sizes, window
 
 SHAPE = (2, 4, 7, 6)
 
@@ -41,7 +41,51 @@ _SIDES = {"pad_l": 2, "pad_r": -1, "pad_t": 0, "pad_b": 3}
 _BOTH = nn("ConcatTable", nn("Tanh"), nn("Identity"))
 _SHARED = conv()
 
+_NESTED = nn("ConcatTable", nn("Sigmoid"), _BOTH)
+_SLICED = nn(
+    "Parallel",
+    *(nn("Tanh"), nn("ReLU", inplace=True), nn("Identity"), nn("Sigmoid")),
+    inputDimension=2,
+    outputDimension=3,
+)
+
+
+def _bilinear(size, **fields):
+    return (
+        nn("SpatialUpSamplingBilinear", **fields),
+        lambda x: F.interpolate(x, size, mode="bilinear", align_corners=True),
+    )
+
+
+def _then_in_place(copy):
+    branch = chain(copy, nn("ReLU", inplace=True))
+    return chain(nn("ConcatTable", branch, nn("Identity")), nn("CAddTable"))
+
+
 SAMPLES = {
+    "bilinear by a factor": _bilinear((14, 12), scale_factor=2),
+    "bilinear to a size": _bilinear((5, 9), oheight=5, owidth=9),
+    "early bilinear": _bilinear(
+        (13, 11), scale_factor=2, inputSize=sizes(1, 4, 3, 3), outputSize=sizes(1, 4, 5, 5)
+    ),
+    "pixel shuffle": (nn("PixelShuffle", upscaleFactor=2), lambda x: F.pixel_shuffle(x, 2)),
+    "copy": (_then_in_place(nn("Copy")), lambda x: x.relu() + x),
+    "copy of one type": (
+        _then_in_place(nn("Copy", updateOutput=Function())),
+        lambda x: 2 * x.relu(),
+    ),
+    "flattened and narrowed lists": (
+        chain(_NESTED, nn("FlattenTable"), nn("NarrowTable", offset=2, length=2), nn("CMulTable")),
+        lambda x: x.tanh() * x,
+    ),
+    "parallel": (
+        _SLICED,
+        lambda x: torch.cat([x[:, 0].tanh(), x[:, 1].relu(), x[:, 2], x[:, 3].sigmoid()], 2),
+    ),
+    "the input after a parallel in place": (
+        chain(nn("ConcatTable", _SLICED, nn("Identity")), nn("SelectTable", index=2)),
+        lambda x: torch.cat([x[:, :1], x[:, 1:2].relu(), x[:, 2:]], 1),
+    ),
     "convolution": (
         conv(4, 5, (3, 2), (2, 1), (1, 0)),
         lambda x: F.conv2d(x, t(5, 4, 3, 2), t(5), (2, 1), (1, 0)),

@@ -97,11 +97,15 @@ def test_unknown_modules_are_all_named_with_the_way_round_them(saved):
     (found,) = refusal(path)
     assert "module 2.1 (`nn.Odd`), module 3 (`stn.Sampler`)" in found.message
     assert found.help.endswith("`--outputs l1_Convolution`")
+    (found,) = refusal(saved(chain(nn("Odd"), conv())))
+    assert not found.help
 
 
 @pytest.mark.parametrize(
     ("module", "code", "words"),
     [
+        (nn("Copy", output=np.zeros(1, np.int64)), "unsupported", "integers"),
+        (nn("Parallel", conv(), inputDimension=2, outputDimension=2), "shape-mismatch", "no slice"),
         (conv(3), "shape-mismatch", "4 channels"),
         (conv(kW=2), "weights-mismatch", "needs 4x4x3x2"),
         (conv(dW=0.5), "bad-parameter", "`dW`"),

@@ -2,6 +2,9 @@ import cv2
 import numpy as np
 import onnx
 import pytest
+from frontends.caffe.one_layer import normal, write
+from frontends.darknet.cfgs import trained_tiny
+from PIL import Image
 from support import ROOT, assert_close, conv, data, layer, random_inputs, refusal
 
 import netc
@@ -100,3 +103,55 @@ def test_a_layer_that_reads_the_rows_is_named(model):
 @pytest.mark.parametrize("form", [0, -1, 2.5, True, "box", 10**7])
 def test_other_forms_are_refused(model, form):
     assert [fault.code for fault in refusal(model(SSD), detections=form)] == ["bad-option"]
+
+
+@pytest.mark.parametrize(("target", "form"), [("onnx", "all"), ("c", 900), ("torch", "boxes")])
+def test_darknets_heads_end_in_the_boxes_that_opencv_keeps(target, form, tmp_path):
+    source = netc.compile(trained_tiny(tmp_path), target="ir")
+    inputs, expected = random_inputs(source), []
+    rows = np.concatenate([*source.run(inputs).values()], 1)[0]
+    low, size = rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]
+    boxes = np.hstack([low, low + size])
+    for label, scores in enumerate(rows.T[5:]):
+        kept = cv2.dnn.NMSBoxes(np.hstack([low, size]), scores, 0.4, 0.3)
+        expected += [(0, label, scores[each], *boxes[each]) for each in kept]
+    options = {"detections": form, "thresholds": () if form == "boxes" else (0.4, 0.3)}
+    got = netc.compile(tmp_path / "net.cfg", target=target, opt=2, **options).run(inputs)
+    if form == "boxes":
+        assert_close(got, {"boxes": boxes[None], "scores": rows[None, :, 5:]})
+    else:
+        assert 5 < len(expected) < (rows[:, 5:] > 0.4).sum()
+        expected += [(0, *[-1] * 6)] * (0 if form == "all" else form - len(expected))
+        assert_close(got, {"detections": np.float32([[expected]])})
+
+
+def test_run_names_and_draws_the_boxes_of_a_cfg(cli, tmp_path):
+    Image.new("RGB", (64, 48), "grey").save(tmp_path / "grey.png")
+    (tmp_path / "pets.names").write_text("cat\ndog\n")
+    words = "run", trained_tiny(tmp_path), "--input", "grey.png"
+    status, table, _ = cli(*words, "--labels", "pets.names", "--draw", "boxes.png")
+    assert (status, "cat" in table, (tmp_path / "boxes.png").exists()) == (0, True, True)
+    assert cli(*words, "--min-score", "0.01")[1].count("\n") > table.count("\n")
+
+
+_PORT = "num_classes: 2 num_box: 1 biases: [2, 2] confidence_threshold: 0.2 nms_threshold: 0.3"
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_the_caffe_ports_of_yolo_take_every_form(model, is_first):
+    body = f"detection_output_param {{ {_PORT} side: 4 }}"
+    if not is_first:
+        body = f"yolo_detection_output_param {{ {_PORT} }}"
+    path, feed = write(model, "Yolo" * (not is_first) + "DetectionOutput", body, normal(1, 7, 4, 4))
+    rows = netc.compile(path).run(feed)["y"][0, 0]
+    if is_first:
+        centre, size = rows[:, 3:5], rows[:, 5:]
+        rows = np.hstack([rows[:, :3] + np.array([0, 1, 0]), centre - size / 2, centre + size / 2])
+        rows = rows[np.argsort(-rows[:, 2])]
+    assert len(rows) > 2
+    for form, wanted in (("all", rows), (2, rows[:2])):
+        assert_close(netc.compile(path, detections=form).run(feed), {"y": wanted[None, None]})
+    boxes, scores = netc.compile(path, detections="boxes").run(feed).values()
+    box, label = np.unravel_index(scores.argmax(), scores.shape[1:])
+    np.testing.assert_allclose([label + 1, scores.max(), *boxes[0, box]], rows[0, 1:], atol=1e-5)
+    assert "has its own" in refusal(path, thresholds=(0.5, 0.5))[0].message

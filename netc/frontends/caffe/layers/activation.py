@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from functools import reduce
 
+import numpy as np
+
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Op, ShapeError, Value, ops
@@ -165,3 +167,25 @@ def _log_base(layer: Layer) -> float:
     if base != -1 and not 0 < base < math.inf:
         raise layer.error("needs `base` to be positive, or -1 for e", "base")
     return 1.0 if base == -1 else math.log(base)
+
+
+@lowers("FixedNeuron", "fixed_param", in_place=True, fork="Xilinx")
+def fixed_neuron(layer: Layer, x: Value) -> Value:
+    """Rounds to fixed point. Its one blob is the number of bits after the point."""
+    saved = layer.trained(0, (1,))
+    if not layer.param.enable:
+        return x
+    if layer.is_training:
+        predicate = "is in the TRAIN phase, where it moves its point with each batch"
+        advice = "delete `phase: TRAIN`, to use the point that was saved"
+        raise layer.error(predicate, code="unsupported", help=advice)
+    # A blob that was always zero is saved with 32767 bits, which float32 cannot hold.
+    point = 0 if saved is None else int(np.floor(np.nan_to_num(saved[0])).clip(-100, 100))
+    steps = ops.Power(scale=2.0**point)(x)
+    whole = ops.Floor()(steps)
+    if layer.param.follow_data_layer:  # towards zero, and without bounds
+        whole = ops.Where()(steps < 0, -ops.Floor()(-steps), whole)
+    else:  # a half goes up
+        bound = 2.0 ** (min(layer.positive("bit_width"), 64) - 1)
+        whole = ops.Clip(-bound, bound - 1)(ops.Where()(steps - whole < 0.5, whole, whole + 1))
+    return ops.Power(scale=2.0**-point)(whole)

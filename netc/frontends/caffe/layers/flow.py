@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 
 import numpy as np
 
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Array, DType, Ints, Value, ops
+from netc.ir.dims import ceil_div
 from netc.ir.ops import Role
 from netc.ir.types import expect_rank, pinned_shape
 
@@ -50,7 +52,9 @@ def grid(layer: Layer, like: Value) -> Value:
 
 @lowers("Resample", "resample_param", fork="FlowNet 2")
 def resample(layer: Layer, x: Value, like: Value | None = None) -> Value:
-    """Each axis starts half a step of the other axis in, which is the fork's slip."""
+    """Resizes. As in the fork, each axis starts half a step of the other axis in."""
+    if like is None and layer.param.has("factor") and not layer.param.height:
+        return _enlarge(layer, x)
     kind, (old, new) = layer.param.type, _sizes(layer, x, like, "height", "width")
     steps = [np.float32(a) / np.float32(b) for a, b in zip(old, new, strict=True)]
     is_smoothed = layer.param.antialias and max(steps) > 1
@@ -63,6 +67,40 @@ def resample(layer: Layer, x: Value, like: Value | None = None) -> Value:
             width = float(step) if is_smoothed else 1.0
             x = _filtered(layer, x, axis + 2, centres, width, is_cubic=kind == "CUBIC")
     return x
+
+
+def _enlarge(layer: Layer, x: Value) -> Value:
+    """Resample by `factor` alone, which the fork does not read and OpenCV does."""
+    if layer.param.type != "NEAREST" or (factor := layer.positive("factor")) < 1:
+        predicate = "can have `factor` alone only to enlarge, with `type: NEAREST`"
+        raise layer.error(predicate, "factor", code="unsupported", help="give `height` and `width`")
+    expect_rank(x.shape, 4)
+    if factor % 1 == 0:
+        return ops.UpsampleNearest((int(factor),) * 2)(x)
+    for axis, old in enumerate(pinned_shape(x.shape[2:], "the size"), 2):
+        layer.check_size((new := int(np.float32(old) * np.float32(factor)),), "each row")
+        x = ops.Take(axis)(x, layer.graph.constant(np.arange(new) * old // new, DType.INT64))
+    return x
+
+
+@lowers("Accum", "accum_param", fork="FlowNet 2")
+def accumulate(layer: Layer, first: Value, *more: Value) -> Value:
+    """Resizes the bottoms to one size, with their corners aligned, and joins their channels."""
+    param, parts = layer.param, [first, *more]
+    for x in parts:
+        expect_rank(x.shape, 4)
+    if param.have_reference:
+        if not more:
+            raise layer.error("needs a second bottom as its reference", "have_reference")
+        size = parts.pop().shape[2:]
+    else:
+        sizes = (pinned_shape(x.shape[2:], "the size") for x in parts)
+        largest = tuple(map(max, zip(*sizes, strict=True)))
+        step, wanted = param.size_divisible_by, (param.top_height, param.top_width)
+        size = tuple(ceil_div(n, step) * step for n in largest) if step else wanted
+        size = size if all(map(operator.gt, size, largest)) else largest
+    resized = [x if x.shape[2:] == size else ops.ResizeBilinear(size)(x) for x in parts]
+    return ops.Concat(1)(*resized)
 
 
 @lowers("Downsample", "downsample_param", fork="FlowNet 2")

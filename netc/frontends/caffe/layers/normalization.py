@@ -7,6 +7,7 @@ import numpy as np
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import ShapeError, Value, ops
+from netc.ir.dims import product
 from netc.ir.ops import Parameter, Role
 from netc.ir.types import describe, expect_rank, pinned
 from netc.support.diagnostics import error
@@ -188,6 +189,16 @@ def _normalize_positions(layer: Layer, x: Value) -> list[Value]:
     else:
         return [ops.L2Normalize((1,), 1e-6)(x)]
     return [x / divisor, divisor] if len(layer.tops) == 2 else [x / divisor]
+
+
+@lowers("L2Norm", in_place=True, fork="Several")
+def l2_norm(layer: Layer, x: Value) -> Value:
+    """Scales each vector to length 1. On a map, some forks take the whole and some each pixel."""
+    if _channels(x) != product(x.shape[1:]):
+        predicate = "gets a map, which some forks normalise as a whole and some pixel by pixel"
+        advice = "write it as `Normalize`, whose `across_spatial` says which"
+        raise layer.error(predicate, code="ambiguous-fork", help=advice)
+    return ops.L2Normalize((1,), 0.0)(x)
 
 
 @lowers("ChannelNorm", fork="FlowNet 2")

@@ -9,6 +9,7 @@ from netc.frontends.caffe.crop import implied_offsets
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.net import Net
 from netc.frontends.caffe.registry import lowers
+from netc.frontends.windows import divided, reorganised
 from netc.ir import Dim, Op, ShapeError, Value, ops
 from netc.ir.dims import differ, falls_short, product, symbols
 from netc.ir.ops.rearrange import flipped
@@ -192,16 +193,14 @@ def shuffle_channel(layer: Layer, x: Value) -> Value:
 
 @lowers("Reorg", "reorg_param", fork="YOLO ports")
 def reorg(layer: Layer, x: Value) -> Value:
-    """Darknet's own shuffle, which is not space-to-depth. `reverse` is plain depth-to-space."""
+    """Darknet's reorg, or with `reverse` a plain depth-to-space."""
     expect_rank(x.shape, 4)
     (batch, channels, height, width), stride = x.shape, layer.positive("stride")
-    if differ((depth := channels // stride**2) * stride**2, channels):
-        raise layer.misfit(f"needs a multiple of {stride**2} channels", x, "stride")
-    if layer.param.reverse:
-        blocks = x.reshape(batch, stride, stride, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
-        return blocks.reshape(batch, depth, height * stride, width * stride)
-    blocks = x.reshape(batch, depth, height, stride, width, stride).transpose(0, 3, 5, 1, 2, 4)
-    return blocks.reshape(batch, channels * stride**2, height // stride, width // stride)
+    if not layer.param.reverse:
+        return reorganised(x, stride)
+    depth = divided(channels, stride**2, "the number of channels")
+    blocks = x.reshape(batch, stride, stride, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    return blocks.reshape(batch, depth, height * stride, width * stride)
 
 
 @lowers("BatchReindex")

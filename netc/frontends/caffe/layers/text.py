@@ -8,7 +8,7 @@ from netc.frontends.caffe.registry import lowers
 from netc.ir import Value, ops
 from netc.ir.ops import Role
 from netc.ir.ops.rearrange import flipped
-from netc.ir.types import expect_rank, pinned
+from netc.ir.types import agree, describe, expect_rank, pinned
 from netc.support import limits
 
 _ANCHOR_HEIGHTS = (11, 16, 23, 33, 48, 68, 97, 139, 198, 283)
@@ -28,12 +28,23 @@ def reverse(layer: Layer, x: Value) -> Value:
     return flipped(x, layer.axis(x))
 
 
-@lowers("CTCGreedyDecoder", "ctc_decoder_param", fork="caffe_ocr")
-def ctc_greedy_decoder(layer: Layer, scores: Value) -> Value:
+@lowers("CTCGreedyDecoder", "ctc_decoder_param", fork="caffe_ocr, Intel")
+def ctc_greedy_decoder(layer: Layer, scores: Value, indicators: Value | None = None) -> Value:
+    """Intel's has `indicators` [T, N], whose first 0 after the start ends a sequence."""
     expect_rank(scores.shape, 3)
-    if (blank := layer.param.blank_index) < 0:
-        blank = pinned(scores.shape[2], "the number of classes") - 1
-    labels = ops.GreedyDecode(blank, layer.param.ctc_merge_repeated)(scores)
+    param, (steps, batch, classes) = layer.param, scores.shape
+    blank = param.blank_index if param.has("blank_index") or indicators is None else -1
+    blank = blank if blank >= 0 else pinned(classes, "the number of classes") - 1
+    operands = [scores]
+    if indicators is not None:
+        if not agree(indicators.shape, (steps, batch, 1, 1)[: max(indicators.rank, 2)]):
+            predicate = (
+                f"needs sequence indicators of {describe((steps, batch))} as a second bottom"
+            )
+            advice = "with labels there, it is caffe_ocr's accuracy; delete that bottom to decode"
+            raise layer.error(predicate, code="shape-mismatch", help=advice)
+        operands.append(indicators.reshape(steps, batch))
+    labels = ops.GreedyDecode(blank, param.ctc_merge_repeated)(*operands)
     return labels.reshape(*labels.shape, 1, 1)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
+from netc.formats.t7.objects import Tensor
 from netc.frontends.t7.module import Module, lowers
 from netc.ir import Op, ShapeError, Value, ops
 from netc.ir.ops import Role
@@ -28,6 +29,13 @@ def plain(module: Module, x: Value) -> Value:
 
 @lowers("Identity", "TotalVariation", label="Identity", is_view=True)
 def identity(module: Module, x: Value) -> Value:
+    return ops.Identity()(x)
+
+
+@lowers("Copy", label="Identity")
+def copy(module: Module, x: Value) -> Value:
+    if isinstance(output := module.table.fields.get("output"), Tensor) and not output.is_float:
+        raise module.error("converts to integers, and netc computes in float32", code="unsupported")
     return ops.Identity()(x)
 
 

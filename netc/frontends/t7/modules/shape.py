@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from netc.frontends.t7.module import Module, lowers
-from netc.ir import Dim, Shape, Value, ops
-from netc.ir.dims import falls_short, product, substitute, symbols
-from netc.ir.types import expect_rank, pinned
+from netc.ir import Dim, Shape, ShapeError, Value, ops
+from netc.ir.dims import differ, falls_short, product, substitute, symbols
+from netc.ir.types import describe, expect_rank, pinned
 
 _LARGE = 1 << 12  # a size of image at which branches are compared, where it is symbolic
 
@@ -20,6 +20,25 @@ def join(module: Module, x: Value, *more: Value) -> Value:
     elif module.has("nInputDims") and x.rank == module.integer("nInputDims") + 1:
         dimension += 1
     return ops.Concat(module.axis(x, dimension))(x, *more)
+
+
+@lowers("Parallel", label="torchMerge", takes_list=True)
+def join_parallel(module: Module, x: Value, *more: Value) -> Value:
+    return ops.Concat(module.axis(x, module.integer("outputDimension")))(x, *more)
+
+
+def select(index: int, count: int, module: Module, x: Value) -> Value:
+    """The slice that Parallel gives to one of its `count` children."""
+    axis = module.axis(x, module.integer("inputDimension"))
+    if x.rank < 2 or differ(x.shape[axis], count):
+        raise ShapeError(f"{describe(x.shape)} has no slice for each of {count} modules")
+    return x.slice(axis, index, index + 1).reshape(*x.shape[:axis], *x.shape[axis + 1 :])
+
+
+def stack(module: Module, *slices: Value) -> Value:
+    """Puts the slices that Parallel took together again."""
+    axis = module.integer("inputDimension") - 1
+    return ops.Concat(axis)(*(x.reshape(*x.shape[:axis], 1, *x.shape[axis:]) for x in slices))
 
 
 @lowers("DepthConcat", label="torchMerge", takes_list=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import wraps
 
 from netc.frontends.t7.module import Module, lowers
-from netc.frontends.windows import adjusted_deconvolution, pad_with_own_cells
+from netc.frontends.windows import adjusted_deconvolution, divided, pad_with_own_cells
 from netc.ir import Ints, ShapeError, Value, ops
 from netc.ir.dims import ceil_div, differ
 from netc.ir.ops import Role
@@ -118,6 +118,30 @@ def max_unpooling(module: Module, x: Value, pooled: Value | None = None) -> Valu
 @on_images
 def upsample(module: Module, x: Value) -> Value:
     return ops.UpsampleNearest((module.integer("scale_factor", least=1),) * 2)(x)
+
+
+@lowers("SpatialUpSamplingBilinear", label="Resize")
+@on_images
+def interpolate(module: Module, x: Value) -> Value:
+    if not module.has("scale_factor"):
+        size = module.integer("oheight", least=1), module.integer("owidth", least=1)
+        return ops.ResizeBilinear(size)(x)
+    factor = module.integer("scale_factor", least=1)
+    # Early versions of nn end at the last pixel. The sizes of the module's last run tell.
+    short = 0
+    if module.has("inputSize") and module.has("outputSize"):
+        before, after = module.sizes("inputSize")[-1], module.sizes("outputSize")[-1]
+        short = factor - 1 if before > 1 and after == (before - 1) * factor + 1 else 0
+    return ops.ResizeBilinear(tuple(n * factor - short for n in x.shape[2:]))(x)
+
+
+@lowers("PixelShuffle")
+@on_images
+def pixel_shuffle(module: Module, x: Value) -> Value:
+    factor, (batch, channels, height, width) = module.integer("upscaleFactor", least=1), x.shape
+    planes = divided(channels, factor**2, "the number of channels")
+    cells = x.reshape(batch * planes, factor, factor, height, width).transpose(0, 3, 1, 4, 2)
+    return cells.reshape(batch, planes, height * factor, width * factor)
 
 
 @lowers("SpatialZeroPadding", label="Padding")

@@ -146,3 +146,27 @@ def test_augmentation_crops_the_centre_and_stops_short_of_the_last_pixel(model):
     top[:, :, 4] = 0.95 * top[:, :, 4] + 0.05 * top[:, :, 3]
     body = "augmentation_param { crop_height: 5 crop_width: 3 }"
     assert_gives(write(model, "DataAugmentation", body, X), top)
+
+
+@pytest.mark.parametrize(("factor", "columns"), [(2, [0, 0, 1, 1, 2, 2]), (1.9, [0, 0, 1, 1, 2])])
+def test_resample_by_a_factor_alone(model, factor, columns):
+    x = normal(1, 2, 3, 3)
+    net = write(model, "Resample", f"resample_param {{ type: NEAREST factor: {factor} }}", x)
+    assert_gives(net, x[:, :, columns][..., columns])
+
+
+@pytest.mark.parametrize(
+    ("settings", "size", "parts"),
+    [
+        ("", (3, 5), 2),
+        ("size_divisible_by: 2", (4, 6), 2),
+        ("top_height: 3 top_width: 9", (3, 5), 2),
+        ("have_reference: true", (2, 5), 1),
+    ],
+)
+def test_accum_stretches_ramps_from_corner_to_corner(model, settings, size, parts):
+    def ramp(height, width):
+        return (np.linspace(0, 1, height)[:, None] + np.linspace(0, 2, width))[None, None]
+
+    net = write(model, "Accum", f"accum_param {{ {settings} }}", ramp(3, 2), -ramp(2, 5))
+    assert_gives(net, np.concatenate([ramp(*size), -ramp(*size)][:parts], 1))

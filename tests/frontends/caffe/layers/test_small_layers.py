@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from frontends.caffe.one_layer import assert_gives, normal, python, write
-from support import conv, data, layer, pool
+from support import blob, conv, data, layer, pool, refusal
 
 import netc
 
@@ -91,3 +91,22 @@ def test_auto_crop_lines_its_bottoms_up(model):
     )
     got = netc.compile(path, target="ir", outputs=["up", "y"]).run({"data": X})
     np.testing.assert_array_equal(got["y"], got["up"][:, :, 3:6, 3:8])
+
+
+@pytest.mark.parametrize(
+    ("settings", "top"),
+    [
+        ("bit_width: 4", [-2, -0.25, 0, 0.25, 0.5, 1.75]),
+        ("bit_width: 4 follow_data_layer: true", [-9, -0.25, 0, 0, 0.25, 9]),
+        ("enable: false", [-9, -0.375, -0.125, 0.125, 0.4, 9]),
+    ],
+)
+def test_fixed_neuron(model, settings, top):
+    body = f"fixed_param {{ fixed_method: OVER_FLOW {settings} }}" + blob([2])
+    assert_gives(write(model, "FixedNeuron", body, [[-9, -0.375, -0.125, 0.125, 0.4, 9]]), [top])
+
+
+def test_l2_norm_takes_vectors_and_no_maps(model):
+    assert_gives(write(model, "L2Norm", "", [[3, 4], [0, -2]]), [[0.6, 0.8], [0, -1]])
+    (found,) = refusal(write(model, "L2Norm", "", normal(1, 2, 3, 3))[0])
+    assert found.code == "ambiguous-fork"

@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 from frontends.caffe.one_layer import assert_gives, normal, python, sigmoid, uniform, write
-from support import blob
+from support import blob, refusal
 
 
 def test_transpose_and_reverse(model):
@@ -85,3 +85,12 @@ def test_text_proposals(model):
     body = python("layers.text_proposal_layer", "ProposalLayer", "'feat_stride': 16")
     net = write(model, "Python", body, scores, deltas, [[30, 40, 1]], tops="y z")
     assert_gives(net, {"y": rows, "z": scores[0, 10:].transpose(1, 2, 0).reshape(-1, 1)})
+
+
+def test_intels_greedy_decoder_ends_at_an_indicator_and_has_its_blank_last(model):
+    x = np.eye(3)[[[0, 1], [0, 2], [2, 1], [0, 0], [1, 1]]]
+    indicators = [[0, 0], [1, 1], [1, 1], [1, 0], [1, 1]]
+    top = np.reshape([[0, 0, 1, -1, -1], [1, 1, -1, -1, -1]], (2, 5, 1, 1))
+    assert_gives(write(model, "CTCGreedyDecoder", "", x, indicators), top)
+    (found,) = refusal(write(model, "CTCGreedyDecoder", "", x, np.zeros((2, 4)))[0])
+    assert "accuracy" in found.help
