@@ -39,9 +39,9 @@ class Job(NamedTuple):
 
 
 def open_c(job: Job) -> Run:
-    from netc.targets.c.native import NativeNet
+    from netc.targets.c.native import BuiltNet
 
-    net, feed = NativeNet(job.folder / "model.c", job.threads), {job.input: job.image}
+    net, feed = BuiltNet(job.folder / "model.c", job.threads), {job.input: job.image}
     return lambda: [*map(net(feed).get, job.outputs)]
 
 

@@ -14,6 +14,12 @@ if not shutil.which("nvidia-smi"):
 os.environ.setdefault("CFLAGS", " ".join(["-O1", *STRICT, *only(NATIVE)]))
 
 
+def pytest_configure(config):
+    """The whole run shares one cache of compiled C, which is not the user's."""
+    folder = config.rootpath / ".pytest_cache" / "netc"
+    os.environ["NETC_CACHE_DIR"] = str(folder)
+
+
 @pytest.fixture
 def model(tmp_path):
     """Writes its arguments as one prototxt, and returns the path."""

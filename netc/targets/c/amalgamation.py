@@ -17,19 +17,35 @@ _INCLUDE = re.compile(
 
 def amalgamate(names: Iterable[str]) -> str:
     """These files and all that they include, each once, with the source of each header."""
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(_linked(names, {})))
+
+
+def inline(names: Iterable[str]) -> str:
+    """These files and all that they include, as one translation unit."""
     seen: dict[Path, None] = {}
-    texts = [_inlined(LIBRARY / name, seen) for name in names]
-    while unlinked := [
-        x for path in seen if (x := path.with_suffix(".c")) not in seen and x.exists()
-    ]:
-        texts += (_inlined(source, seen) for source in unlinked)
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(texts))
+    return "\n".join(_inlined(LIBRARY / name, seen) for name in names)
+
+
+def needed_sources(names: Iterable[str]) -> list[str]:
+    """The `.c` files that `amalgamate` would take."""
+    seen: dict[Path, None] = {}
+    _linked(names, seen)
+    return [path.relative_to(LIBRARY).as_posix() for path in seen if path.suffix == ".c"]
 
 
 def for_each_isa(code: str) -> str:
     """Repeats vector code for each instruction set, as `each_isa.h` does with a file."""
     lines = re.findall(r"^#if NETC_.*?^#endif\n", _read(LIBRARY / "each_isa.h"), re.M | re.S)
     return "".join(lines).replace("#include SIMD_SOURCE", code.strip())
+
+
+def _linked(names: Iterable[str], seen: dict[Path, None]) -> list[str]:
+    texts = [_inlined(LIBRARY / name, seen) for name in names]
+    while unlinked := [
+        x for path in seen if (x := path.with_suffix(".c")) not in seen and x.exists()
+    ]:
+        texts += (_inlined(source, seen) for source in unlinked)
+    return texts
 
 
 def _inlined(path: Path, seen: dict[Path, None]) -> str:

@@ -16,10 +16,9 @@ from netc.support.files import Files
 from netc.targets.c import CSettings, engines, program
 from netc.targets.c.choice import Choices
 from netc.targets.c.machine import CPU
-from netc.targets.c.network import Network
 from netc.targets.c.plain import spells
 from netc.targets.target import Runner, Target
-from netc.targets.timing import Part, Timing, median
+from netc.targets.timing import Timing, median
 
 _TYPES = (DType.FLOAT32, DType.INT64, DType.BOOL)
 
@@ -73,28 +72,28 @@ class C(Target[CSettings]):
         return program.listing(graph)
 
     def load(self, graph: Graph, path: Path) -> Any:
-        return self.runner(graph, path)
+        from netc.targets.c.native import NativeNet, ThreadPool
+
+        return NativeNet.of(graph, ThreadPool(1))
 
     def runner(self, graph: Graph, path: Path) -> Runner:
-        from netc.targets.c.native import NativeNet
+        from netc.targets.c.native import BuiltNet
 
-        return NativeNet(path)
+        return BuiltNet(path)
 
     def time(
         self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
     ) -> Timing:
         """The parts are the steps of the schedule, as the net itself times them."""
-        from netc.targets.c.native import NativeNet
-
-        net, stages = NativeNet(path, flags=["-DNETC_PROFILE"]), Network(graph).stages
+        net = self.load(graph, path)
         seconds, traces = median(lambda: net(inputs), rounds), []
-        net.step_seconds(0)  # which starts the timing of steps
+        net.time_steps()
         for _ in range(rounds):
             net(inputs)
-            traces.append(net.step_seconds(len(stages)))
+            traces.append(net.steps())
         parts = [
-            Part(stage.layers, stage.engine, statistics.median(times))
-            for stage, times in zip(stages, zip(*traces, strict=True), strict=True)
+            runs[0]._replace(seconds=statistics.median(run.seconds for run in runs))
+            for runs in zip(*traces, strict=True)
         ]
         return Timing(f"C with {net.instruction_set} on one thread", seconds, parts)
 

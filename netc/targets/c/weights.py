@@ -15,6 +15,7 @@ from netc.support.files import Chunk
 
 _MAGIC, _VERSION = b"netc-wts", 1
 _UNTRAINED = 1  # a flag of the header
+_CACHED, _STRIP = 1 << 16, 16  # a larger matrix is transposed five times faster in such strips
 
 
 class Tensor(NamedTuple):
@@ -44,10 +45,21 @@ class Tensor(NamedTuple):
         return array.ctypes.data, array.dtype, array.shape, array.strides, self.row_multiple
 
     def words(self) -> Array:
-        words = np.zeros(self.bytes // 8, "<u8")
-        padded = words.view(self._dtype)[: math.prod(self._shape)].reshape(self._shape)
-        padded[..., : (self.array.shape or (1,))[-1]] = self.array
+        words = np.empty(self.bytes // 8, "<u8")
+        self.write(words)
         return words
+
+    def write(self, words: Array) -> None:
+        """Fills `words` with the tensor and its padding."""
+        words[-1:] = 0
+        array = np.atleast_1d(self.array)
+        padded = words.view(self._dtype)[: math.prod(self._shape)].reshape(self._shape)
+        rows, padding = np.split(padded, array.shape[-1:], -1)
+        padding[...] = 0
+        is_transposed = array.size > _CACHED and array.strides[-1] > array.itemsize
+        step = _STRIP if is_transposed else max(array.shape[-1], 1)
+        for i in range(0, array.shape[-1], step):
+            rows[..., i : i + step] = array[..., i : i + step]
 
 
 class Weights:

@@ -11,7 +11,7 @@ from targets.c.programs import HERE, NATIVE, SANITIZE, STRICT, only, run
 from targets.c.sweep import sweep
 
 import netc
-from netc.targets.c.native import NativeNet
+from netc.targets.c.native import BuiltNet
 
 OK, BAD_ARGUMENT, UNREADABLE, DAMAGED, FOREIGN = 0, 1, 4, 5, 6
 ANY_SIZE = {"data": ("N", 3, "H", "W")}
@@ -105,7 +105,7 @@ def test_a_run_allocates_only_to_grow_and_survives_a_lack_of_memory(model, tmp_p
 def test_separate_nets_run_at_once(model, tmp_path):
     compiled = compiled_c(model(*SMALL), input_shapes=ANY_SIZE)
     source, *_ = compiled.save(tmp_path / "m.c")
-    nets = [NativeNet(source, threads) for threads in (1, 2)]
+    nets = [BuiltNet(source, threads) for threads in (1, 2)]
     samples = [random_inputs(compiled, N=2, H=side, W=90) for side in range(60, 100)]
     expected = [nets[0](sample)["c"].tobytes() for sample in samples]
     with ThreadPoolExecutor() as threads:

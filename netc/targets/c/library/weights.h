@@ -1,4 +1,6 @@
-/* Reads the weights, from a file or from memory: a header, the tensors in order, and a checksum. */
+/* Reads the weights, from a file or from memory: a header, the tensors in order, and a checksum.
+   A caller that holds the tensors themselves gives a `Fetch`, and then there is nothing to check.
+ */
 
 #ifndef NETC_WEIGHTS_H
 #define NETC_WEIGHTS_H
@@ -7,7 +9,11 @@
 
 enum { HEADER_BYTES = 32 };
 
+/* Writes the next tensor. */
+typedef void Fetch(void *into);
+
 typedef struct {
+    Fetch *fetch;
     FILE *file;
     const unsigned char *memory;
     size_t left; /* of the memory */

@@ -1,0 +1,12 @@
+/* What a model's own code is compiled against. It ends in EXPORT_MODEL. */
+
+#ifndef NETC_MODEL_H
+#define NETC_MODEL_H
+
+#include "../net.h"
+#include "export.h"
+
+#define EXPORT_MODEL \
+    EXPORT const Model *exported_model(void) { return &model; }
+
+#endif
