@@ -43,7 +43,7 @@ def read(options: Reading, report: Report) -> Model:
         if path and not is_safetensors(path):  # the driver reads those
             weights.assign(network, weights.split_file(path, trained, options, report), report)
         weights.check_fillers(network)
-        if not path and any(layer.parameters for layer in layers):
+        if not (path or report.has_errors) and any(layer.parameters for layer in layers):
             weights.report_untrained(trained, options, report)
     thresholds = {head.top.name: head.thresholds for head in network.heads.values()}
     files = [options.model, *filter(None, [path])]
@@ -69,6 +69,8 @@ def _declared_shape(keys: Keys) -> Shape:
     for key in _SIZE_KEYS:
         if not keys.has(key):
             advice = f"add it, or pass `--input-shape {INPUT}=1,3,416,416` with the net's own sizes"
+            if any(option.key.lower() == key != option.key for option in keys.section.options):
+                advice = "Darknet reads keys only in lower case"
             raise keys.error(f"has no `{key}`", code="missing-shape", help=advice)
     return 1, *map(keys.integer, _SIZE_KEYS)
 

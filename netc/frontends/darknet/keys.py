@@ -18,7 +18,7 @@ _UNSUPPORTED = {
     **dict.fromkeys(("xnor", "binary", "bin_output", "flipped", "antialiasing", "coordconv"), "0"),
     **dict.fromkeys(("dontload", "dontloadscales", "numload", "reverse", "scale_wh"), "0"),
     **dict.fromkeys(("maxpool_depth", "maxpool_zero_nonmax", "spatial"), "0"),
-    **dict.fromkeys(("classfix", "background"), "0"),
+    **dict.fromkeys(("classfix", "background", "extra", "flatten"), "0"),
     **dict.fromkeys(("weights_type", "weights_normalization"), "none"),
     **dict.fromkeys(("share_index", "tree"), ""),
 }
