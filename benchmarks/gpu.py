@@ -1,8 +1,8 @@
-"""Times netc's Triton module beside PyTorch, in float16 on one GPU.
+"""Checks netc's Triton target on a GPU, and times it beside PyTorch in float16.
 
-Every runner has the same folded network, and its logits must be within 1e-2 of float32's before it
-is timed. Each row has a process of its own, so a failure costs only that row. Under
-TRITON_INTERPRET=1 only the answers are checked. docs/triton.md has the method.
+From a bare checkout, `python benchmarks/gpu.py --quick` verifies LeNet, checks each kind of kernel
+and times seven generated networks, within ten minutes. Errors go whole to standard error. Under
+TRITON_INTERPRET=1 it checks only answers, on small images. docs/triton.md has the method.
 """
 
 from __future__ import annotations
@@ -10,53 +10,60 @@ from __future__ import annotations
 import argparse
 import math
 import os
-import signal
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
+import gpu_checks
+import networks
 import safetensors.torch
 import torch
 import torch._inductor.config
 import triton
+from gpu_checks import DEVICE
 from torch import nn
+from workers import Worker
 
 import netc
 from netc.ir import ops
 
-DEVICE = "cpu" if triton.knobs.runtime.interpret else "cuda"
 TOLERANCE = 1e-2
 TURNS, CALLS = 5, 40
 QUICK_SECONDS = 540  # of ten minutes, so that what is unfinished can still be reported
+CHECK_SECONDS = 180  # of those
 TIMING_SHARE = 0.2  # of the time that a group of rows has, kept for timing those that are ready
 
-# Of the one case that a worker process holds: eager PyTorch, the peer and netc.
+# Of the one network that a worker process holds: eager PyTorch, the peer and netc.
 _runners: list[Callable[[], object]] = []
 
 
-class Case(NamedTuple):
-    prototxt: Path
-    batch: int
+def model_files(network: str, args: argparse.Namespace, folder: Path) -> tuple[Path, Path | None]:
+    """The prototxt, and its weights unless they lie beside it."""
+    if network in networks.NETWORKS:
+        small = 67 if network == "alexnet" else 35
+        return networks.write(network, folder, small if DEVICE == "cpu" else None), None
+    prototxt = Path(network)
+    if args.draw_weights:
+        return prototxt, draw_weights(prototxt, folder / "drawn.safetensors")
+    if netc.compile(prototxt, target="ir", opt=0).graph.is_untrained:
+        raise ValueError("it has no weights; `--draw-weights` makes some")
+    return prototxt, None
 
 
-def network_options(case: Case, weights: Path | None) -> dict[str, Any]:
+def network_options(prototxt: Path, weights: Path | None, batch: int) -> dict[str, Any]:
     """The batch size, and the logits as a first output, since a softmax would hide errors."""
-    plain = netc.compile(case.prototxt, weights, target="ir", opt=0)
+    plain = netc.compile(prototxt, weights, target="ir", opt=0)
     ((name, (_, *item)),) = plain.inputs.items()
     logits = [node.inputs[0].name for node in plain.graph.find(ops.Softmax)[-1:]]
     outputs = list(dict.fromkeys([*logits, *plain.outputs]))
-    if plain.graph.is_untrained:
-        raise ValueError("it has no weights; `--draw-weights` makes some")
-    return {"weights": weights, "input_shapes": {name: (case.batch, *item)}, "outputs": outputs}
+    return {"weights": weights, "input_shapes": {name: (batch, *item)}, "outputs": outputs}
 
 
 def draw_weights(prototxt: Path, path: Path) -> Path:
@@ -77,27 +84,25 @@ def draw_weights(prototxt: Path, path: Path) -> Path:
 
 
 @torch.no_grad()
-def prepare(case: Case, args: argparse.Namespace, scratch: Path) -> float:
+def prepare(network: str, batch: int, args: argparse.Namespace, folder: Path) -> float:
     """Builds and checks the runners. Returns netc's error."""
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = torch._inductor.config.freezing = True
-    drawn = scratch / f"{os.getpid()}.safetensors"
-    options = network_options(
-        case, draw_weights(case.prototxt, drawn) if args.draw_weights else None
-    )
+    prototxt, weights = model_files(network, args, folder)
+    options = network_options(prototxt, weights, batch)
     (shape,) = options["input_shapes"].values()
     first, image = torch.randn(2, *shape)
-    exact = netc.compile(case.prototxt, target="torch", opt=0, **options).load()(image)
+    exact = netc.compile(prototxt, target="torch", opt=0, **options).load()(image)
     planar = image.to(DEVICE).half()
     packed = planar.contiguous(memory_format=torch.channels_last)
 
     options |= {"opt": 2, "dtype": "float16"}
-    ours = netc.compile(case.prototxt, target="triton", tune=args.tune, **options).load()
+    ours = netc.compile(prototxt, target="triton", tune=args.tune, **options).load()
     ours.overlap = args.overlap
     ours(first)  # this call captures, so the next is the one to judge
     error = check("netc", ours(planar), exact)
 
-    eager = netc.compile(case.prototxt, target="torch", **options).load()
+    eager = netc.compile(prototxt, target="torch", **options).load()
     peer = eager = eager.to(DEVICE, memory_format=torch.channels_last)
     check("eager PyTorch", eager(packed), exact)
     if not args.quick:
@@ -153,61 +158,56 @@ def microseconds(run: Callable[[], object]) -> list[float]:
     return [1000 * start.elapsed_time(end) for start, end in pairwise(events)]
 
 
-class Row:
-    """A case in a process of its own. `failure` says why it has no figures."""
+def checks(deadline: float) -> bool:
+    """Prints a row for LeNet and for each kind of kernel, and tells whether all are right."""
+    print("| Check | Result |\n|---|---|")
+    failures = 0
+    for names in in_groups(list(gpu_checks.CHECKS), len(os.sched_getaffinity(0))):
+        with ExitStack() as stack:
+            group = [stack.enter_context(Worker(n)).start(gpu_checks.run, n) for n in names]
+            for worker in group:
+                found = worker.result(deadline)
+                print(f"| {worker.label} | {found or f'FAILS: {worker.failure}'} |", flush=True)
+                failures += not found
+    return not failures
 
-    def __init__(self, case: Case, worker: ProcessPoolExecutor) -> None:
-        self.case, self.worker, self.failure = case, worker, ""
-        self._process = worker.submit(os.getpid)
 
-    def result(self, future: Future[Any], deadline: float) -> Any:
-        try:
-            return future.result(None if math.isinf(deadline) else deadline - time.monotonic())
-        except TimeoutError:
-            os.kill(self._process.result(), signal.SIGKILL)
-            self.failure = "out of time"
-        except Exception as fault:
-            self.failure = next(iter(str(fault).splitlines()), type(fault).__name__)
-        return None
+def in_groups(names: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [names[first : first + size] for first in range(0, len(names), size)]
 
 
 def rows(
-    cases: Sequence[Case], args: argparse.Namespace, deadline: float
-) -> Iterator[tuple[Row, float, list[float]]]:
-    """The cases compile side by side and give their answers. Then they are timed one by one."""
+    names: Sequence[str], batch: int, args: argparse.Namespace, deadline: float
+) -> Iterator[tuple[str, list[float]]]:
+    """Each network's error or failure, and its times. All compile at once, and are timed alone."""
+    if time.monotonic() > deadline:
+        yield from (("FAILS: out of time", []) for _ in names)
+        return
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory()))
-        new_worker = partial(ProcessPoolExecutor, 1, get_context("spawn"))
-        group = [Row(case, stack.enter_context(new_worker())) for case in cases]
-        pending = [row.worker.submit(prepare, row.case, args, scratch) for row in group]
+        group = []
+        for name in names:
+            folder = Path(stack.enter_context(TemporaryDirectory()))
+            worker = stack.enter_context(Worker(f"{name} at batch {batch}"))
+            group.append(worker.start(prepare, name, batch, args, folder))
         ready = (1 - TIMING_SHARE) * deadline + TIMING_SHARE * time.monotonic()
-        errors = []
-        for row, future in zip(group, pending, strict=True):
-            errors.append(error := row.result(future, ready))
-            answer = row.failure or f"right to {error:.1e}"
-            print(f"{row.case.prototxt} at batch {row.case.batch}: {answer}", file=sys.stderr)
-        for row, error in zip(group, errors, strict=True):
-            times = None if row.failure else row.result(row.worker.submit(measure), deadline)
-            yield row, error, times or []
+        errors = [worker.result(ready) for worker in group]
+        for worker, error in zip(group, errors, strict=True):
+            times = None if worker.failure else worker.start(measure).result(deadline)
+            yield f"FAILS: {worker.failure}" if worker.failure else f"{error:.1e}", times or []
 
 
 def table(batch: int, args: argparse.Namespace, deadline: float) -> bool:
-    """Prints the rows of one batch size, and tells whether all have their figures."""
-    cases = [Case(path, batch) for path in dict.fromkeys(args.prototxts)]
+    """Prints the rows of one batch size, and tells whether all are right."""
     ratios, failures = [], 0
-    for first in range(0, len(cases), args.jobs):
-        if time.monotonic() > deadline:
-            print(f"| {len(cases) - first} more | {batch} | | | | | out of time |")
-            return False
-        for row, error, times in rows(cases[first : first + args.jobs], args, deadline):
+    for names in in_groups(args.networks, args.jobs):
+        for name, (outcome, times) in zip(names, rows(names, batch, args, deadline), strict=True):
             cells = ["", "", "", ""]
             if times:
                 ratios.append(times[1] / times[2])
                 cells = [*(f"{each:.0f}" for each in times), f"{ratios[-1]:.2f}x"]
-            cells = [row.case.prototxt.stem, str(batch), *cells, row.failure or f"{error:.1e}"]
-            print(f"| {' | '.join(cells)} |", flush=True)
-            failures += bool(row.failure)
-    if len(ratios) == len(cases):
+            print(f"| {Path(name).stem} | {batch} | {' | '.join(cells)} | {outcome} |", flush=True)
+            failures += outcome.startswith("FAILS")
+    if len(ratios) == len(args.networks):
         print(f"| geometric mean | {batch} | | | | {statistics.geometric_mean(ratios):.2f}x | |")
     return not failures
 
@@ -215,17 +215,18 @@ def table(batch: int, args: argparse.Namespace, deadline: float) -> bool:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("prototxts", nargs="+", type=Path)
+    names = list(networks.NETWORKS)
+    add("networks", nargs="*", default=names, help=f"prototxts, or of {', '.join(names)} (default)")
     add("--batches", nargs="+", type=int, default=[1, 32])
     add("--jobs", type=int, help="networks that compile side by side (default: 4; all if quick)")
     add("--quick", action="store_true", help="end within ten minutes, and leave out torch.compile")
-    add("--draw-weights", action="store_true", help="use random weights, and no caffemodel")
+    add("--draw-weights", action="store_true", help="give the prototxts random weights")
     add("--tune", action="store_true", help="build netc's module with --tune")
     add("--overlap", action="store_true", help="overlap its launches; needs capability 9.0")
     args = parser.parse_args()
     if DEVICE == "cuda" and not torch.cuda.is_available():
-        parser.exit(1, "this benchmark needs a CUDA GPU\n")
-    args.jobs = args.jobs or (len(args.prototxts) if args.quick else 4)
+        parser.exit(1, "this needs a CUDA GPU, or TRITON_INTERPRET=1 for a rehearsal\n")
+    args.jobs = args.jobs or (len(args.networks) if args.quick else 4)
     return args
 
 
@@ -235,11 +236,12 @@ def main() -> None:
     card = torch.cuda.get_device_name() if DEVICE == "cuda" else "Triton's interpreter"
     versions = f"PyTorch {torch.__version__}, Triton {triton.__version__}"
     print(f"{card}, {versions}, CUDA {torch.version.cuda}\n")
+    are_right = checks(deadline - QUICK_SECONDS + CHECK_SECONDS)
     peer = "Eager in a graph" if args.quick else "torch.compile"
-    print(f"| Network | Batch | Eager, µs | {peer}, µs | netc, µs | Speed-up | Error |")
+    print(f"\n| Network | Batch | Eager, µs | {peer}, µs | netc, µs | Speed-up | Error |")
     print("|---|--:|--:|--:|--:|--:|--:|", flush=True)
     complete = [table(batch, args, deadline) for batch in args.batches]
-    sys.exit(not all(complete))
+    sys.exit(not (are_right and all(complete)))
 
 
 if __name__ == "__main__":
