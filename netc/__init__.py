@@ -24,8 +24,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "dnn":
-        return import_module("netc.dnn")
+    if name in ("caffe", "dnn"):
+        return import_module(f"netc.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'netc' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

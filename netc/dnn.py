@@ -1,82 +1,97 @@
-"""OpenCV 4's `cv2.dnn` for Caffe and Torch7 models, on onnxruntime. docs/opencv.md describes it.
+"""OpenCV 4's `cv2.dnn` for Caffe, Darknet and Torch7 models. docs/opencv.md describes it.
 
 Whatever else a program asks of this module, such as `blobFromImage`, is OpenCV's own.
 """
 
 from __future__ import annotations
 
-import os
+from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from netc.support import extras
-from netc.support.diagnostics import error
+from netc.tools.dnn import custom, opencv
 from netc.tools.dnn.layer import Layer
+from netc.tools.dnn.models import (
+    ClassificationModel,
+    DetectionModel,
+    KeypointsModel,
+    Model,
+    SegmentationModel,
+)
 from netc.tools.dnn.net import Net
-from netc.tools.dnn.source import FileOrBuffer, Source, is_given
+from netc.tools.dnn.reading import (
+    readNet,
+    readNetFromCaffe,
+    readNetFromDarknet,
+    readNetFromTorch,
+    readTorchBlob,
+)
 
-__all__ = ["Layer", "Net", "readNet", "readNetFromCaffe", "readNetFromTorch"]
+__all__ = [
+    "ClassificationModel",
+    "DetectionModel",
+    "KeypointsModel",
+    "Layer",
+    "Model",
+    "Net",
+    "SegmentationModel",
+    "install",
+    "readNet",
+    "readNetFromCaffe",
+    "readNetFromDarknet",
+    "readNetFromTorch",
+    "readTorchBlob",
+    "registerLayer",
+    "unregisterLayer",
+]
 
 # OpenCV 4's numbers. OpenCV 5 has dropped some, and a program may have no OpenCV at all.
 DNN_BACKEND_DEFAULT, DNN_BACKEND_HALIDE, DNN_BACKEND_INFERENCE_ENGINE = 0, 1, 2
 DNN_BACKEND_OPENCV, DNN_BACKEND_VKCOM, DNN_BACKEND_CUDA = 3, 4, 5
 DNN_TARGET_CPU, DNN_TARGET_OPENCL, DNN_TARGET_OPENCL_FP16, DNN_TARGET_MYRIAD = 0, 1, 2, 3
 DNN_TARGET_VULKAN, DNN_TARGET_FPGA, DNN_TARGET_CUDA, DNN_TARGET_CUDA_FP16 = 4, 5, 6, 7
-
-_OTHER_FRAMEWORKS = (".onnx", ".pb", ".tflite", ".weights", ".xml")
-
-
-def readNetFromCaffe(
-    prototxt: FileOrBuffer | None = None,
-    caffeModel: FileOrBuffer | None = None,
-    *,
-    bufferProto: FileOrBuffer | None = None,
-    bufferModel: FileOrBuffer | None = None,
-    **options: Any,
-) -> Net:
-    """`options` are those of `netc.compile` that say how to read a model, such as `plugins`."""
-    text = bufferProto if prototxt is None else prototxt
-    weights = bufferModel if caffeModel is None else caffeModel
-    return Net(Source.of(text, weights, options))
+DNN_LAYOUT_UNKNOWN, DNN_LAYOUT_ND, DNN_LAYOUT_NCHW, DNN_LAYOUT_NCDHW = 0, 1, 2, 3
+DNN_LAYOUT_NHWC, DNN_LAYOUT_NDHWC, DNN_LAYOUT_PLANAR = 4, 5, 6
 
 
-def readNetFromTorch(
-    model: FileOrBuffer, isBinary: bool = True, evaluate: bool = True, **options: Any
-) -> Net:
-    """The file itself says whether it is binary."""
-    if not evaluate:
-        raise error("unsupported", "netc runs a Torch7 network only as `evaluate()` leaves it")
-    return Net(Source.of(model, None, options))
+def registerLayer(type: str, *layer_class: Callable[..., Any], **named: Callable[..., Any]) -> None:
+    """Makes a class the layer of this type, in place of any other. OpenCV's keyword is `class`."""
+    (given,) = *layer_class, *named.values()
+    custom.registered.setdefault(type, []).append(given)
+    if theirs := opencv.replaced.get("registerLayer"):  # for the nets that OpenCV loads
+        theirs(type, given)
 
 
-def readNet(
-    model: FileOrBuffer = "",
-    config: FileOrBuffer = "",
-    framework: FileOrBuffer = "",
-    *,
-    bufferModel: FileOrBuffer = "",
-    bufferConfig: FileOrBuffer = "",
-    **options: Any,
-) -> Any:
-    """`readNet(model, config)` in either order, or `readNet(framework, bufferModel, bufferConfig)`.
+def unregisterLayer(type: str) -> None:
+    """Takes back the latest `registerLayer` for this type."""
+    del custom.registered.get(type, [])[-1:]
+    if theirs := opencv.replaced.get("unregisterLayer"):
+        theirs(type)
 
-    The model of another framework goes to OpenCV.
-    """
-    arguments = [x for x in (model, config, framework, bufferModel, bufferConfig) if is_given(x)]
-    words = [x.lower() for x in arguments if isinstance(x, str)]
-    suffixes = {Path(x).suffix.lower() for x in arguments if isinstance(x, str | os.PathLike)}
-    is_named = "caffe" in words or "torch" in words
-    if not is_named and not suffixes.isdisjoint(_OTHER_FRAMEWORKS):
-        return __getattr__("readNet")(model, config, framework)
-    files = [x for x in arguments if not (isinstance(x, str) and x.lower() in ("caffe", "torch"))]
-    if len(files) not in (1, 2):
-        raise error("bad-option", "`readNet` takes a Caffe or Torch7 model, as one file or two")
-    return Net(Source.of_either(files, options))
+
+def install() -> None:
+    """Makes `cv2.dnn.NAME` and `cv2.dnn_NAME` reach netc, for the models that netc reads."""
+    extras.require("`netc.dnn.install`", "cv2")
+    cv2, theirs = import_module("cv2"), import_module("cv2.dnn")
+    for name in set(__all__) - {"Layer", "Net", "install"}:
+        old = getattr(cv2, f"dnn_{name}", None) or getattr(theirs, name, None)
+        opencv.replaced.setdefault(name, old)
+        setattr(theirs, name, globals()[name])
+        if hasattr(cv2, f"dnn_{name}"):
+            setattr(cv2, f"dnn_{name}", globals()[name])
+    for name, value in globals().items():
+        if name.startswith("DNN_") and not hasattr(theirs, name):
+            setattr(theirs, name, value)
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    extras.require(f"`netc.dnn.{name}`", "cv2")
-    return getattr(import_module("cv2.dnn"), name)  # a program may have set `cv2.dnn` to this
+    return opencv.own(name)
+
+
+if __name__ == "__main__":
+    from netc.tools.standin.script import run_script
+
+    run_script("netc.dnn", import_module("netc.dnn").install)

@@ -28,6 +28,8 @@ def read_model(options: Reading, report: Report) -> Model:
     if name == "caffe":  # it needs set blobs as it lowers, and must not look for other weights
         model: Model = read(options, report)
     else:
+        if options.part:
+            options = replace(options, outputs=[blob.name for blob in options.part.ends])
         # Darknet, too, must see that weights were given.
         model = read(options if name == "darknet" else replace(options, weights=weights), report)
         if not report.has_errors:

@@ -22,6 +22,12 @@ class SourceLayer(NamedTuple):
     parameters: Mapping[int, Value]
     supported: bool = True
     message: Message | None = None  # a Caffe layer's LayerParameter, upgraded
+    aliases: tuple[Blob, ...] = ()  # new versions of other blobs, whose memory it overwrites
+
+    @property
+    def reads(self) -> tuple[Blob, ...]:
+        """Its bottoms, and the versions that its aliases replace."""
+        return *self.bottoms, *(Blob(name, version - 1) for name, version in self.aliases)
 
 
 @dataclass

@@ -9,12 +9,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from netc.passes.edits import Edits
 from netc.support import limits
 from netc.support.diagnostics import error, listing, suggest
 from netc.support.settings import Settings, StrPath, as_tuple, comma_separated, option
+
+if TYPE_CHECKING:
+    from netc.ir import Blob
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
 
@@ -24,6 +27,17 @@ _PROPOSAL_RANGES: dict[str, tuple[type[float], int, int]] = {
     "nms_thresh": (float, 0, 1),
     "min_size": (float, 0, limits.BLOB_ELEMENTS),
 }
+
+
+class Part(NamedTuple):
+    """Some of a net's layers, by their positions in `Model.layers`, as a net of their own.
+
+    Only a Caffe net can be given inner blobs. `input_shapes` has the shapes of those given.
+    """
+
+    layers: tuple[int, ...]
+    given: tuple[Blob, ...]
+    ends: tuple[Blob, ...]  # its outputs
 
 
 def _parse_shape(text: str) -> tuple[str, list[int | str]]:
@@ -228,3 +242,4 @@ class Reading(Settings):
     edits: Edits = field(default_factory=Edits)
     # False for what only lists or draws the net: weights that lie nearby are then no obstacle.
     needs_values: bool = True
+    part: Part | None = None

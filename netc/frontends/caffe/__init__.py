@@ -33,7 +33,7 @@ def read(options: Reading, report: Report) -> Model:
         weights = _read_weights(options.weights or find_weights(options.model), report)
     if net.is_binary:
         settle_rounding(net, lambda trial: lower(net, weights, registry, options, trial), report)
-    whole = replace(options, outputs=())
+    whole = replace(options, outputs=(), part=None)
     net = settle_fork(net, lambda net, trial: lower(net, weights, registry, whole, trial), report)
     model = lower(net, weights, registry, options, report)
     paths = [options.model, model.weights, *registry.files, *model.files]

@@ -15,9 +15,9 @@ from netc.frontends.caffe.outputs import resolve_outputs
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.caffe.registry import Lowering, Registry
 from netc.frontends.caffe.wiring import Step, Wiring
-from netc.frontends.model import Model, SourceLayer
+from netc.frontends.model import Model, SourceLayer, requested_shape
 from netc.frontends.reading import Reading
-from netc.ir import Array, Blob, DType, Graph, ShapeError, Tensor, Value
+from netc.ir import Array, Blob, DType, Graph, Origin, ShapeError, Tensor, Value
 from netc.ir.ops import Identity, Reshape, StopGradient
 from netc.ir.types import PinnedSizeError, describe
 from netc.support.diagnostics import Label, NetcError, Report, counted, error, listing
@@ -47,22 +47,27 @@ def lower(
     layers, predictions = strip_training(net.layers) if options.deploy else (net.layers, [])
     wanted = options.outputs or predictions
     wiring = Wiring(layers, wanted, is_whole=net.is_whole)
-    report.add(*checks.check_options(wiring, replace(options, outputs=())))
     outputs = resolve_outputs(wanted, wiring, report)
     steps, needed = wiring.needed_for(b for _, b in outputs) if wanted else (wiring.steps, None)
+    if part := options.part:
+        steps, outputs = [steps[i] for i in part.layers], [(blob.name, blob) for blob in part.ends]
+    else:
+        report.add(*checks.check_options(wiring, options))
 
     graph = Graph(net.name)
     graph.force_backward = net.force_backward
     parameters = Parameters(layers, weights, options, report)
     context = Context(graph, parameters, options, report, needed, net=net)
     lowerer = _Lowerer(context, registry, net.is_binary)
+    for blob in part.given if part else ():
+        lowerer.feed(blob)
     source_layers = [lowerer.lower(step) for step in steps]
     unknown = [step.layer for step in steps if not lowerer.find(step)]
     report.add(*checks.check_types(unknown, registry, steps))
     parameters.report_gaps([step.layer for step in steps])
     graph.is_untrained = bool(weights and weights.is_untrained)
 
-    if not wanted:
+    if not (wanted or part):
         outputs = resolve_outputs(wiring.unread or _silenced(wiring, report), wiring, report)
     _add_outputs(graph, outputs, lowerer.values)
     path = weights.path if weights else None
@@ -110,6 +115,13 @@ class _Lowerer:
     def find(self, step: Step) -> Lowering | None:
         return self.registry.find(step.layer, self.context.options.input_shapes)
 
+    def feed(self, blob: Blob) -> None:
+        """Makes any blob an input of the graph."""
+        shape = requested_shape(self.context.options.input_shapes[blob.name])
+        with self.graph.at(Origin(blob.name, "Input")):
+            self.values[blob] = self.graph.add_input(blob.name, Tensor(DType.FLOAT32, shape))
+        self.values[blob].blob = blob
+
     def lower(self, step: Step) -> SourceLayer:
         lowering = self.find(step)
         layer = Layer(self.context, step.layer, lowering.block if lowering else None)
@@ -121,7 +133,7 @@ class _Lowerer:
             elif not lowering.plugin:
                 self._rehearse(step, lowering)
         blobs = step.bottoms, step.tops, layer.parameters
-        return SourceLayer(layer.origin, *blobs, bool(lowering), step.layer)
+        return SourceLayer(layer.origin, *blobs, bool(lowering), step.layer, step.aliases)
 
     def _is_sound(self, layer: Layer, lowering: Lowering) -> bool:
         """Reports what is wrong with the layer as it is written, whatever flows into it."""

@@ -21,7 +21,7 @@ from netc.ir.ops import Parameter, Role
 from netc.ir.types import describe
 from netc.passes.edits import reinit
 from netc.support import limits
-from netc.support.diagnostics import Report, counted, error, listing, suggest
+from netc.support.diagnostics import Diagnostic, Report, counted, error, listing, suggest
 
 _SET_BLOB = "`--set-blob LAYER=FILE.npy` gives values that callers set after loading"
 _USE_FILLER = "`--allow-missing-weights` uses the layer's filler instead"
@@ -33,6 +33,7 @@ class Parameters:
     ) -> None:
         self.weights, self.options, self.report = weights, options, report
         self.set_by_user: set[Op] = set()
+        self.mismatched: list[Diagnostic] = []  # as errors, even where they are allowed
         self._designed: set[Message] = set()  # their fillers are their values
         self._missing: dict[Message, None] = {}
         self._short: set[Message] = set()  # saved, but with too few blobs
@@ -286,6 +287,7 @@ class Parameters:
         span = layer.span("name")
         if self._is_reinitialised(layer):
             return
+        self.mismatched += error("weights-mismatch", message, span, label=hint).diagnostics
         if self.options.allow_missing_weights:
             self.report.warn("weights-mismatch", message, span)
         else:

@@ -64,7 +64,7 @@ class Wiring:
             elif name in self.latest:
                 # With a misspelt bottom, the layer was probably meant to work in place.
                 faults = faults or [self._duplicate(layer, i)]
-            elif _shares_storage(layer):
+            elif shares_storage(layer):
                 self._storage[name] = self._storage.setdefault(layer.bottom[0], [layer.bottom[0]])
                 self._storage[name].append(name)
             self._writers.setdefault(name, _label(layer, "top", i, "first written here"))
@@ -140,7 +140,7 @@ def _label(layer: Message, field: str, index: int, text: str) -> Label:
     return Label(span, text)
 
 
-def _shares_storage(layer: Message) -> bool:
+def shares_storage(layer: Message) -> bool:
     """Whether Caffe makes the tops views of the one bottom."""
     if len(layer.bottom) != 1:
         return False

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from netc.formats.proto import Message
-from netc.frontends.caffe.lower import CaffeModel
-from netc.frontends.caffe.outputs import distinct_names
-from netc.frontends.model import Model, SourceLayer
-from netc.ir import Array, Origin
+from netc.frontends.model import SourceLayer
+from netc.ir import Array, Ints, Origin
 from netc.support.names import Namer
+from netc.tools.dnn import opencv
+from netc.tools.standin.memory import Parameter
+from netc.tools.standin.network import Network
 
-_INPUT = "_input"
+INPUT = "_input"
 _TYPES = {
     "ConvolutionDepthwise": "Convolution",
     "torchMerge": "Concat",
@@ -22,93 +23,122 @@ _TYPES = {
 }
 
 
+class InputLayer:
+    """Layer 0, whose tops are the inputs of the net."""
+
+    name, type, preferableTarget = INPUT, "", 0
+    blobs: tuple[Array, ...] = ()
+
+    def __init__(self, layers: Sequence[SourceLayer]) -> None:
+        fed = tuple(top for layer in layers if not layer.bottoms for top in layer.tops)
+        self.source = SourceLayer(Origin(INPUT, ""), (), fed, {})
+        self.own_name, self.input_names = INPUT, [top.name for top in fed]
+
+    def outputNameToIndex(self, outputName: str) -> int:
+        return self.input_names.index(outputName) if outputName in self.input_names else -1
+
+    def result(self, top: Array, batch: int) -> Array:
+        return matrix(top.copy())
+
+    def result_shape(self, top: Ints, batch: int) -> Ints:
+        return top
+
+
 class Layer:
     """`name`, `type` and `blobs` are public. The blobs may be replaced, or edited in place."""
 
-    def __init__(self, name: str, source: SourceLayer, model: Model) -> None:
-        self.own_name = name  # in the model, whatever OpenCV calls it
+    preferableTarget = 0
+
+    def __init__(self, network: Network, position: int, source: SourceLayer) -> None:
+        self._network, self.position, self.source = network, position, source
+        self.name = self.own_name = network.names[position]  # `name` may become OpenCV's
         # The name of a Torch7 layer, such as `l3_ReLU`, ends in OpenCV's type for it.
-        type = source.origin.type if source.message else name.partition("_")[2]
-        self.name, self.type, self.source = name, _TYPES.get(type, type), source
-        self._model = model
-        self._blobs: tuple[Array, ...] | None = None  # as the caller has them
-        self._is_lent = False
-        self.changes: dict[int, Array] = {}  # the blobs that differ from the saved ones
+        type = self.name.partition("_")[2] if "nn." in source.origin.type else source.origin.type
+        self.type = _TYPES.get(type, type)
+        self.min_score, self.max_overlap = network.model.region_thresholds.get(self.name, (0, 0))
+        self._detection: Message | None = None
+        if self.type == "DetectionOutput" and source.message:
+            self._detection = source.message.detection_output_param
+        self._parameters: list[Parameter] | None = None
 
     @property
     def blobs(self) -> tuple[Array, ...]:
-        if self._blobs is None:
-            self._blobs = tuple(self._shaped(i, x.copy()) for i, x in enumerate(self._saved()))
-        for blob in self._blobs:
-            blob.flags.writeable = True
-        self._is_lent = True
-        return self._blobs
+        if self._parameters is None:
+            self._parameters = [
+                self._network.saved_parameter((self.position, index), blob)
+                for index, blob in enumerate(self.stored_blobs())
+            ]
+        return tuple(self._shaped(i, x.view(x.shape)) for i, x in enumerate(self._parameters))
 
     @blobs.setter
+    @opencv.WORDING.function
     def blobs(self, blobs: Iterable[Array]) -> None:
-        self._blobs = tuple(np.array(blob, np.float32) for blob in blobs)
-        self._is_lent = True
-
-    def settle(self) -> bool:
-        """Takes note of what the caller did to the blobs, and says whether that was anything.
-
-        They are read-only until they are asked for again, so that no later edit goes unnoticed.
-        """
-        if not self._is_lent or self._blobs is None:
-            return False
-        self._is_lent, saved = False, self._saved()
+        self._parameters = [Parameter(opencv.as_floats(blob)) for blob in blobs]
         # In OpenCV a bias that is taken away is gone.
-        blobs = [*self._blobs, *map(np.zeros_like, saved[len(self._blobs) :])]
-        changes = {
-            i: blob.copy()
-            for i, blob in enumerate(blobs)
-            if i >= len(saved) or not _are_equal(blob, saved[i])
-        }
-        for blob in self._blobs:
-            blob.flags.writeable = False
-        old, self.changes = self.changes, changes
-        return old.keys() != changes.keys() or not all(_are_equal(old[i], changes[i]) for i in old)
+        gone = (Parameter(np.zeros_like(x)) for x in self.stored_blobs()[len(self._parameters) :])
+        self._network.replace_parameters(self.position, [*self._parameters, *gone])
+
+    def outputNameToIndex(self, outputName: str) -> int:
+        """As in OpenCV, only layer 0 knows the names of its tops."""
+        return 0
+
+    def stored_blobs(self) -> list[Array]:
+        return self._network.model.stored_blobs(self._network.layers[self.position])
 
     def result(self, top: Array, batch: int) -> Array:
-        """One of its tops in the shape that OpenCV gives it."""
-        if self.type == "DetectionOutput" and self.source.message:
-            return _detections(top, self.source.message.detection_output_param, batch)
-        return _matrix(top)
+        """Returns one of its tops as OpenCV gives it."""
+        if self._detection is not None:
+            return _detections(top, self._detection, batch)
+        if self.type == "Region":
+            return self._thresholded(top)
+        return matrix(top)
 
-    def _saved(self) -> Sequence[Array]:
-        message = self.source.message
-        if not isinstance(self._model, CaffeModel) or message is None:
-            return [value.array for _, value in sorted(self.source.parameters.items())]
-        parameters = self._model.parameters
-        blobs = (parameters.saved(message, i) for i in range(parameters.count(message)))
-        return [blob.array for blob in blobs if blob]
+    def result_shape(self, top: Ints, batch: int) -> Ints:
+        if self._detection is not None:
+            return 1, 1, max(self._detection.keep_top_k * batch, top[2]), 7
+        return top[1:] if self.type == "Region" and top[0] == 1 else top
+
+    def _thresholded(self, heads: Array) -> Array:
+        """Zeroes the scores of a YOLO head that are too low, or that suppression removes."""
+        scores = heads[..., 5:]
+        scores[scores <= self.min_score] = 0
+        for rows in heads if self.max_overlap else ():
+            boxes = np.c_[rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]]
+            for column in (rows[:, 5 + i] for i in np.flatnonzero(rows[:, 5:].any(0))):
+                losers = np.flatnonzero(column)
+                limits = self.min_score, self.max_overlap
+                kept = opencv.own("NMSBoxes")(boxes[losers], column[losers], *limits)
+                column[np.delete(losers, kept)] = 0
+        return heads[0] if len(heads) == 1 else heads
 
     def _shaped(self, index: int, blob: Array) -> Array:
         if self.type == "InnerProduct":
             return blob.reshape(1, -1) if index else blob.reshape(-1, blob.shape[-1])
-        return _matrix(blob)
+        return matrix(blob)
 
     def __repr__(self) -> str:
         return f"<netc.dnn.Layer {self.name!r}: {self.type}>"
 
 
-def layers_of(model: Model) -> list[Layer]:
-    """In the order of their ids. The first stands for all the inputs."""
-    fed = tuple(top for layer in model.layers if not layer.bottoms for top in layer.tops)
-    layers = [Layer(_INPUT, SourceLayer(Origin(_INPUT, ""), (), fed, {}), model)]
-    layers[0].type = ""
-    names = distinct_names([layer.origin.layer for layer in model.layers])
-    named = [(name, x) for name, x in zip(names, model.layers, strict=True) if x.bottoms]
-    taken = {name for name, source in named if not _goes_by_tops(source)}
-    fresh = Namer(taken)
-    for name, source in named:
+def layers_of(network: Network) -> list[Layer]:
+    """Returns the layers that follow layer 0, in the order of their ids."""
+    sources = {i: source for i, source in enumerate(network.layers) if source.bottoms}
+    taken = {network.names[i] for i, source in sources.items() if not _goes_by_tops(source)}
+    layers, fresh = [], Namer(taken)
+    for position, source in sources.items():
         if not _goes_by_tops(source):
-            layers.append(Layer(name, source, model))
+            layers.append(Layer(network, position, source))
             continue
         for bottom, top in zip(source.bottoms, source.tops, strict=False):
-            layers.append(Layer(name, source._replace(bottoms=(bottom,), tops=(top,)), model))
-            layers[-1].name = fresh(name if top.name in taken else top.name)
+            layer = Layer(network, position, source._replace(bottoms=(bottom,), tops=(top,)))
+            layer.name = fresh(layer.name if top.name in taken else top.name)
+            layers.append(layer)
     return layers
+
+
+def matrix(array: Array) -> Array:
+    """Adds axes up to two: OpenCV 4 has no array of fewer."""
+    return array.reshape(-1, 1) if array.ndim < 2 else array
 
 
 def _goes_by_tops(source: SourceLayer) -> bool:
@@ -116,17 +146,8 @@ def _goes_by_tops(source: SourceLayer) -> bool:
     return source.message is not None and source.origin.type == "Convolution"
 
 
-def _are_equal(a: Array, b: Array) -> bool:
-    return np.array_equal(a.ravel(), b.ravel(), equal_nan=True)
-
-
-def _matrix(array: Array) -> Array:
-    """OpenCV 4 has no array of fewer than two axes."""
-    return array.reshape(-1, 1) if array.ndim < 2 else array
-
-
 def _detections(top: Array, param: Message, batch: int) -> Array:
-    """Each image's rows by falling score, then rows of zeros up to `keep_top_k` an image."""
+    """Returns each image's rows by falling score, then zeros up to `keep_top_k` rows an image."""
     rows = top[0, 0, top[0, 0, :, 1] >= 0]  # Caffe's label for "none" is -1
     if not param.group_by_classes:
         rows = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]

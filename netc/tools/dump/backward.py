@@ -53,7 +53,7 @@ class Gradients(dict[Value, Array]):
         return {i: self[value] for i, value in enumerate(results) if value in self}
 
     def _wanted(self, node: Node[Op]) -> list[int]:
-        operands = ((i, node.inputs[i]) for i in _open_operands(node))
+        operands = ((i, node.inputs[i]) for i in open_operands(node))
         return [
             i for i, x in operands if x in self._needed or (x.blob, node.origin) in self._insisted
         ]
@@ -98,7 +98,7 @@ def _insisted(model: Model) -> Iterator[tuple[Blob, Origin]]:
             yield from ((blob, layer.origin) for blob in compress(layer.bottoms, flags))
 
 
-def _open_operands(node: Node[Op]) -> list[int]:
+def open_operands(node: Node[Op]) -> list[int]:
     """The positions of the operands that a gradient can pass to."""
     positions = list(range(len(node.inputs)))
     if isinstance(node.op, ops.StopGradient):  # `force_backward` overrides `propagate_down`

@@ -50,7 +50,7 @@ def contents(snapshot: Snapshot, prefix: str, options: Reading) -> dict[Path, li
     messages = {layout.blob_path(prefix, name): message for name, message in blobs.items()}
     if has_diffs:
         path = layout.net_path(prefix, snapshot.model.graph.name, blobs)
-        messages[path] = _net(snapshot, splits, options)
+        messages[path] = _net(snapshot, options)
     return {path: wire.write(message) for path, message in messages.items()}
 
 
@@ -82,27 +82,33 @@ def _split_tops(snapshot: Snapshot, blob: Blob, split: _Split) -> Iterator[Messa
         yield blob_message(data, sum(own, np.zeros_like(data)))
 
 
-def _net(snapshot: Snapshot, splits: dict[Blob, _Split], options: Reading) -> Message:
+def _net(snapshot: Snapshot, options: Reading) -> Message:
     model = snapshot.model
     saved = _saved_parameters(model, options)
-    renamed = {use: top for split in splits.values() for use, top in split.read_tops.items()}
     layers = []
+    for position, message in with_splits(model):
+        if position is not None:
+            message["blobs"] = list(_parameter_blobs(snapshot, model.layers[position], saved))
+        layers.append(message)
+    graph = model.graph
+    return SCHEMA["NetParameter"](
+        name=graph.name or None, force_backward=graph.force_backward or None, layer=layers
+    )
+
+
+def with_splits(model: Model) -> Iterator[tuple[int | None, Message]]:
+    """The layers as Caffe sets them up, each with its position in the model: None for a Split."""
+    splits = _find_splits(model)
+    renamed = {use: top for split in splits.values() for use, top in split.read_tops.items()}
     for position, layer in enumerate(model.layers):
         message = _layer_message(layer)
         message["bottom"] = [
             renamed.get((position, i), b.name) for i, b in enumerate(layer.bottoms)
         ]
-        message["blobs"] = list(_parameter_blobs(snapshot, layer, saved))
         weights = zip(layer.tops, message.loss_weight, strict=False)
         message["loss_weight"] = [0 if top in splits else weight for top, weight in weights] or None
-        layers += [
-            message,
-            *(_split_layer(top, splits[top]) for top in layer.tops if top in splits),
-        ]
-    graph = model.graph
-    return SCHEMA["NetParameter"](
-        name=graph.name or None, force_backward=graph.force_backward or None, layer=layers
-    )
+        yield position, message
+        yield from ((None, _split_layer(top, splits[top])) for top in layer.tops if top in splits)
 
 
 def _layer_message(layer: SourceLayer) -> Message:

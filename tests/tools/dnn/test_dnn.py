@@ -23,7 +23,7 @@ from tools.dnn import enet, program
 
 import netc
 from netc import dnn
-from netc.tools.dnn.source import Source
+from netc.tools.standin.runtimes import Runtime
 
 pytest.importorskip("onnxruntime")
 
@@ -101,7 +101,8 @@ def files(model, tmp_path):
 
     def write(name, layers, unsaved=()):
         source = model(*layers, name=f"{name}.prototxt")
-        compiled = netc.compile(source, target="caffe", opt=0, allow_missing_weights=True)
+        lenient = {"allow_missing_weights": True, "ignore_fields": "own_param"}
+        compiled = netc.compile(source, target="caffe", opt=0, **lenient)
         compiled.graph.is_untrained = False
         _, weights = compiled.save(tmp_path / "saved" / source.name)
         return str(model(*layers, *unsaved, name=source.name)), str(weights)
@@ -120,8 +121,8 @@ def t7(tmp_path):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    calls, compile = [], Source.compile
-    monkeypatch.setattr(Source, "compile", lambda *a, **k: calls.append(k) or compile(*a, **k))
+    calls, load = [], Runtime.load
+    monkeypatch.setattr(Runtime, "load", lambda *a: calls.append(a) or load(*a))
     return calls
 
 
@@ -140,13 +141,18 @@ def compared(jobs, folder):
     command = [oracle("OPENCV4_PYTHON"), program.__file__, "cv2.dnn", asked, folder / "cv4.npz"]
     subprocess.run(command, check=True)
     theirs, ours = dict(np.load(folder / "cv4.npz")), program.observe_all(dnn, jobs)
+    assert_same(ours, theirs)
+    return theirs
+
+
+def assert_same(ours, theirs):
     assert list(ours) == list(theirs)
     for what, expected in theirs.items():
+        assert ours[what].dtype.char == expected.dtype.char, what
         if expected.dtype.kind == "f":
             assert_close({what: ours[what]}, {what: expected})
         else:
             assert ours[what].tolist() == expected.tolist(), what
-    return theirs
 
 
 def test_one_program_sees_the_same_in_opencv_4(files, t7, tmp_path):
@@ -216,14 +222,16 @@ def test_names_and_values_are_those_of_layers(files):
     assert net.forward().shape == (18, 1)
 
 
-def test_a_set_of_outputs_is_compiled_once_for_all_sizes(files, compilations):
+def test_a_set_of_outputs_is_compiled_for_its_first_size_and_once_for_all_others(
+    files, compilations
+):
     net = dnn.readNetFromCaffe(*files("branches", BRANCHES))
-    for shape in ((1, 3, 9, 9), (2, 3, 20, 11), (1, 3, 9, 9)):
+    for shape in ((1, 3, 9, 9), (2, 3, 20, 11), (1, 3, 9, 9), (3, 3, 12, 14)):
         forward(net, image(*shape))
         net.forward(["conv", "pool"])
         net.forward(["pool", "conv"])
         assert net.getLayer("conv").blobs[0].shape == (4, 3, 3, 3)
-    assert len(compilations) == 2
+    assert len(compilations) == 4
 
 
 def test_a_size_that_the_weights_cannot_take_is_refused(files):
@@ -259,8 +267,8 @@ def test_blobs_are_set_or_edited_in_place(files):
     assert_close({"y": net.forward()}, {"y": features[:, :2]})
     (table := net.getLayer("table").blobs[0])[:] *= 2
     assert_close({"y": net.forward()}, {"y": 2 * features[:, :2]})
-    with pytest.raises(ValueError, match="read-only"):
-        table[:] = 0
+    table[1] = 0
+    assert_close({"y": net.forward()}, {"y": features[:, :2] * [[[2]], [[0]]]})
 
 
 def test_a_blob_of_a_torch7_layer(t7):

@@ -1,0 +1,1 @@
+"""`netc.caffe`: a network that behaves as one of pycaffe."""

@@ -1,0 +1,91 @@
+"""A range of layers as stages: compiled parts, with the layers that run in Python between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+
+from netc.tools.pycaffe.blob import Blob, Memory
+from netc.tools.pycaffe.layers import WiredLayer
+from netc.tools.standin.lowered import Lowered, Run
+from netc.tools.standin.network import Network
+
+
+class PythonStage:
+    def __init__(self, wired: WiredLayer) -> None:
+        self.wired, self.given = wired, wired.bottoms
+
+    def reshape(self) -> None:
+        self.wired.layer.reshape(self.wired.bottoms, self.wired.tops)
+
+    def forward(self, forwards: int) -> None:
+        self.reshape()
+        self.wired.layer.forward(self.wired.bottoms, self.wired.tops)
+
+
+class CompiledStage:
+    """Layers that netc compiles. Its program gives only the blobs that are likely to be read."""
+
+    def __init__(
+        self,
+        network: Network,
+        layers: Sequence[WiredLayer],
+        blobs: Mapping[str, Blob],
+        needed: set[Memory],
+        *,
+        is_patient: bool,
+    ) -> None:
+        """`needed` is sure to be read. An `is_patient` stage is compiled only on its second run."""
+        self.layers, self._network, self._is_patient = layers, network, is_patient
+        self._part = network.part(each.position for each in layers if each.position is not None)
+        self.given = [blobs.get(blob.name) or Blob() for blob in self._part.given]
+        tops = [top for i in self._part.layers for top in network.layers[i].tops]
+        # Of each blob, and of each memory, the version that is written last.
+        self._tops = {blobs[top.name]: top for top in tops}
+        self._memories = {blobs[top.name].memory: top for top in tops}
+        self._needed = needed | {blob.memory for blob in self.given}
+        self.latest: tuple[int, Run] | None = None  # with the count of forwards before it
+
+    def reshape(self) -> Lowered:
+        lowered, sizes = self._network.lower(self._part, tuple(x.dims for x in self.given))
+        for blob, top in self._tops.items():
+            blob.reshape(*lowered.shape(top, sizes))
+        return lowered
+
+    def forward(self, forwards: int) -> None:
+        needed = self._needed
+        eager = {
+            x: top for x, top in self._memories.items() if x in needed or x.is_wanted(forwards)
+        }
+        wanted = () if self._is_patient and not self.latest else tuple(eager.values())
+        run = self._network.run(self._part, [blob.data.copy() for blob in self.given], wanted)
+        self.latest = forwards, run
+        for blob, top in self._tops.items():
+            blob.written_by = run, top
+        for memory, top in self._memories.items():
+            memory.pending = run, top
+        for memory, top in eager.items():
+            memory.store(run.value(top))
+
+
+def stages_of(
+    network: Network,
+    layers: Sequence[WiredLayer],
+    blobs: Mapping[str, Blob],
+    results: Iterable[Blob],
+    *,
+    is_patient: bool = False,
+) -> list[PythonStage | CompiledStage]:
+    """Returns the stages that run these layers. The `results` are sure to be read afterwards."""
+    stages: list[PythonStage | CompiledStage] = []
+    needed = {blob.memory for blob in results}
+    working = [each for each in layers if each.is_compiled or each.runs_in_python]
+    for is_compiled, group in groupby(reversed(working), lambda each: each.is_compiled):
+        if is_compiled:
+            stages.append(
+                CompiledStage(network, [*group][::-1], blobs, needed, is_patient=is_patient)
+            )
+        else:
+            stages += map(PythonStage, group)
+        needed = needed.union(blob.memory for stage in stages for blob in stage.given)
+    return stages[::-1]

@@ -1,0 +1,126 @@
+"""A model, the programs compiled for it so far, and the parameters that its caller has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from netc.frontends.caffe.outputs import distinct_names
+from netc.frontends.model import Model
+from netc.frontends.reading import Part
+from netc.ir import Array, Blob, Ints
+from netc.support.diagnostics import Report
+from netc.tools.standin.lowered import Lowered, Run
+from netc.tools.standin.memory import Parameter
+from netc.tools.standin.runtimes import Program, Runtime
+from netc.tools.standin.source import Source
+
+Shapes: TypeAlias = tuple[Ints, ...]
+Key: TypeAlias = tuple[int, int]  # of a parameter: its layer's position, and its index there
+
+_MOST_PROGRAMS = 32  # each holds a copy of its weights
+_MOST_GRAPHS = 8  # of one part
+_MOST_SHAPES = 1024
+
+
+class Network:
+    """Runs any part of a model. `check` sees each newly lowered part, and may raise or warn.
+
+    A part is compiled for the exact shapes that it first runs on, which is fastest. Given others,
+    it is compiled once more, for all the sizes that it allows.
+    """
+
+    def __init__(
+        self, source: Source, runtime: Runtime, check: Callable[[Model, Report], None]
+    ) -> None:
+        self.source, self.runtime, self._check = source, runtime, check
+        self.outline = source.outline()
+        self.model, self.layers = self.outline.model, self.outline.model.layers
+        self.names = distinct_names([layer.origin.layer for layer in self.layers])
+        self.parameters: dict[Key, Parameter] = {}  # those that the caller can reach
+        self._values: dict[Key, Array] = {}  # what each held at the last `refresh`
+        self._changes: dict[Key, Array] = {}
+        self._graphs: dict[Part, list[Lowered]] = {}
+        self._by_shapes: dict[tuple[Part, Shapes], tuple[Lowered, dict[str, int]]] = {}
+        self._first_shapes: dict[Part, Shapes] = {}
+        self._programs: dict[tuple[Lowered, tuple[Blob, ...]], Program] = {}  # the latest last
+
+    def saved_parameter(self, key: Key, values: Array) -> Parameter:
+        """Adds a parameter that counts as changed only once it differs from these `values`."""
+        if key not in self.parameters:
+            self.parameters[key], self._values[key] = Parameter(values), values
+        return self.parameters[key]
+
+    def replace_parameters(self, position: int, parameters: Sequence[Parameter]) -> None:
+        """Gives a layer these blobs in place of all that it had."""
+        for table in (self.parameters, self._values, self._changes):
+            for key in [key for key in table if key[0] == position]:
+                del table[key]
+        self.parameters |= {(position, i): parameter for i, parameter in enumerate(parameters)}
+        self._forget()
+
+    def part(self, positions: Iterable[int], ends: Iterable[Blob] = ()) -> Part:
+        """Returns the part made of these layers. It is given what they read and do not write."""
+        positions, given, written = tuple(positions), dict[Blob, None](), set[Blob]()
+        for layer in (self.layers[i] for i in positions):
+            given.update((blob, None) for blob in layer.reads if blob not in written)
+            written.update(layer.tops, layer.aliases)
+        return Part(positions, tuple(given), tuple(ends))
+
+    def refresh(self) -> None:
+        """Drops what edits of parameters, or a change of the runtime, have made out of date."""
+        if self.runtime.refresh():
+            self._programs.clear()
+        for key, parameter in self.parameters.items():
+            if (values := parameter.settle()) is not self._values.get(key):
+                self._values[key] = self._changes[key] = values
+                self._forget()
+
+    def lower(self, part: Part, shapes: Shapes) -> tuple[Lowered, dict[str, int]]:
+        """Returns a graph of the part for given blobs of these shapes, and its symbols' values."""
+        if (found := self._by_shapes.get((part, shapes))) is None:
+            if len(self._by_shapes) >= _MOST_SHAPES:
+                self._by_shapes.clear()
+            found = self._by_shapes[part, shapes] = self._find_graph(part, shapes)
+        return found
+
+    def run(self, part: Part, given: Sequence[Array], wanted: tuple[Blob, ...]) -> Run:
+        """Runs the program for the `wanted` blobs. The `given` arrays must not change later."""
+        shapes = tuple([array.shape for array in given])
+        lowered, sizes = self.lower(part, shapes)
+        run = Run(lowered, sizes, given)
+        if wanted:
+            if (program := self._programs.pop((lowered, wanted), None)) is None:
+                self._first_shapes.setdefault(part, shapes)
+                program = self.runtime.load(lowered.graph_for(wanted))
+                if len(self._programs) >= _MOST_PROGRAMS:
+                    del self._programs[next(iter(self._programs))]
+            run.program = self._programs[lowered, wanted] = program
+            run.results.update(zip(wanted, program.run(run.inputs), strict=True))
+        return run
+
+    def _forget(self) -> None:
+        for cache in (self._graphs, self._by_shapes, self._programs):
+            cache.clear()
+
+    def _find_graph(self, part: Part, shapes: Shapes) -> tuple[Lowered, dict[str, int]]:
+        graphs = self._graphs.setdefault(part, [])
+        for lowered in graphs:
+            if (sizes := lowered.sizes_for(shapes)) is not None:
+                return lowered, sizes
+        report, chosen = Report(), set(part.layers)
+        model = self.source.lower(
+            report,
+            part=part,
+            input_shapes=dict(zip((blob.name for blob in part.given), shapes, strict=True)),
+            dynamic=self._first_shapes.get(part, shapes) != shapes,
+            set_blobs={
+                f"{self.names[position]}:{index}": values
+                for (position, index), values in self._changes.items()
+                if position in chosen
+            },
+        )
+        self._check(model, report)
+        lowered = Lowered(model, part.given)
+        graphs[:] = *graphs[1 - _MOST_GRAPHS :], lowered
+        return lowered, lowered.sizes_for(shapes) or {}

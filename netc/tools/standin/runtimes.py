@@ -1,0 +1,117 @@
+"""Where a stand-in's programs run: in netc's own C, or in onnxruntime."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+from netc.driver.job import Job
+from netc.driver.options import Options
+from netc.ir import Array, Graph
+from netc.support import extras
+from netc.support.diagnostics import Report, error, listing
+from netc.tools.standin.messages import warn
+
+_NAMES = ("c", "onnxruntime")
+_CUDA = "CUDAExecutionProvider"
+
+
+class Program(Protocol):
+    def run(self, inputs: Mapping[str, Array]) -> Sequence[Array]:
+        """Returns the outputs in the graph's order, as arrays of the caller's own."""
+
+    def timings(self) -> list[tuple[Sequence[str], float]]:
+        """Returns the layers and the seconds of each step of the last run."""
+
+
+class Runtime:
+    """Loads graphs as programs. `count_threads` is asked before each forward; 0 means all cores."""
+
+    _has_warned = False
+
+    def __init__(self, name: str | None, count_threads: Callable[[], int]) -> None:
+        name = name or os.environ.get("NETC_RUNTIME")
+        if name and name not in _NAMES:
+            raise error("bad-option", f"the runtime is one of {listing(_NAMES)}, not {name!r}")
+        self._chosen, self._count_threads = name, count_threads
+        self._wants_cuda = False
+        self._in_use = 0, False  # the threads and the use of CUDA, in the programs loaded so far
+
+    @property
+    def name(self) -> str:
+        if self._wants_cuda:
+            return "onnxruntime"
+        return self._chosen or "onnxruntime"
+
+    def prefer_cuda(self, is_wanted: bool) -> None:
+        """Uses CUDA where onnxruntime has it. Otherwise warns, once in a process."""
+        self._wants_cuda = is_wanted and self._chosen != "c" and _has_cuda()
+        if is_wanted and not self._wants_cuda and not Runtime._has_warned:
+            Runtime._has_warned = True
+            warn("netc runs this net on the CPU: it reaches CUDA only through onnxruntime-gpu")
+
+    def refresh(self) -> bool:
+        """Follows the caller's settings. Returns whether loaded programs are now out of date."""
+        before, self._in_use = self._in_use, (self._count_threads(), self._wants_cuda)
+        return before != self._in_use
+
+    def load(self, graph: Graph) -> Program:
+        return _Session(graph, *self._in_use)
+
+
+def threads_in_environment() -> int:
+    """Returns the count that a BLAS, and so Caffe, would take from the environment, or 0."""
+    given = (os.environ.get(f"{name}_NUM_THREADS", "") for name in ("OPENBLAS", "MKL", "OMP"))
+    return next((int(text) for text in given if text.isdecimal()), 0)
+
+
+def _has_cuda() -> bool:
+    """Imports only a build with CUDA, since onnxruntime's import can hang a forked child's exit."""
+    if "onnxruntime" not in sys.modules:
+        spec = find_spec("onnxruntime")
+        if not (spec and spec.origin and any(Path(spec.origin).parent.glob("capi/*_cuda.*"))):
+            return False
+    import onnxruntime
+
+    return _CUDA in onnxruntime.get_available_providers()
+
+
+def _job(target: str) -> Job:
+    return Job(Options.of(target=target, opt=2), Report())
+
+
+class _Session:
+    def __init__(self, graph: Graph, threads: int, uses_cuda: bool) -> None:
+        extras.require("running a net without a C compiler", "onnxruntime")
+        import onnxruntime
+
+        job = _job("onnx")
+        model, *external = job.target.emit(job.optimise(graph), Path("model.onnx")).values()
+        if external:
+            message = "the weights are over the limit of 2 GiB for a model in memory"
+            raise error("limit", message, help="compile it to a file")
+        settings = onnxruntime.SessionOptions()
+        settings.log_severity_level = 4  # it raises what matters
+        settings.intra_op_num_threads = threads
+        # TF32 would lose Caffe's numbers.
+        providers: list[Any] = [*[(_CUDA, {"use_tf32": 0})] * uses_cuda, "CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(b"".join(model), settings, providers)
+        self._outputs, self._last_layer = list(graph.outputs), graph.nodes[-1].origin.layer
+        self._seconds = 0.0
+
+    def run(self, inputs: Mapping[str, Array]) -> Sequence[Array]:
+        start = time.perf_counter()
+        try:
+            results: list[Array] = self._session.run(self._outputs, inputs)
+        except Exception as fault:  # its exceptions share no base class
+            raise error("runtime-failed", f"onnxruntime failed: {fault}") from None
+        self._seconds = time.perf_counter() - start
+        return results
+
+    def timings(self) -> list[tuple[Sequence[str], float]]:
+        return [([self._last_layer], self._seconds)]
