@@ -107,6 +107,25 @@ def test_an_output_is_netcs_until_one_bit_changes(cli, lenet, stamps):
     assert sorted(listing()) == ["lenet.caffemodel", "lenet.prototxt", "m.py", "m.safetensors"]
 
 
+def test_a_file_that_windows_holds_names_its_holder_and_stays_netcs(
+    cli, lenet, stamps, monkeypatch
+):
+    def refused(self, target, replace=Path.replace):
+        if target.suffix != ".caffemodel":
+            return replace(self, target)
+        (fault := PermissionError(13, "Access is denied")).winerror = 5
+        raise fault
+
+    assert cli(lenet, "-o", "m.prototxt")[0] == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refused)
+        assert "another program" in cli(lenet, "-o", "m.prototxt", "--reinit")[2]
+        loaded = netc.compile("m.prototxt")
+        with pytest.raises(netc.NetcError, match="this program loaded"):
+            netc.compile(lenet, target="caffe", reinit="ip2").save("m.prototxt")
+    assert loaded.inputs and cli(lenet, "-o", "m.prototxt", "--reinit")[0] == 0
+
+
 def test_a_copy_without_stamps_is_known_by_its_bytes_or_its_manifest(cli, lenet, monkeypatch):
     assert cli(lenet, "-o", "a/m.py", "--manifest", "a/m.json")[0] == 0
     for copy in "bcd":

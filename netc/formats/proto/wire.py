@@ -1,4 +1,9 @@
-"""Messages from and to protobuf's binary format. Tensors pass through as views, never copies."""
+"""Messages from and to protobuf's binary format. Tensors pass through as views, never copies.
+
+Protobuf's own runtime copies them, so it cannot keep to netc's bound of 1.3 times the weights plus
+200 MB. It also keeps no source positions, and gives a field number one meaning where forks gave it
+several. tests/formats/test_proto_against_protobuf.py holds this codec to protobuf's answers.
+"""
 
 from __future__ import annotations
 

@@ -59,10 +59,13 @@ def save(
         if not force:
             _check_none_spared([draft for draft in written if draft.path not in typed])
         with signals.uninterrupted(), ExitStack() as cleanup:
+            unstamped = [draft for draft in written if not stamps.attach(draft.file, draft.sha256)]
             for draft in written:
                 with _writing(draft.path):
                     _swap(draft, undo, cleanup, last=draft is written[-1])
             undo.pop_all()
+            for draft in unstamped:
+                stamps.keep_in_cache(draft.place, draft.sha256)
 
 
 def save_scratch(files: Files) -> None:
@@ -205,7 +208,6 @@ def _make_folder(folder: Path, undo: ExitStack) -> None:
 def _swap(draft: _Draft, undo: ExitStack, cleanup: ExitStack, *, last: bool) -> None:
     """Puts a draft in place. The old file is kept aside for as long as a later swap can fail."""
     place = draft.place
-    stamps.put(draft.file, place, draft.sha256)
     if place.exists():
         draft.file.chmod(place.stat().st_mode)
         if not last:

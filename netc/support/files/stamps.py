@@ -16,12 +16,17 @@ _ATTRIBUTE = "user.netc.written"
 _VERSION = 1
 
 
-def put(draft: Path, place: Path, sha256: str) -> None:
-    """Stamps a file that is about to be renamed to `place`."""
+def attach(draft: Path, sha256: str) -> bool:
+    """Stamps a file by its attribute, and returns whether the file system allowed that."""
     if sys.platform == "linux":
         with suppress(OSError):
             os.setxattr(draft, _ATTRIBUTE, _stamp(sha256))
-            return
+            return True
+    return False
+
+
+def keep_in_cache(place: Path, sha256: str) -> None:
+    """Stamps a file in the user's cache. It must be in place, as this ends the earlier stamp."""
     with suppress(OSError, RuntimeError):  # the latter where there is no home
         record = _record(place)
         record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
