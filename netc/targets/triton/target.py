@@ -25,7 +25,7 @@ from netc.targets.python import functional, source, weights
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
 from netc.targets.triton import TritonSettings, elementwise, module, tuning
-from netc.targets.triton.choice import Choices
+from netc.targets.triton.ranking import EngineRanking
 from netc.targets.triton.tuning import Table
 
 
@@ -36,7 +36,7 @@ class Triton(Target[TritonSettings]):
         self, settings: TritonSettings, build: Build, edits: Edits, report: Report
     ) -> None:
         super().__init__(settings, build, edits, report)
-        self._choices: Choices | None = None
+        self._ranking: EngineRanking | None = None
         self._measured: Table = {}
         if settings.device and not re.fullmatch(r"cuda(:(0|[1-9]\d?))?", settings.device):
             message = f"the device is `cuda` or `cuda:N`, not `{settings.device}`"
@@ -80,25 +80,25 @@ class Triton(Target[TritonSettings]):
     def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
         if node.group is None:
             return None
-        if self._choices is None or node.group not in self._choices.steps:
-            self._choices = self._rank(node.graph)
-        engine = self._choices.best(node, forced)
+        if self._ranking is None or node.group not in self._ranking.steps:
+            self._ranking = self._rank(node.graph)
+        engine = self._ranking.best(node, forced)
         requests = (request.rpartition("=")[0] for request in self.settings.engines)
         if engine and engine.name != forced and set(requests) & set(self.op_types(node)):
             message = f"the engine `{forced}` cannot run {node.origin}, so `{engine.name}` does"
             self.report.warn("unused-option", message, node.origin.span)
         return engine
 
-    def _rank(self, graph: Graph) -> Choices:
-        choices = Choices(graph, self.settings)
+    def _rank(self, graph: Graph) -> EngineRanking:
+        ranking = EngineRanking(graph, self.settings)
         if self.settings.tune:
             extras.require("`--tune`", "torch", "safetensors", "triton")
             from netc.targets.triton import tuner
 
-            self._measured |= tuner.measure(choices, self.settings, self.report)
+            self._measured |= tuner.measure(ranking, self.settings, self.report)
         if self.settings.tune or self.settings.tuning_file:
-            choices.prefer(self._measured, self.report)
-        return choices
+            ranking.prefer(self._measured, self.report)
+        return ranking
 
     def emit(self, graph: Graph, path: Path) -> Files:
         stored = safetensors.beside(path)

@@ -20,19 +20,19 @@ from netc.passes.schedule.sizes import typical, typical_sizes
 from netc.support.diagnostics import Report, error
 from netc.targets.python import execution, source
 from netc.targets.triton import TritonSettings, engines, module, runtime
-from netc.targets.triton.choice import Choices
+from netc.targets.triton.ranking import EngineRanking
 from netc.targets.triton.tuning import Entry, Table
 
 
-def measure(choices: Choices, settings: TritonSettings, report: Report) -> Table:
+def measure(ranking: EngineRanking, settings: TritonSettings, report: Report) -> Table:
     card = card_name(settings.device)
-    shortlists = {name: engines.shortlist(ranked) for name, ranked in choices.ranked.items()}
+    shortlists = {name: engines.shortlist(ranked) for name, ranked in ranking.ranked.items()}
     rounds = max(map(len, shortlists.values()), default=0)
     times: dict[str, dict[Engine, float]] = defaultdict(dict)
     for number in range(rounds):
         report.progress(f"tuning on {card}", number, rounds)
         trial = {name: listed[number % len(listed)] for name, listed in shortlists.items()}
-        for name, seconds in _time(choices, trial, settings):
+        for name, seconds in _time(ranking, trial, settings):
             times[name][trial[name]] = min(seconds, times[name].get(trial[name], math.inf))
     return {name: Entry(card, _best_of_each(timed)) for name, timed in times.items()}
 
@@ -47,20 +47,20 @@ def card_name(device: str | None) -> str:
 
 
 def _time(
-    choices: Choices, trial: Mapping[str, Engine], settings: TritonSettings
+    ranking: EngineRanking, trial: Mapping[str, Engine], settings: TritonSettings
 ) -> Iterator[tuple[str, float]]:
-    for node in choices.graph.operations:
-        is_kernel = node in choices.kernels
-        node.engine = trial[choices.kernels[node]] if is_kernel else choices.best(node)
-    generated = module.generate(choices.graph, settings)
+    for node in ranking.graph.operations:
+        is_kernel = node in ranking.kernels
+        node.engine = trial[ranking.kernels[node]] if is_kernel else ranking.best(node)
+    generated = module.generate(ranking.graph, settings)
     code = source.execute(generated.text)
     network = code.build({k: execution.to_tensor(array) for k, array in generated.weights.items()})
     with network.turn():
-        plan = _plan(network, choices.graph)
+        plan = _plan(network, ranking.graph)
         # Noise is no valid label or index, so the layers in PyTorch are left out.
         launches = [step for step in plan.steps if isinstance(step, code.Launch)]
         plan.compile()
-        for name, step in zip(choices.kernels.values(), launches, strict=True):
+        for name, step in zip(ranking.kernels.values(), launches, strict=True):
             try:
                 yield name, plan.time(step)
             except triton.TritonError:  # this tile does not fit this card

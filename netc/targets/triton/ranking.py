@@ -14,7 +14,7 @@ from netc.targets.triton import TritonSettings, engines, tuning
 TORCH = Engine("torch")
 
 
-class Choices:
+class EngineRanking:
     """For one graph. Only the leading node of a group carries its engine, and a view has none."""
 
     def __init__(self, graph: Graph, settings: TritonSettings) -> None:
