@@ -47,7 +47,8 @@ class Placement:
         heads = self._upstream([*judged_values(graph), *indices], _is_in_head)
         convolutions = (node for node in layers if rounds_sums and isinstance(node.op, ops.Conv))
         sums = {_activated(node.output) for node in convolutions} - heads
-        self.exact = heads | (self._read_by_float_layers() - sums) | self._ahead_of_layers()
+        self.given = self._ahead_of_layers()
+        self.exact = heads | (self._read_by_float_layers() - sums) | self.given
         self.rounded = sums | {node.inputs[0] for node in layers} | self._stored_between_layers()
         self.moved: set[Node[Op]] = set()
         self._spread_through_movers()

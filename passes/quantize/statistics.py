@@ -69,6 +69,7 @@ class Statistics:
         channels = placement.channels.count
         self.low, self.high = np.zeros(channels), np.zeros(channels)  # with 0 between them
         self.counts = np.zeros(channels)  # of the elements seen
+        self.gaps = np.full(channels, np.inf)  # the least between two values of an image's channel
         fitted = set(_worth_a_covariance(placement.layers))
         self.moments = {x: Moments(x, with_covariance=x in fitted) for x in placement.layers}
         self._random = np.random.default_rng(0)
@@ -87,6 +88,10 @@ class Statistics:
             np.minimum.at(self.low, numbers, low)
             np.maximum.at(self.high, numbers, high)
             np.add.at(self.counts, numbers, array.size // len(numbers))
+            if value in placement.given and array.ndim > 2:
+                planes = np.sort(array.swapaxes(0, 1).reshape(len(numbers), -1))
+                gaps = np.diff(planes)
+                np.minimum.at(self.gaps, numbers, gaps.min(1, where=gaps > 0, initial=np.inf))
             for layer in value.users:
                 if layer in self.moments:
                     self.moments[layer].add(array, self._random)
