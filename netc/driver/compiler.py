@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from netc.driver.destination import Destination
@@ -22,9 +21,11 @@ from netc.passes.quantize import SUFFIX
 from netc.support import files
 from netc.support.diagnostics import Diagnostic, Report, error
 from netc.support.settings import StrPath
+from netc.targets.artifact import Artifact
 
 if TYPE_CHECKING:
     from netc.formats.caffe2.nets import Nets
+    from netc.targets.target import Runner
     from netc.targets.timing import Timing
 
 
@@ -120,28 +121,37 @@ class Compiled:
         """A program is free to rewrite or delete a source that the weights no longer look into."""
         return [read for read in self._reads if read.is_in_use]
 
-    def load(self) -> Any:
-        """The model in its runtime: an onnxruntime session, or an `nn.Module`."""
-        with self.saved() as path:
-            return self.job.target.load(self.graph, path)
+    def load(self, threads: int = 0) -> Any:
+        """The model in its runtime: an onnxruntime session, an `nn.Module`, or a function."""
+        target = self.job.target
+        if not isinstance(threads, Integral) or threads < 0:
+            raise error("bad-option", f"`threads` takes a number from 0, not `{threads!r}`")
+        if threads and not target.takes_threads:
+            message = f"the target `{target.name}` has no threads of its own"
+            raise error("bad-option", message, help="for PyTorch, call `torch.set_num_threads`")
+        return target.load(self.artifact(), int(threads))
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Runs the model once in its runtime. To run it often, `load` it."""
+        """Runs the model in its runtime, into which the first call loads it."""
         checked = check_inputs(self.graph, inputs)
-        with self.saved() as path:
-            return self.job.target.runner(self.graph, path)(checked)
+        files.check_unchanged(self._mapped_sources())
+        return self._runner(checked)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return self.job.target.runner(self.artifact())
 
     def time(self, inputs: Mapping[str, Array], rounds: int, device: str = "cpu") -> Timing:
-        with self.saved() as path:
-            return self.job.target.time(self.graph, path, inputs, rounds, device)
+        return self.job.target.time(self.artifact(), inputs, rounds, device)
 
-    @contextmanager
-    def saved(self) -> Iterator[Path]:
-        with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
-            path = Path(folder, f"model{self.job.target.suffix}")
-            files.check_unchanged(self._mapped_sources())
-            files.save_scratch(self.emit(path))
-            yield path
+    def artifact(self) -> Artifact:
+        files.check_unchanged(self._mapped_sources())
+        return Artifact(self.graph, self._save_scratch)
+
+    def _save_scratch(self, folder: Path) -> Path:
+        path = folder / f"model{self.job.target.suffix}"
+        files.save_scratch(self.emit(path))
+        return path
 
 
 class Unlowered(Compiled):

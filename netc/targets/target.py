@@ -14,6 +14,7 @@ from netc.passes.edits import Edits
 from netc.passes.schedule.machine import GPU, Machine
 from netc.support.diagnostics import NetcError, Report, error, listing
 from netc.support.files import Files
+from netc.targets.artifact import Artifact
 from netc.targets.settings import TargetSettings, WithDevice, WithDType, WithEngines
 from netc.targets.timing import Timing
 
@@ -23,6 +24,7 @@ Runner: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]  # both by
 
 class Target(Generic[S]):
     engines: ClassVar[tuple[str, ...]] = ()  # what `--engine` may name; empty allows any
+    takes_threads: ClassVar[bool] = False  # whether a loaded model has threads of its own
     draws: ClassVar[bool] = False  # so it can show the layers of a model that cannot be lowered
 
     def __init__(self, settings: S, build: Build, edits: Edits, report: Report) -> None:
@@ -143,18 +145,18 @@ class Target(Generic[S]):
         path = Path(f"model{self.suffix}")
         return b"".join(self.emit(graph, path)[path]).decode(errors="backslashreplace")
 
-    def load(self, graph: Graph, path: Path) -> Any:
-        """The runtime's own object for what was emitted and saved at `path`."""
+    def load(self, artifact: Artifact, threads: int = 0) -> Any:
+        """Returns the runtime's own object. With 0 threads, the runtime chooses their number."""
         raise error("no-runtime", f"the target `{self.name}` has nothing to load here")
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
-        """Loads what was emitted and saved at `path` into its real runtime, for many runs."""
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        """Loads it into its real runtime, as a function of arrays by name."""
         raise error("no-runtime", f"the target `{self.name}` has no runtime here")
 
     def time(
-        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+        self, artifact: Artifact, inputs: Mapping[str, Array], rounds: int, device: str
     ) -> Timing:
-        """How long the real runtime takes for what was emitted and saved at `path`."""
+        """How long the real runtime takes, as a whole and part by part."""
         raise NotImplementedError
 
     @classmethod

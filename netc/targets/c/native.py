@@ -138,7 +138,7 @@ class NativeNet(_OpenNet):
             try:
                 if not faults:
                     words = (ctypes.c_uint64 * (left[-1].bytes // 8)).from_address(address)
-                    left[-1].write(np.frombuffer(words, "<u8"))
+                    left[-1].write(np.ctypeslib.as_array(words))
                     left.pop()
             except BaseException as fault:  # ctypes would print it and go on
                 faults.append(fault)

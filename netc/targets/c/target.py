@@ -13,6 +13,7 @@ from netc.passes.schedule.kernels import fuses_in_parts, kind_of
 from netc.passes.schedule.machine import Kind, Machine
 from netc.support.diagnostics import error
 from netc.support.files import Files
+from netc.targets.artifact import Artifact
 from netc.targets.c import CSettings, engines, program
 from netc.targets.c.choice import Choices
 from netc.targets.c.machine import CPU
@@ -25,6 +26,7 @@ _TYPES = (DType.FLOAT32, DType.INT64, DType.BOOL)
 
 class C(Target[CSettings]):
     engines = engines.CHOSEN
+    takes_threads = True
 
     _choices: Choices | None = None
 
@@ -71,21 +73,21 @@ class C(Target[CSettings]):
     def listing(self, graph: Graph) -> str:
         return program.listing(graph)
 
-    def load(self, graph: Graph, path: Path) -> Any:
-        from netc.targets.c.native import NativeNet, ThreadPool
+    def load(self, artifact: Artifact, threads: int = 0) -> Any:
+        return self.runner(artifact, threads)
 
-        return NativeNet.of(graph, ThreadPool(1))
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        from netc.targets.c.native import BuiltNet, NativeNet, ThreadPool
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
-        from netc.targets.c.native import BuiltNet
-
-        return BuiltNet(path)
+        if artifact.is_existing:
+            return BuiltNet(artifact.path, threads)
+        return NativeNet.of(artifact.graph, ThreadPool(threads))
 
     def time(
-        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+        self, artifact: Artifact, inputs: Mapping[str, Array], rounds: int, device: str
     ) -> Timing:
         """The parts are the steps of the schedule, as the net itself times them."""
-        net = self.load(graph, path)
+        net = self.load(artifact, threads=1)
         seconds, traces = median(lambda: net(inputs), rounds), []
         net.time_steps()
         for _ in range(rounds):

@@ -11,6 +11,7 @@ from netc.ir.dims import symbols
 from netc.support.diagnostics import NetcError, error, listing
 from netc.support.files import Chunk, Files
 from netc.targets import external
+from netc.targets.artifact import Artifact
 from netc.targets.caffe import CaffeSettings
 from netc.targets.caffe.builder import Builder, Layer, Top, spells
 from netc.targets.caffe.forks import FORKS
@@ -55,10 +56,11 @@ class Caffe(Target[CaffeSettings]):
             net["name"] = net.name + UNTRAINED_SUFFIX
         return {path: [prototxt.encode()], weights: _caffemodel(net, layers, displaced)}
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        graph = artifact.graph
         if foreign := _fork_types(_layers(graph)):
             raise error("no-runtime", f"BVLC Caffe cannot run {listing(foreign)}")
-        return lambda inputs: external.run("Caffe", path, inputs, list(graph.outputs))
+        return lambda inputs: external.run("Caffe", artifact.path, inputs, list(graph.outputs))
 
 
 def _layers(graph: Graph) -> list[Layer]:

@@ -14,6 +14,7 @@ from netc.passes.legalize.assign_engines import warn_of_unmatched
 from netc.support.diagnostics import Report, error
 from netc.support.files import Files
 from netc.targets import external
+from netc.targets.artifact import Artifact
 from netc.targets.caffe2 import Caffe2Settings
 from netc.targets.caffe2 import layers as _layers  # noqa: F401 (it registers its spellings)
 from netc.targets.caffe2 import primitives as _primitives  # noqa: F401
@@ -90,12 +91,13 @@ class Caffe2(Target[Caffe2Settings]):
             fill["arg"] = [argument for argument in fill.arg if not argument.has("floats")]
         return short(init) + short(predict)
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
         if self._trains:
             raise error("no-runtime", "Caffe2 draws other random fills than netc")
         if self.settings.format != "binary" or (self._device and self._device.type):
             raise error("no-runtime", "netc runs Caffe2 only on the CPU and from binary nets")
-        return lambda inputs: external.run("Caffe2", path, inputs, list(graph.outputs))
+        outputs = list(artifact.graph.outputs)
+        return lambda inputs: external.run("Caffe2", artifact.path, inputs, outputs)
 
     def _spelling(self, node: Node[Op]) -> Spelling | None:
         return (spells_for_training.find(node) if self._trains else None) or spells.find(node)

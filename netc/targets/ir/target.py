@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from netc.ir import Graph, interpreter
 from netc.support.files import Files
+from netc.targets.artifact import Artifact
 from netc.targets.ir import TextSettings
 from netc.targets.target import Runner, Target
 
@@ -18,8 +20,8 @@ class Text(Target[TextSettings]):
     def emit(self, graph: Graph, path: Path) -> Files:
         return {path: [str(graph).encode()]}
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
-        return lambda inputs: interpreter.run(graph, inputs)
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        return partial(interpreter.run, artifact.graph)
 
 
 TARGET = Text

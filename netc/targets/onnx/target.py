@@ -11,11 +11,12 @@ from netc.ir import Array, Graph, Node, Op, ops
 from netc.passes import Build
 from netc.passes.edits import Edits
 from netc.support.diagnostics import Report, error
-from netc.support.extras import require
 from netc.support.files import Files
+from netc.targets.artifact import Artifact
 from netc.targets.onnx import OnnxSettings, qdq
 from netc.targets.onnx.metadata import metadata
 from netc.targets.onnx.model import model_files
+from netc.targets.onnx.session import open_session
 from netc.targets.onnx.spellings import spells
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
@@ -25,6 +26,8 @@ _ROI_POOL_OPSET = 21  # the last in which onnxruntime has MaxRoiPool
 
 
 class Onnx(Target[OnnxSettings]):
+    takes_threads = True
+
     def __init__(self, settings: OnnxSettings, build: Build, edits: Edits, report: Report) -> None:
         super().__init__(settings, build, edits, report)
         if settings.opset not in IR_VERSIONS:
@@ -62,35 +65,28 @@ class Onnx(Target[OnnxSettings]):
         path = Path(f"model{self.suffix}")
         return model_text(b"".join(self.emit(graph, path)[path]))
 
-    def load(self, graph: Graph, path: Path) -> Any:
-        require("running ONNX", "onnxruntime")
-        import onnxruntime
-
+    def load(self, artifact: Artifact, threads: int = 0) -> Any:
         if self.settings.dtype == "bfloat16":
             raise error("no-runtime", "onnxruntime has no bfloat16 kernels for the CPU")
-        settings = onnxruntime.SessionOptions()
-        settings.log_severity_level = 4  # it raises what matters
-        # Without VNNI, its int8 kernels saturate unless they are told not to.
-        settings.add_session_config_entry("session.x64quantprecision", "1")
-        return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+        return open_session(artifact.path, threads)
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
-        session = self.load(graph, path)
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        session, graph = self.load(artifact, threads), artifact.graph
         types = {name: x.dtype.numpy for name, x in graph.inputs.items()}
         names = list(graph.outputs)
 
         def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
-            feed = {name: inputs[name].astype(dtype) for name, dtype in types.items()}
+            feed = {name: inputs[name].astype(dtype, copy=False) for name, dtype in types.items()}
             return dict(zip(names, session.run(names, feed), strict=True))
 
         return run
 
     def time(
-        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+        self, artifact: Artifact, inputs: Mapping[str, Array], rounds: int, device: str
     ) -> Timing:
         from netc.targets.onnx.timing import time_onnx
 
-        return time_onnx(self.load(graph, path), graph, path, inputs, rounds)
+        return time_onnx(self.load(artifact), artifact.graph, artifact.path, inputs, rounds)
 
 
 TARGET = Onnx

@@ -10,6 +10,7 @@ from netc.formats import safetensors
 from netc.ir import Array, Graph, Node, Op, ops
 from netc.support import extras
 from netc.support.files import Files
+from netc.targets.artifact import Artifact
 from netc.targets.python import functional, source, weights
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
@@ -30,22 +31,23 @@ class Torch(Target[TorchSettings]):
         text = program.file_text(graph, definition)
         return {path: [text.encode()], safetensors.beside(path): weights.chunks(graph, tensors)}
 
-    def load(self, graph: Graph, path: Path) -> Any:
+    def load(self, artifact: Artifact, threads: int = 0) -> Any:
         extras.require("loading a PyTorch model", "torch", "safetensors")
+        path = artifact.path
         return source.execute(path.read_text(encoding="utf-8"), str(path)).load()
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
-        module = self.load(graph, path)
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        module, graph = self.load(artifact), artifact.graph
         from netc.targets.python import execution
 
         return lambda inputs: execution.run(module, graph, inputs)
 
     def time(
-        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+        self, artifact: Artifact, inputs: Mapping[str, Array], rounds: int, device: str
     ) -> Timing:
         from netc.targets.torch.timing import time_torch
 
-        return time_torch(self.load(graph, path), graph, inputs, rounds, device)
+        return time_torch(self.load(artifact), artifact.graph, inputs, rounds, device)
 
 
 TARGET = Torch

@@ -21,6 +21,7 @@ from netc.passes.schedule.machine import GPU, Kind, Machine
 from netc.support import extras
 from netc.support.diagnostics import Report, error
 from netc.support.files import Files
+from netc.targets.artifact import Artifact
 from netc.targets.python import functional, source, weights
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing
@@ -116,11 +117,11 @@ class Triton(Target[TritonSettings]):
         """The source without the runtime, which is the same in every module."""
         return module.generate(graph, self.settings).network
 
-    def load(self, graph: Graph, path: Path) -> Any:
-        return _load(_imported(path))
+    def load(self, artifact: Artifact, threads: int = 0) -> Any:
+        return _load(_imported(artifact.path))
 
-    def runner(self, graph: Graph, path: Path) -> Runner:
-        network = _load(generated := _imported(path))
+    def runner(self, artifact: Artifact, threads: int = 0) -> Runner:
+        network, graph = _load(generated := _imported(artifact.path)), artifact.graph
         from netc.targets.python import execution
 
         captured: set[object] = set()
@@ -140,11 +141,11 @@ class Triton(Target[TritonSettings]):
         return run
 
     def time(
-        self, graph: Graph, path: Path, inputs: Mapping[str, Array], rounds: int, device: str
+        self, artifact: Artifact, inputs: Mapping[str, Array], rounds: int, device: str
     ) -> Timing:
         from netc.targets.triton.timing import time_triton
 
-        return time_triton(self.load(graph, path), graph, inputs, rounds)
+        return time_triton(self.load(artifact), artifact.graph, inputs, rounds)
 
 
 def _imported(path: Path) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from netc.ir import Array
 from netc.support import extras
+from netc.targets.onnx.session import open_session
 
 _CONVERTER = "openvino.tools.ovc"
 
@@ -19,12 +20,9 @@ class Session(NamedTuple):
 
 
 def _onnxruntime(path: Path) -> Session:
-    extras.require("running ONNX", "onnxruntime")
+    session = open_session(path)
     import onnxruntime
 
-    settings = onnxruntime.SessionOptions()
-    settings.log_severity_level = 4  # it raises what matters
-    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     return Session(
         f"onnxruntime {onnxruntime.__version__}", lambda feed, names: session.run(names, feed)
     )

@@ -18,6 +18,7 @@ from netc.ir import Array, Blob, Graph, Value
 from netc.support import files
 from netc.support.diagnostics import NetcError, Report, error
 from netc.support.names import Namer
+from netc.targets.artifact import Artifact
 from netc.targets.target import Runner
 from netc.tools.verify.onnx_file import OnnxFile
 from netc.tools.verify.reference import blobs_of, last_versions
@@ -37,8 +38,7 @@ class Loaded(NamedTuple):
 
 
 class _Saved(NamedTuple):
-    graph: Graph
-    path: Path
+    artifact: Artifact
     values: Mapping[str, Value]
 
 
@@ -60,8 +60,13 @@ class Subject:
         self._stack.close()
 
     @cached_property
+    def _artifact(self) -> Artifact:
+        compiled = self.compiled
+        return Artifact(compiled.graph, self.existing) if self.existing else compiled.artifact()
+
+    @property
     def path(self) -> Path:
-        return self.existing or self._stack.enter_context(self.compiled.saved())
+        return self._artifact.path
 
     @property
     def is_foreign(self) -> bool:
@@ -84,7 +89,7 @@ class Subject:
         """Loads the build as it is shipped. Without `runtime`, in the target's own."""
         if self._onnx:
             self._onnx.check(self.source)
-        return self._load(_Saved(self.compiled.graph, self.path, self.source.outputs), runtime)
+        return self._load(_Saved(self._artifact, self.source.outputs), runtime)
 
     def load_probe(self, runtime: str | None = None) -> Loaded:
         """Loads a copy that has every blob which it still computes as an output."""
@@ -93,9 +98,9 @@ class Subject:
     def _load(self, saved: _Saved, runtime: str | None) -> Loaded:
         with _catching(runtime or self.target.name):
             if not self._onnx:
-                runner = self.target.runner(saved.graph, saved.path)
+                runner = self.target.runner(saved.artifact)
                 return Loaded(self.target.name, runner, saved.values)
-            file = self._onnx if saved.path == self.path else OnnxFile(saved.path)
+            file = self._onnx if saved.artifact is self._artifact else OnnxFile(saved.artifact.path)
             return Loaded(*file.load(runtime or "onnxruntime", saved.values), saved.values)
 
     @cached_property
@@ -113,7 +118,7 @@ class Subject:
         path = Path(self._stack.enter_context(TemporaryDirectory(prefix="netc-")), "probe.onnx")
         with _catching("onnx"):
             self._onnx.save_with_outputs(values, path)
-        return _Saved(self.compiled.graph, path, values | self.source.outputs)
+        return _Saved(Artifact(self.compiled.graph, path), values | self.source.outputs)
 
     def _rebuilt_probe(self) -> _Saved:
         """A second build, which gains its extra outputs only after all the rewriting."""
@@ -131,8 +136,7 @@ class Subject:
                 values[name] = blobs[value.blob]
         list(job.steps(plan[rewrites:], graph))
         job.report.stop_on_errors()
-        path = self._stack.enter_context(Compiled.of(job, self.compiled.model, graph).saved())
-        return _Saved(graph, path, values)
+        return _Saved(Compiled.of(job, self.compiled.model, graph).artifact(), values)
 
 
 def _rebuilt(compiled: Compiled, existing: Path) -> Compiled | None:

@@ -20,12 +20,12 @@ class Runtime:
         if not self._worker or self._worker.poll() is not None:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             self._worker = subprocess.Popen(self._command, **pipes)
-        with compiled.saved() as path:
-            pickle.dump((str(path), list(compiled.outputs), feeds), self._worker.stdin)
-            self._worker.stdin.flush()
-            if not self._worker.stdout.peek():
-                pytest.fail(f"{self.name} crashed with status {self._worker.wait()}")
-            return pickle.load(self._worker.stdout)
+        artifact = compiled.artifact()
+        pickle.dump((str(artifact.path), list(compiled.outputs), feeds), self._worker.stdin)
+        self._worker.stdin.flush()
+        if not self._worker.stdout.peek():
+            pytest.fail(f"{self.name} crashed with status {self._worker.wait()}")
+        return pickle.load(self._worker.stdout)
 
     def run(self, compiled, inputs):
         (outputs,) = self.attempts(compiled, inputs)

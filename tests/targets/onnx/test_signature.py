@@ -28,8 +28,8 @@ def preprocessing(compiled):
 def test_a_bare_forward_gives_the_last_layer_as_in_opencv_4(model, opt, tail):
     compiled = netc.compile(model(*TWO_HEADS, tail), opt=opt)
     inputs = random_inputs(compiled)
-    with compiled.saved() as path:
-        net = cv2.dnn.readNetFromONNX(str(path))
+    artifact = compiled.artifact()
+    net = cv2.dnn.readNetFromONNX(str(artifact.path))
     net.setInput(inputs["data"])
     name = "first" if tail else "last"
     assert_close({name: net.forward()}, {name: compiled.run(inputs)[name]})
