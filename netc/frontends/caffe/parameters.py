@@ -12,6 +12,7 @@ from netc.formats.caffe.blobs import SavedBlob, read_blob
 from netc.formats.caffe.weights import Weights
 from netc.formats.proto import Message
 from netc.frontends import set_blobs
+from netc.frontends.caffe.outputs import distinct_names
 from netc.frontends.caffe.search import passed_over
 from netc.frontends.caffe.unused import NORMALISERS, skipped_normalisers
 from netc.frontends.reading import Reading
@@ -63,8 +64,9 @@ class Parameters:
             if spec.name and index in blobs
         }
         self._names = first.keys()
-        given = set_blobs.blobs_to_set(options, first, report)
-        self._set = {(first[name], index): values for (name, index), values in given.items()}
+        named = dict(zip(distinct_names([layer.name for layer in layers]), layers, strict=True))
+        given = set_blobs.blobs_to_set(options, named, report)
+        self._set = {(named[name], index): values for (name, index), values in given.items()}
         for layer, index in self._set:
             if shared_as := _spec(layer, index).name:
                 self._holders[shared_as] = layer, index

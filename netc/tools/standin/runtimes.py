@@ -15,6 +15,7 @@ from netc.driver.options import Options
 from netc.ir import Array, Graph
 from netc.support import extras
 from netc.support.diagnostics import Report, error, listing
+from netc.targets.c import native
 from netc.tools.standin.messages import warn
 
 _NAMES = ("c", "onnxruntime")
@@ -40,13 +41,14 @@ class Runtime:
             raise error("bad-option", f"the runtime is one of {listing(_NAMES)}, not {name!r}")
         self._chosen, self._count_threads = name, count_threads
         self._wants_cuda = False
-        self._in_use = 0, False  # the threads and the use of CUDA, in the programs loaded so far
+        self._threads, self._had_cuda = 0, False  # as of the last `refresh`
+        self._pool: native.ThreadPool | None = None
 
     @property
     def name(self) -> str:
         if self._wants_cuda:
             return "onnxruntime"
-        return self._chosen or "onnxruntime"
+        return self._chosen or ("c" if self._pool or native.has_compiler() else "onnxruntime")
 
     def prefer_cuda(self, is_wanted: bool) -> None:
         """Uses CUDA where onnxruntime has it. Otherwise warns, once in a process."""
@@ -57,11 +59,20 @@ class Runtime:
 
     def refresh(self) -> bool:
         """Follows the caller's settings. Returns whether loaded programs are now out of date."""
-        before, self._in_use = self._in_use, (self._count_threads(), self._wants_cuda)
-        return before != self._in_use
+        threads = self._count_threads()
+        if threads == self._threads and self._wants_cuda == self._had_cuda:
+            return False
+        is_stale = self._pool is None or self._wants_cuda or self._had_cuda
+        self._threads, self._had_cuda = threads, self._wants_cuda
+        if self._pool:
+            self._pool.resize(threads)
+        return is_stale
 
     def load(self, graph: Graph) -> Program:
-        return _Session(graph, *self._in_use)
+        if self.name == "onnxruntime":
+            return _Session(graph, self._threads, self._wants_cuda)
+        self._pool = self._pool or native.ThreadPool(self._threads)
+        return _Native(graph, self._pool)
 
 
 def threads_in_environment() -> int:
@@ -83,6 +94,20 @@ def _has_cuda() -> bool:
 
 def _job(target: str) -> Job:
     return Job(Options.of(target=target, opt=2), Report())
+
+
+class _Native:
+    def __init__(self, graph: Graph, pool: native.ThreadPool) -> None:
+        self._net = native.NativeNet.of(_job("c").optimise(graph), pool)
+        self._net.time_steps()
+        self._outputs = list(graph.outputs)
+
+    def run(self, inputs: Mapping[str, Array]) -> Sequence[Array]:
+        results = self._net(inputs)
+        return [results[name] for name in self._outputs]
+
+    def timings(self) -> list[tuple[Sequence[str], float]]:
+        return [(step.name.split(", "), step.seconds) for step in self._net.steps()]
 
 
 class _Session:

@@ -25,8 +25,6 @@ import netc
 from netc import dnn
 from netc.tools.standin.runtimes import Runtime
 
-pytest.importorskip("onnxruntime")
-
 LENET = [str(ROOT / f"examples/lenet/lenet.{suffix}") for suffix in ("prototxt", "caffemodel")]
 BRANCHES = (
     data(1, 3, 9, 9),
