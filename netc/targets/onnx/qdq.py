@@ -23,7 +23,8 @@ def write(onnx: Builder, node: Node[Op]) -> str | None:
             return _layer(onnx, node)
     if _is_integer_layer(node) or _scales_sums(node):
         return onnx.name(node.inputs[0])  # the Add that follows spells all three
-    if not any(map(_quantizer, node.outputs)):
+    # A Concat takes the bytes as they are. OpenVINO can crash on a QuantizeLinear after one.
+    if not any(map(_quantizer, node.outputs)) or isinstance(node.op, ops.Concat):
         return None
     with onnx.reading({q: _dequantized(onnx, q) for q in node.inputs}):  # it only moves them
         moved = spells.write(onnx, node)
@@ -41,9 +42,20 @@ def _layer(onnx: Builder, add: Node[Op]) -> str:
         _by_filter(onnx, onnx.name(weight), steps / _grid(q)[0].array, DType.INT8),
         _by_filter(onnx, onnx.constant(np.rint(bias / steps), DType.INT32), steps, DType.INT32),
     )
-    if isinstance(node.op, ops.Conv):
-        return onnx("Conv", *operands, **window(node.op, weight))
-    return onnx("Gemm", *operands, transB=1)
+    if not isinstance(node.op, ops.Conv):
+        return onnx("Gemm", *operands, transB=1)
+    y = onnx("Conv", *operands, **window(node.op, weight))
+    # onnxruntime fuses a Relu only where the zero point is 0. Rounding first changes nothing.
+    rounding = _only_reader(_only_reader(add, ops.ReLU()), ops.Quantize())
+    if rounding and rounding.inputs[2].array:
+        for op_type in ("QuantizeLinear", "DequantizeLinear"):
+            y = _linear(onnx, op_type, y, *rounding.inputs[1:])
+    return y
+
+
+def _only_reader(node: Node[Op] | None, op: Op) -> Node[Op] | None:
+    readers = list(node.output.users) if node else []
+    return readers[0] if [reader.op for reader in readers] == [op] else None
 
 
 def _linear(onnx: Builder, op_type: str, x: Operand, scale: Value, zero: Value) -> str:

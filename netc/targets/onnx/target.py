@@ -45,6 +45,12 @@ class Onnx(Target[OnnxSettings]):
     def drifts(self) -> tuple[type[Op], ...]:
         return (Op,)
 
+    def prefers_integers(self, node: Node[Op]) -> bool:
+        """Not for a padded 1x1 convolution, which only its longer float form gets right."""
+        (x, weight, *_), pads = node.inputs, getattr(node.op, "pads", ())
+        is_padded = any(map(any, pads)) or bool(x.produced_by(ops.Pad))
+        return super().prefers_integers(node) and not (is_padded and set(weight.shape[2:]) == {1})
+
     def spells(self, node: Node[Op]) -> bool:
         return isinstance(node.op, qdq.OPS) or spells.covers(node)
 
