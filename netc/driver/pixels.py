@@ -7,6 +7,8 @@ owns the folder `cv2`, so installing one overwrites the user's.
 from __future__ import annotations
 
 import io
+import math
+import re
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 Size = tuple[int, int]  # height and width
 
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "SUN")
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _ORIENTATION, _EXTRA_SAMPLES = 0x0112, 0x0152  # tags of EXIF and TIFF
 _RESIZE_ONE = 2048  # the weights of `cv2.resize` have 11 bits after the point
 
@@ -55,14 +57,18 @@ def decode(path: Path, data: memoryview, *, is_colour: bool = True) -> Array:
 
 def resize(pixels: Array, size: Size) -> Array:
     """Returns what `cv2.resize` does for bytes by height, width and channel: a bilinear blend."""
-    rows, row_weights = _taps(pixels.shape[0], size[0], clamps_weights=False)
-    columns, weights = _taps(pixels.shape[1], size[1], clamps_weights=True)
-    blend = 2
+    height, width, channels = pixels.shape
+    if pixels.strides[2] < 0:  # as `decode` gives them; NumPy copies such rows byte by byte
+        return resize(pixels[..., ::-1], size)[..., ::-1]
+    rows, row_weights = _taps(height, size[0], clamps_weights=False)
+    columns, weights = _taps(width, size[1], clamps_weights=True)
+    places = (columns[..., None] * channels + np.arange(channels)).reshape(2, -1)
+    weights, blend = weights.repeat(channels, axis=1), 2
     for indices, row_weight in zip(rows, row_weights, strict=True):
-        lines = pixels.take(indices, axis=0)
-        left, right = (lines.take(columns[i], axis=1) * weights[i, :, None] for i in (0, 1))
-        blend = blend + (((left + right) >> 4) * row_weight[:, None, None] >> 16)
-    return np.asarray(blend >> 2, np.uint8)
+        lines = pixels[indices].reshape(size[0], -1)
+        left, right = (lines.take(places[i], axis=1) * weights[i] for i in (0, 1))
+        blend = blend + (((left + right) >> 4) * row_weight[:, None] >> 16)
+    return np.asarray(blend >> 2, np.uint8).reshape(*size, channels)
 
 
 def _taps(before: int, after: int, *, clamps_weights: bool) -> tuple[Array, Array]:
@@ -105,11 +111,14 @@ def _samples(image: ImageFile, data: memoryview) -> Array:
     tiles = list(image.tile)
     if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
         raise ValueError("its pixels are not of 8 or 16 bits")
-    if tiles and tiles[0].codec_name == "ppm":  # OpenCV does not stretch them to the stated maximum
-        header: Any = tiles[0].args
-        shape = image.height, image.width, len(image.getbands())
-        dtype = ">u2" if header[-1] > 255 else "u1"
-        return np.frombuffer(data, dtype, int(np.prod(shape)), tiles[0].offset).reshape(shape)
+    if image.format == "PPM" and image.mode != "1" and tiles[0].codec_name != "raw":
+        return _netpbm_samples(image, data)
+    if image.format == "GIF" and "transparency" in image.info:  # OpenCV shows the background there
+        indices = np.asarray(image)
+        shown = np.where(
+            indices == image.info["transparency"], image.info.get("background", 0), indices
+        )
+        image.putdata(shown.ravel())
     if image.mode.startswith("I"):
         return np.asarray(image, np.uint16)[..., None]
     if image.mode in ("1", "L", "LA"):
@@ -119,6 +128,18 @@ def _samples(image: ImageFile, data: memoryview) -> Array:
     if tiles and _layout(tiles[0].args).startswith(("RGB;16", "RGBA;16")):
         samples = samples.astype(np.uint16) << 8 | _low_bytes(data)[..., : samples.shape[2]]
     return samples
+
+
+def _netpbm_samples(image: ImageFile, data: memoryview) -> Array:
+    """Pillow would stretch them to the stated maximum. OpenCV does that only to bytes in text."""
+    tile: Any = image.tile[0]
+    most, shape = tile.args[-1], (image.height, image.width, len(image.getbands()))
+    dtype, count = ">u2" if most > 255 else "u1", math.prod(shape)
+    if tile.codec_name == "ppm":
+        return np.frombuffer(data, dtype, count, tile.offset).reshape(shape)
+    words = re.sub(rb"#.*", b"", data[tile.offset :]).split()[:count]
+    numbers = np.array([min(int(word), most) for word in words])
+    return np.asarray(numbers if most > 255 else numbers * 255 // most, dtype).reshape(shape)
 
 
 def _states_alpha(image: ImageFile) -> bool:

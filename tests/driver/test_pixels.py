@@ -64,6 +64,9 @@ FILES = {
     "PNG with a gamma": saved("PNG", "P", pnginfo=chunk(b"gAMA", struct.pack(">I", 55556))),
     "PGM to 100": b"P5 50 37 100\n" + (RGBA[..., 0] % 101).tobytes(),
     "PGM of 12 bits": b"P5 50 37 4095\n" + (DEEP[..., 0] >> 4).astype(">u2").tobytes(),
+    "PGM in text": b"P2 2 1 100 50 # a comment\n99 ",
+    "PPM in text": b"P3 1 1 1000 50 99 700 ",
+    "GIF with a transparent index": saved("GIF", "P", transparency=3, background=7),
     "TIFF in LZW": saved("TIFF", compression="tiff_lzw"),
 }
 
@@ -82,7 +85,9 @@ def test_resizing(channels):
     for *before, height, width in [*sizes, *random.integers(1, 200, (60, 4)).tolist()]:
         image = random.integers(256, size=(*before, channels), dtype=np.uint8)
         expected = np.atleast_3d(cv2.resize(image, (width, height)))
-        np.testing.assert_array_equal(pixels.resize(image, (height, width)), expected, strict=True)
+        for order in (1, -1):
+            got = pixels.resize(image[..., ::order], (height, width))
+            np.testing.assert_array_equal(got, expected[..., ::order], strict=True)
 
 
 @pytest.mark.parametrize(
