@@ -24,7 +24,7 @@ _CAUSES = (
 
 
 class Option(NamedTuple):
-    """`key` and `value` have no blanks. `span` is the whole of `key=value`."""
+    """A line `key=value` and its span. The key and the value have no blanks."""
 
     key: str
     value: str
@@ -32,7 +32,7 @@ class Option(NamedTuple):
 
 
 class Section(NamedTuple):
-    """`span` is that of `[name]`."""
+    """A section, with the span of its `[name]`."""
 
     name: str
     span: Span
@@ -40,7 +40,7 @@ class Section(NamedTuple):
 
 
 def parse_cfg(source: Source) -> list[Section]:
-    """Raises `NetcError` at the first line that is no section, option or comment."""
+    """Parses a cfg. Raises `NetcError` at the first line that is no section, option or comment."""
     try:
         tree: Any = _parser().parse(source.text + "\n")
     except UnexpectedInput as fault:

@@ -41,7 +41,10 @@ _WANTED = {"COLON": "`:`", "LBRACE": "`{`", "RSQB": "`]`", "RBRACE": "`}`", "RAN
 
 
 def explain(fault: UnexpectedToken, source: Source, text: str) -> NetcError:
-    """`text` is what was parsed: that of `source`, or a `remainder` of it."""
+    """Turns a parser's fault in `text` into an error.
+
+    `text` is the source, or a `remainder` of it.
+    """
     if (token := fault.token).type == "$END":
         return _cut_short(fault, source, text)
     start = token.start_pos or 0
@@ -62,7 +65,7 @@ def explain(fault: UnexpectedToken, source: Source, text: str) -> NetcError:
 
 
 def remainder(fault: UnexpectedToken, text: str) -> str | None:
-    """The text from the next outer block on, with blanks for all before it, so that offsets hold.
+    """Returns the text to parse on from the next outer block. Blanks keep the offsets.
 
     Braces cannot be trusted after a fault, so that block is known by the name of the last one.
     """

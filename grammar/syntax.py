@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 
 class Scalar(NamedTuple):
-    """`text` is a name or number with its sign, or a string's contents with the escapes left in."""
+    """A name, a number with its sign, or a string's contents with the escapes left in."""
 
     kind: Literal["name", "number", "string"]
     text: str
@@ -27,7 +27,7 @@ class List(NamedTuple):
 
 
 class Field(NamedTuple):
-    """The offsets are those of the name."""
+    """A name and its value. The offsets are those of the name."""
 
     name: str
     value: Scalar | Block | List

@@ -21,7 +21,7 @@ _FAULTS = (OSError, EOFError, ValueError, RuntimeError)
 
 
 def peek(path: Path, size: int, member: str) -> bytes:
-    """Its first bytes, or none. Of a zip archive, those of the largest file named `*member`."""
+    """Returns a file's first bytes, unpacked. Of a zip archive, those of the largest `*member`."""
     try:
         with path.open("rb") as file:
             head = file.read(size)

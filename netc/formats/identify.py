@@ -116,7 +116,7 @@ def _is_cfg(text: bytes, path: Path) -> bool:
 
 
 def is_torch7(data: bytes | memoryview) -> bool:
-    """There is no magic number, but the root is a table or an instance, and its id is 1."""
+    """Whether data starts as a Torch7 file does: with a table or an instance whose id is 1."""
     return bool(re.match(rb"[\x03\x04]\0\0\0\x01\0\0\0|[34]\r?\n1\r?\n", data))
 
 
@@ -125,7 +125,10 @@ def _holds_torch7(path: Path) -> bool:
 
 
 def is_text(data: bytes | memoryview) -> bool:
-    """Binary protobuf has control bytes from its start. Text may have a stray, or end in zeros."""
+    """Whether data is text and not binary protobuf.
+
+    Binary protobuf has control bytes from its start. Text may have a stray, or end in zeros.
+    """
     head = bytes(data[:_HEAD]).rstrip(b"\0")
     bare = re.sub(rb"(?<![\0-\x08\x0e-\x1f])#[^\0\r\n]*|\x1b\[[\d;]*m", b"", head)[:1024]
     is_plain = len(re.findall(rb"[^\s!-~]", bare)) <= len(bare) // 256
@@ -137,7 +140,7 @@ def mentions_layers(text: bytes | memoryview) -> bool:
 
 
 def open_model_file(path: Path) -> memoryview:
-    """The bytes of a file, unless it is plainly no model and no weights."""
+    """Returns a file's bytes. Refuses one that is plainly no model and no weights."""
     data = read_checked(path)
     if path.suffix in _OTHER_SUFFIXES and not is_text(data) and data[0] not in _NET_TAGS:
         raise error("wrong-file", f"`{path}` is {_OTHER_SUFFIXES[path.suffix]}")
@@ -145,7 +148,7 @@ def open_model_file(path: Path) -> memoryview:
 
 
 def read_checked(path: Path) -> memoryview:
-    """The bytes of a file, unless they are what a download or an editor left in its place."""
+    """Returns a file's bytes. Refuses a web page, an LFS pointer, an archive and the like."""
     if os.path.isdir(path):  # noqa: PTH112 (never raises)
         raise error("cannot-read", f"`{path}` is a folder", help="name the file in it")
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110

@@ -45,12 +45,12 @@ class Tensors(NamedTuple):
 
 
 def is_safetensors(path: Path) -> bool:
-    """By its start, which is the length of a JSON header. A pipe is left for others to refuse."""
+    """Whether a regular file starts with the length of a JSON header."""
     return os.path.isfile(path) and bool(re.match(rb"(?s).{4}\0{4}\{\s*\"", files.view(path)[:64]))  # noqa: PTH113
 
 
 def read(path: Path) -> Tensors:
-    """The arrays are views of the file, except that bfloat16 is widened."""
+    """Reads the tensors as views of the file. Only bfloat16 is copied, to widen it."""
     data = files.view(path)
     start = 8 + int.from_bytes(data[:8], "little")
     try:

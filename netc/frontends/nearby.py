@@ -10,14 +10,14 @@ _TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".pt", ".proto", ".cfg")
 
 
 def stem_of(model: Path) -> str:
-    """A browser saves a prototxt as `net.prototxt.txt`, but `net_v1.1.txt` is no `net_v1`."""
+    """Returns a model's name without its suffix, or both suffixes of `net.prototxt.txt`."""
     inner = Path(model.stem)
     is_doubled = model.suffix.lower() == ".txt" and inner.suffix.lower() in _TEXT_SUFFIXES
     return inner.stem if is_doubled else model.stem
 
 
 def find_beside(model: Path, names: Iterable[str]) -> Path | None:
-    """The first of these names in the model's folder. Its case may differ, if that leaves one."""
+    """Returns the first of `names` in the model's folder. Case is ignored if one file then fits."""
     # A dangling link counts, since saying "untrained" would hide it.
     present = [name for name in _names_in(model.parent) if name != model.name]
     for wanted in names:
@@ -28,7 +28,7 @@ def find_beside(model: Path, names: Iterable[str]) -> Path | None:
 
 
 def files_nearby(model: Path) -> list[Path]:
-    """All others beside the model, beside the file that it links to, and in the current folder."""
+    """Lists the other files beside the model or its link's target, and in the current folder."""
     folders: dict[str, Path] = {}
     for folder in (model.parent, Path(os.path.realpath(model)).parent, Path()):
         folders.setdefault(os.path.realpath(folder), folder)

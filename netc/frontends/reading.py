@@ -50,7 +50,7 @@ def _parse_shape(text: str) -> tuple[str, list[int | str]]:
 
 
 def _crossed(sizes: str) -> list[str]:
-    """`Nx3x224x224`, as netc prints it. A lone word in lower case, such as `boxes`, stays whole."""
+    """Splits `Nx3x224x224` into sizes. A lone word in lower case, such as `boxes`, stays whole."""
     is_word = not sizes or (
         sizes.isidentifier() and sizes.islower() and not re.search(r"x\d", sizes)
     )
@@ -78,7 +78,7 @@ def _parse_blob(text: str) -> tuple[str, Path]:
 
 
 def _blob_sources(blobs: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Each is a path or, from Python, an array."""
+    """Checks the values of `--set-blob`: each is a path or, from Python, an array."""
     sources: dict[str, Any] = {}
     for name, source in blobs.items() if isinstance(blobs, Mapping) else blobs:
         if name in sources:

@@ -18,7 +18,7 @@ from netc.support.diagnostics import NetcError, Report, counted, error, suggest
 def blobs_to_set(
     options: Reading, layers: Collection[str], report: Report
 ) -> dict[tuple[str, int], Array]:
-    """By layer and index. The driver has read those that were given as files."""
+    """Returns the arrays of `--set-blob` by layer and index. The driver has read their files."""
     found = {}
     for key, values in options.set_blobs.items():
         layer, _, index = key.rpartition(":")
@@ -56,7 +56,7 @@ def no_such_blob(layer: str, index: int, count: int) -> NetcError:
 
 
 def put_into(model: Model, options: Reading, report: Report) -> None:
-    """For a model whose parameters stand in the graph as they do in its files."""
+    """Applies `--set-blob` to a model whose graph holds its parameters as its files do."""
     layers = {layer.origin.layer: layer.parameters for layer in model.layers}
     for (layer, index), values in blobs_to_set(options, layers, report).items():
         with report.recover():

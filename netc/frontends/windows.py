@@ -10,7 +10,10 @@ from netc.ir.ops.windows import Pads
 def adjusted_deconvolution(
     x: Value, weight: Value, *bias: Value, stride: Ints, pads: Pads, extra: Ints, groups: int
 ) -> Value:
-    """`extra` gives back what the pad at the end trims, then adds cells that hold only the bias."""
+    """A deconvolution whose output has `extra` more cells at the end of each axis.
+
+    `extra` gives back what the pad at the end trims, then adds cells that hold only the bias.
+    """
     trims = [(before, after - cells) for (before, after), cells in zip(pads, extra, strict=True)]
     deconv = ops.Deconv(stride, tuple((a, max(b, 0)) for a, b in trims), (1, 1), groups)
     if all(after >= 0 for _, after in trims):

@@ -21,7 +21,7 @@ _RAW_TYPES = {"DOUBLE": "<f8", "FLOAT": "<f4", "FLOAT16": "<f2"}
 
 
 class SavedBlob(NamedTuple):
-    """A `legacy` blob has four axes whatever its layer needs, with ones added on the left."""
+    """A blob of a weights file. A `legacy` one has four axes, with ones added on the left."""
 
     array: Array
     legacy: bool = False

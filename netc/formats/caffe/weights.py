@@ -77,7 +77,10 @@ def _read_hdf5(path: Path, data: memoryview) -> dict[str, dict[int, SavedBlob]]:
 def _blobs_in(
     path: Path, length: int, datasets: Mapping[str, Any]
 ) -> dict[str, dict[int, SavedBlob]]:
-    """A `/` in a layer's name makes nested groups. A shared blob stands under its owner alone."""
+    """Groups HDF5 datasets by layer and index.
+
+    A `/` in a layer's name makes nested groups. A shared blob stands under its owner alone.
+    """
     size = sum(4 * (dataset.size or 0) for dataset in datasets.values())
     if size > length + limits.FILLER_BYTES:
         limit = f"the limit of {limits.FILLER_BYTES >> 30} GiB"

@@ -38,21 +38,21 @@ def check_net_type(name: str) -> str:
 
 
 def set_device(net: Message, device: Device) -> None:
-    """An operator's own device wins over the net's, even an empty one, so it moves too."""
+    """Sets the net's device, and that of each operator that has its own, which would win."""
     net["device_option"] = net.device_option
     for option in device_options(net):
         option["device_type"], option["device_id"] = device
 
 
 def set_engines(net: Message, engines: Mapping[str, str]) -> None:
-    """`engines` is by operator type, and the empty type stands for all the others."""
+    """Sets the operators' engines by type. The empty type stands for all the others."""
     for op in operators(net):
         if engine := engines.get(op.type, engines.get("")):
             op["engine"] = engine
 
 
 def operators(net: Message) -> Iterator[Message]:
-    """Those of loops and branches included."""
+    """Yields a net's operators, with those of its loops and branches."""
     for op in net.op:
         yield op
         for body in nested_nets(op):

@@ -18,7 +18,7 @@ UNTRAINED = "untrained"  # on both nets, where fillers made up weights
 
 
 def read_netdef(path: Path, ignored: Sequence[str] = ()) -> Message:
-    """`ignored` are the unknown fields that the user chose to lose."""
+    """Reads a NetDef. Unknown fields are errors, except those in `ignored`."""
     data = open_model_file(path)
     read = text.read if is_text(data) else wire.read
     net = read(SCHEMA["NetDef"], str(path), data)

@@ -54,7 +54,7 @@ class Field(NamedTuple):
 
 @dataclass(eq=False)
 class MessageType:
-    """Calling it builds a message: `schema["BlobShape"](dim=[1, 3])`."""
+    """The type of a message. Calling it builds one: `schema["BlobShape"](dim=[1, 3])`."""
 
     name: str
     schema: Schema = field(repr=False)

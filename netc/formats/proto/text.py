@@ -33,7 +33,7 @@ _LETTERS |= {b"\\": b"\\", b"?": b"?", b"'": b"'", b'"': b'"', b"\n": b""}
 
 
 def read(schema: MessageType, name: str, data: bytes | memoryview) -> Message:
-    """The message that the file `name` spells. Only a fault of syntax raises."""
+    """Parses the text of the file `name` as a message. Only a fault of syntax raises."""
     if len(data) > limits.TEXT_BYTES:
         message = f"the text is larger than the limit of {limits.TEXT_BYTES >> 20} MiB"
         raise error("limit", message, Span(Source(name)))

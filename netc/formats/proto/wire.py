@@ -80,7 +80,10 @@ class _Reader:
             message.given[name] = parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _set(self, message: Message, field: Field, at: int, end: int, depth: int) -> None:
-        """Of a singular field that occurs twice, a scalar is replaced and a message merged."""
+        """Sets a field.
+
+        If a singular one occurs twice, a scalar is replaced and a message merged.
+        """
         if field.message:
             inner = Message(field.message, self.file) if field.repeated else message[field.name]
             self.merge(inner, at, end, depth + 1)
@@ -123,7 +126,7 @@ class _Reader:
         return at, at + length
 
     def _skip_group(self, opening: int, at: int, end: int, depth: int) -> int:
-        """A group has no length: its fields run up to an end tag with the group's number."""
+        """Skips a group, which has no length and runs up to an end tag with its number."""
         self._check_depth(depth)
         while True:
             tag, at = self._varint(at, end)

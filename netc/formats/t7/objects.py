@@ -46,12 +46,15 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        """In Torch7 a tensor without axes is empty, not a scalar."""
+        """The number of elements. In Torch7 a tensor without axes is empty, not a scalar."""
         return math.prod(self.shape) if self.shape else 0
 
     @property
     def is_within_storage(self) -> bool:
-        """Torch7 never checks this, and files hold stale buffers for which it is false."""
+        """Whether every element lies in the storage.
+
+        Files hold stale buffers for which it is false.
+        """
         if self.storage is None or min(self.offset, *self.strides) < 0:
             return False
         steps = zip(self.shape, self.strides, strict=True)

@@ -58,7 +58,10 @@ class _Reader:
         self.seen: dict[int, Any] = {}
 
     def root(self) -> Any:
-        """Keeps a stack of its own, since a graph of modules nests deeper than Python's calls."""
+        """Reads the root object.
+
+        It keeps its own stack, since modules nest deeper than Python's calls.
+        """
         stack, inner = [self._object()], None
         while stack:
             try:

@@ -53,7 +53,7 @@ class Stream:
 
 
 class TextStream(Stream):
-    """Each number or array is a line of decimals. Bytes stay raw, and nothing takes no line."""
+    """Reads the ASCII form, in which each number or array is a line and bytes stay raw."""
 
     def array(self, dtype: str, count: int) -> Array:
         if count <= 0 or np.dtype(dtype).itemsize == 1:

@@ -39,7 +39,7 @@ class Module(IntEnum):
 
 
 class Window(NamedTuple):
-    """Height first, as in the IR. The file has the width first."""
+    """A kernel, stride and pad, height first as in the IR. The file has the width first."""
 
     kernel: Ints
     stride: Ints
@@ -51,7 +51,10 @@ class Window(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A module without weights or a window records the last extent of its input and its output."""
+    """One layer of the file.
+
+    A module without weights or a window records the last extent of its input and its output.
+    """
 
     module: Module
     structure: Ints

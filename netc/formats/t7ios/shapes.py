@@ -55,7 +55,10 @@ def reshaped(item: Shape, record: Record, later: Iterable[Record]) -> Shape:
 
 
 def _before_reshape(reshape: Record, later: Sequence[Record]) -> Recovered:
-    """Any shape of the right size gives the same numbers, so prefer a square of that width."""
+    """Guesses a Reshape's input.
+
+    Any of the right size gives the same numbers, so prefers a square.
+    """
     width, size = reshape.structure
     reader = next((record for record in later if record.weights), None)
     if reader and reader.window:
@@ -92,6 +95,6 @@ def _least(window: Window, steps: int, axis: int) -> int:
 
 
 def _roundest(extents: range) -> Dim:
-    """The one that has the most factors of 2: 224 of 223 and 224."""
+    """Picks the number with the most factors of 2: 224 rather than 223."""
     spare = ((extents[0] - 1) ^ extents[-1]).bit_length() - 1
     return extents[-1] >> spare << spare

@@ -51,7 +51,10 @@ def _read_net(registry: Registry, options: Reading, report: Report) -> Net:
 
 
 def _read_weights(path: Path | None, report: Report) -> Weights | None:
-    """A file that cannot be read is reported, and the net is still checked for its own faults."""
+    """Reads the weights, or reports why not.
+
+    A file that cannot be read is reported, and the net is still checked for its own faults.
+    """
     if path is None:
         return None
     if not is_safetensors(path):  # the driver reads those, once the layers are known

@@ -20,7 +20,7 @@ _MOST_EXCERPTS = 20
 
 
 def field_faults(layer: Message, lowering: Lowering) -> list[Fault]:
-    """What the reader could not make sense of in the fields that count for this layer."""
+    """Returns the faults of reading in the fields that this layer uses."""
     faults = [*layer.faults, *layer.faults_within("param", "blobs", *lowering.blocks)]
     if lowering.is_data:
         # How a data layer reads and augments its files does not reach the compiled model.
@@ -49,7 +49,10 @@ def check_in_place(layer: Layer, lowering: Lowering) -> Iterator[NetcError]:
 
 
 def check_binary_block(layer: Layer, lowering: Lowering) -> Iterator[NetcError]:
-    """Forks renumber their blocks, and one read as another would leave a layer on its defaults."""
+    """Reports a block of a caffemodel that is not the one its layer's type reads.
+
+    Forks renumber their blocks, and one read as another would leave a layer on its defaults.
+    """
     blocks = [name for name in layer.message.given if name.endswith("_param")]
     if lowering.fork and blocks and set(blocks).isdisjoint(lowering.blocks):
         yield layer.error(
@@ -60,7 +63,7 @@ def check_binary_block(layer: Layer, lowering: Lowering) -> Iterator[NetcError]:
 
 
 def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
-    """The names of inputs on the command line."""
+    """Yields an error for each `--input-shape` that names no input of the net."""
     inputs = [top.name for step in wiring.steps if not step.bottoms for top in step.tops]
     for name in options.input_shapes:
         if name not in inputs:
@@ -72,7 +75,7 @@ def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
 def check_types(
     unknown: Sequence[Message], registry: Registry, steps: Sequence[Step]
 ) -> Iterator[NetcError]:
-    """One error for all the layers that have no lowering."""
+    """Returns one error for all the layers that have no lowering."""
     firsts: dict[str, Message] = {}
     for layer in unknown:
         if layer.has("type"):
@@ -96,7 +99,7 @@ def check_types(
 
 
 def _outputs_before(unknown: Set[Message], steps: Sequence[Step]) -> list[str]:
-    """What flows into the unknown layers and those after them, and the outputs they spare."""
+    """Returns the `--outputs` that stop before the unknown layers and keep the other outputs."""
     lost: set[Blob] = set()
     edge: dict[Blob, bool] = {}  # whether it is to be an output
     for step in steps:

@@ -8,7 +8,7 @@ from netc.ir import Value, ops
 
 
 def implied_offsets(x: Value, like: Value) -> list[int]:
-    """For height and width, the cell of `x` over the first of `like`. Empty where none is.
+    """Returns the row and column of `x` that lie over the first cell of `like`, if any do.
 
     The forks abort on an offset that is not whole, so a net that has one is not theirs.
     """

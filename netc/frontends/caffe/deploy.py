@@ -34,7 +34,7 @@ def strip_training(layers: list[Message]) -> tuple[list[Message], list[str]]:
 
 
 def _labels(layers: list[Message]) -> set[str]:
-    """The blobs that come from labels alone. The data is none: it may be its own target."""
+    """Returns the blobs computed from labels alone. Data that is its own target is no label."""
     sources = [layer for layer in layers if not layer.bottom]
     fed = [top for layer in sources for top in layer.top]
     # MTCNN's data layers list the label first, so position alone does not tell.
@@ -65,7 +65,7 @@ def _first(names: list[str], among: set[str]) -> set[str]:
 
 
 def _predictions(layers: list[Message], labels: set[str]) -> list[str]:
-    """Whatever is left unread. In a caffemodel, spare tops of Split fed the layers that went."""
+    """Returns the blobs that nothing reads, except a caffemodel's spare tops of Split."""
     splits = (layer for layer in layers if layer.type == "Split" and layer.bottom)
     copies = {top: split.bottom[0] for split in splits for top in split.top}
     used = {copies[name] for layer in layers for name in layer.bottom if name in copies}

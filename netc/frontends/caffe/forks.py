@@ -21,7 +21,7 @@ _DIFFERENCES = {
 
 
 def settle_fork(net: Net, lower: Callable[[Net, Report], Model], report: Report) -> Net:
-    """`net`, with the fork that its shapes fit where they do not fit the usual reading.
+    """Returns `net`, read as a fork's if only that fork's reading fits its shapes.
 
     `lower` takes the whole net, since the layers that tell may lie past the chosen outputs.
     """

@@ -48,7 +48,7 @@ class Context:
 
 
 class Layer:
-    """`param` is the layer's own block, and `message` the whole LayerParameter."""
+    """A layer being lowered. `param` is its own block, and `message` the whole LayerParameter."""
 
     def __init__(self, context: Context, message: Message, block: str | None = None) -> None:
         self.context = context
@@ -198,7 +198,7 @@ class Layer:
         return error("in-place", message, span, help="give this top a new name")
 
     def warn(self, code: str, predicate: str, name: str = "", *, help: str = "") -> None:
-        """Warns of the first layer only: what it says will hold for many."""
+        """Warns once for each code, at the first layer that it concerns."""
         if code not in self.context.warned:
             self.context.warned.add(code)
             message = f"{self.origin} {predicate}"
@@ -215,12 +215,12 @@ class Layer:
             raise self.error(f"would make {what} {describe(shape)}", code="shape-mismatch")
 
     def check_padding(self, x: Value, pads: Pads) -> None:
-        """A wild stride hides a wild pad from the size of the top."""
+        """Refuses a padded input past the limit, which a large stride would hide."""
         padded = (extent + sum(pad) for extent, pad in zip(x.shape[2:], pads, strict=True))
         self.check_size(tuple(padded), "each padded channel")
 
     def check_window(self, cells: int) -> None:
-        """For a window that some target has to spell out cell by cell."""
+        """Refuses a window past the limit, since some targets unroll it cell by cell."""
         if cells > limits.WINDOW_CELLS:
             limit = f"over the limit of {limits.WINDOW_CELLS:,}"
             raise self.error(f"has a window of {cells:,} cells, {limit}", code="limit")

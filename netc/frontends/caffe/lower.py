@@ -84,7 +84,7 @@ def lower(
 
 
 def _add_outputs(graph: Graph, outputs: list[tuple[str, Blob]], values: dict[Blob, Value]) -> None:
-    """`conv` and `layer:conv` may both be asked for, and an input may be an output too."""
+    """Adds the outputs to the graph, renaming one whose name an input or an output has taken."""
     taken = {*graph.inputs}
     fresh = Namer([*taken, *(name for name, _ in outputs)])
     for name, blob in outputs:
@@ -98,7 +98,9 @@ def _silenced(wiring: Wiring, report: Report) -> list[str]:
     names = sorted({b.name for step in wiring.steps if not step.tops for b in step.bottoms})
     advice = "name the blobs that you want with `--outputs`"
     if names and all(step.tops or step.layer.type == "Silence" for step in wiring.steps):
-        message = f"the net has no outputs, so netc gives what it silences: {listing(names)}"
+        message = (
+            f"the net has no outputs, so netc outputs the bottoms of Silence: {listing(names)}"
+        )
         report.note("silenced-outputs", message, help=advice)
         return names
     if not report.has_errors:
@@ -136,7 +138,10 @@ class _Lowerer:
         return SourceLayer(layer.origin, *blobs, bool(lowering), step.layer, step.aliases)
 
     def _is_sound(self, layer: Layer, lowering: Lowering) -> bool:
-        """Reports what is wrong with the layer as it is written, whatever flows into it."""
+        """Reports the layer's faults that do not depend on its inputs.
+
+        Returns whether it has none.
+        """
         faults = checks.field_faults(layer.message, lowering)
         is_garbled = report_faults(faults, self.context.options, self.report)
         failures = [*checks.check_in_place(layer, lowering)]

@@ -32,7 +32,7 @@ _WRITERS = ("MatWrite", "FLOWriter")
 
 
 class Net(NamedTuple):
-    """`layers` are of the current generation, with the inputs first."""
+    """A net as Caffe would set it up. `layers` are of the current generation, inputs first."""
 
     name: str
     layers: list[Message]
@@ -68,7 +68,7 @@ def read_net(schema: Schema, options: Reading, report: Report) -> Net:
 
 
 def report_faults(faults: Iterable[Fault], options: Reading, report: Report) -> bool:
-    """Reports those that the user has not chosen to ignore, and says whether there were any."""
+    """Reports the faults that `--ignore-field` leaves, and returns whether there were any."""
     kept = [
         diagnostic
         for field, diagnostic in faults
@@ -90,7 +90,7 @@ def _read_text(schema: MessageType, path: Path, data: memoryview) -> Message:
 
 
 def _read_binary(schema: MessageType, path: Path, data: memoryview) -> Message:
-    """As from text, all repeated floats but those of blobs are lists."""
+    """Reads a caffemodel as a net. Repeated floats outside blobs become lists, as in text."""
     pending = [net := wire.read(schema, str(path), data)]
     while pending:
         message = pending.pop()
@@ -111,7 +111,9 @@ def _refuse_relatives(net: Message) -> None:
 
 
 def _is_filtered(layers: list[Message]) -> bool:
-    """Caffe saves the layers that are left after filtering, with their rules and their phase.
+    """Whether the layers have been filtered by phase already.
+
+    Caffe saves the layers that are left after filtering, with their rules and their phase.
 
     A net that a script serialised may instead still have a layer for each phase.
     """

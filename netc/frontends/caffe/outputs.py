@@ -47,7 +47,7 @@ def named_tops(layers: Sequence[tuple[str, Sequence[Blob]]]) -> dict[str, Blob]:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """As in OpenCV, the second layer that is called `relu` is `relu_1`."""
+    """Numbers repeated names as OpenCV does: the second `relu` is `relu_1`."""
     fresh, repeats, distinct = Namer(names), Counter[str](), []
     for name in names:
         distinct.append(fresh(f"{name}_{repeats[name]}") if repeats[name] else name)

@@ -72,7 +72,7 @@ class Parameters:
                 self._holders[shared_as] = layer, index
 
     def silenced(self) -> Parameters:
-        """A twin for layers whose shapes are made up. It reports only those that are missing."""
+        """Returns a copy for layers with made-up shapes, which reports only missing weights."""
         twin = copy.copy(self)
         twin.report, twin._shared, twin._misfit_ratios = Report(), {}, set()
         return twin
@@ -155,7 +155,7 @@ class Parameters:
             self._mismatch(layer, f"{message}, but the weights have {saved}", advice)
 
     def report_gaps(self, lowered: Sequence[Message]) -> None:
-        """What the weights lack of these layers, and what they have between them."""
+        """Reports the layers that the weights lack, and saved BatchNorms that the net skips."""
         needed = [layer for layer in self._missing if not self._is_reinitialised(layer)]
         if self.weights is None:
             if self._missing:
@@ -263,13 +263,13 @@ class Parameters:
         return True
 
     def _may_be_unsaved(self, layer: Message) -> bool:
-        """A frozen layer may, and so may any in a net that its callers complete."""
+        """Whether the weights may lack the layer: it is frozen, or `--set-blob` is in use."""
         is_frozen = bool(layer.param) and not any(spec.lr_mult for spec in layer.param)
         has_file = self.weights is not None and not self.weights.is_unreadable
         return bool(self._set) or (is_frozen and has_file)
 
     def _misfit(self, layer: Message, index: int, shape: Ints, saved: Ints) -> None:
-        """Reports a layer once, and not where it merely follows from an earlier one's outputs."""
+        """Reports a blob of the wrong shape, unless that follows from an earlier layer's."""
         if self._is_reinitialised(layer):
             return
         ratio = math.prod(shape) / math.prod(saved)

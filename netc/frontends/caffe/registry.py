@@ -56,13 +56,13 @@ class Lowering(NamedTuple):
 
     @property
     def bottoms(self) -> tuple[int, int | None]:
-        """The least and the most that the function takes."""
+        """The least and the most bottoms that the lowering takes."""
         function = inspect.unwrap(self.function)
         named, optional = function.__code__.co_argcount - 1, len(function.__defaults__ or ())
         return named - optional, None if function.__code__.co_flags & inspect.CO_VARARGS else named
 
     def __call__(self, layer: Layer, bottoms: Sequence[Value]) -> list[Value | None]:
-        """The tops. None stands for an input that is not needed, or that lacks its shape.
+        """Lowers a layer and returns its tops. None is an input that is unused or has no shape.
 
         What symbolic sizes leave open of the layer's checks becomes a requirement of the graph.
         """
@@ -122,7 +122,10 @@ class Registry(dict[str, Lowering]):
             self._add_plugin(plugin)
 
     def find(self, layer: Message, inputs: Container[str]) -> Lowering | None:
-        """An unknown layer into which nothing flows may be some fork's data layer."""
+        """Returns a layer's lowering.
+
+        An unknown layer without bottoms may be a fork's data layer.
+        """
         kind = kind_of(layer)
         if kind in self or layer.bottom or not layer.top:
             return self.get(kind)
@@ -130,7 +133,10 @@ class Registry(dict[str, Lowering]):
         return self["HDF5Data"] if is_data else None
 
     def add_installed(self) -> bool:
-        """Adds the new types of installed plug-ins. Finding them is slow, so wait for a need."""
+        """Adds the types of installed plug-ins.
+
+        Finding them is slow, so call it only when needed.
+        """
         known = set(self)
         for plugin in plugins.installed():
             self._add_plugin(plugin, keep=known)

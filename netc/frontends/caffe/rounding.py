@@ -14,7 +14,7 @@ from netc.support.diagnostics import Report, error
 
 
 def settle_rounding(net: Net, lower: Callable[[Report], Model], report: Report) -> None:
-    """Leaves in `net` the one reading that fits its weights. Reports where both do, but differ."""
+    """Chooses the pooling's rounding that fits the weights. Reports it if both fit but differ."""
     layers = [layer for layer in net.layers if layer.pooling_param.has("round_mode")]
     if not layers:
         return

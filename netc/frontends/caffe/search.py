@@ -33,7 +33,7 @@ def find_weights(model: Path) -> Path | None:
 
 
 def passed_over(model: Path, layers: Collection[str]) -> NetcError | None:
-    """The refusal to run these layers on fillers, if a file nearby may have their weights."""
+    """Returns an error if a file nearby may hold the weights of these layers."""
     stems = "|".join(re.escape(stem_of(path)) for path in (model, Path(os.path.realpath(model))))
     holders = []
     for path in files_nearby(model):
@@ -77,7 +77,7 @@ def _holds_any(path: Path, layers: Collection[str]) -> bool:
 
 
 def _letters(name: str) -> str:
-    """What a layer's name and that of its PyTorch module have in common."""
+    """Strips all but letters and digits, to match a layer's name with its PyTorch module's."""
     return re.sub(r"[\W_]", "", name)
 
 

@@ -39,7 +39,7 @@ _LEAST_LETTERS = 6  # shorter names are a letter apart by design: ELU and GELU, 
 
 
 def guess_at_type(layer: Message, known: Iterable[str]) -> str:
-    """Whose layer this is, or which type it may misspell, or nothing."""
+    """Returns a hint that names the fork of an unknown type, or the type that it misspells."""
     if fork := _owner(layer.type, _LAYERS):
         return f"a layer of {fork}"
     has_own_block = any(fault.field.endswith("_param") for fault in layer.faults)
@@ -51,7 +51,7 @@ def guess_at_type(layer: Message, known: Iterable[str]) -> str:
 
 
 def credited(fault: Fault) -> Fault:
-    """`fault`, with the name of the fork in place of a guess where a fork has that field."""
+    """Replaces a fault's spelling suggestion by the name of the fork that has the field."""
     fork = _owner(fault.field, _FIELDS)
     if not fork or fault.diagnostic.code != "unknown-field":
         return fault
@@ -61,14 +61,20 @@ def credited(fault: Fault) -> Fault:
 
 
 def _owner(name: str, table: Mapping[str, str]) -> str:
-    """Whatever the case, since V1 spells `DenseCRF` as `DENSE_CRF`."""
+    """Returns the fork that has a name.
+
+    Case is ignored, since V1 has `DENSE_CRF` for `DenseCRF`.
+    """
     return next(
         (fork for fork, names in table.items() if name.lower() in names.lower().split()), ""
     )
 
 
 def _likeness(word: str, kind: str) -> float:
-    """Forks name a variant by a prefix, a suffix or a number. A slip adds one letter at most."""
+    """Scores how likely a name is to misspell a known one.
+
+    Forks name a variant by a prefix, a suffix or a number. A slip adds one letter at most.
+    """
     is_variant = not word.startswith(kind[0]) or (kind in word and len(word) > len(kind) + 1)
     has_other_number = re.findall(r"\d", word) != re.findall(r"\d", kind)
     if is_variant or has_other_number or len(kind) < _LEAST_LETTERS:

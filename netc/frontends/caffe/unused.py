@@ -11,7 +11,7 @@ NORMALISERS = ("BatchNorm", "Scale", "BN")
 
 
 def skipped_normalisers(weights: Weights, names: Collection[str]) -> dict[str, list[Message]]:
-    """For layers among `names`, the saved BatchNorm and Scale that follow them and are not."""
+    """Returns, by layer, the saved BatchNorm and Scale that follow it but that the net lacks."""
     skipped: dict[str, list[Message]] = {}
     writers: dict[str, str] = {}  # of each blob, looking through the skipped layers
     previous = ""
@@ -28,7 +28,7 @@ def skipped_normalisers(weights: Weights, names: Collection[str]) -> dict[str, l
 
 
 def _opens_a_dropped_branch(layer: Message, weights: Weights, names: Collection[str]) -> bool:
-    """As the first layer of an auxiliary head does, which only training needed."""
+    """Whether a saved layer starts a branch that only training needed."""
     if layer.top == layer.bottom:
         return False
     readers = [*_downstream(layer, weights)]

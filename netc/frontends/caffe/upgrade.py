@@ -73,7 +73,7 @@ def upgrade(net: Message, report: Report) -> list[Message]:
 
 
 def _check_generation(net: Message) -> None:
-    """A half-converted file would give errors in every layer, none of which names the cause."""
+    """Refuses a half-converted file, which would otherwise give an error in every layer."""
     code = "mixed-generations"
     if net.layer and net.layers:
         message = "the file mixes `layer` with the older `layers`"
@@ -93,7 +93,7 @@ def _check_generation(net: Message) -> None:
 
 
 def _refuse_first_c3d(net: Message) -> None:
-    """It gives Caffe's blocks other fields and its blobs five axes, so most lines would fail."""
+    """Refuses a net of C3D 1.0, whose blocks have other fields and whose blobs have five axes."""
     for old in net.layers:
         if old.has("type") and old.type in ("CONVOLUTION3D", "POOLING3D"):
             message = "this is a net of C3D 1.0, whose layers and weights netc does not read"
@@ -110,7 +110,7 @@ def _type_name(word: str) -> str:
 
 
 def _gather_transform(layer: Message) -> None:
-    """These fields stood in a data layer's own block before there was `transform_param`."""
+    """Moves the old fields of a data layer's own block into `transform_param`."""
     transform = layer.transform_param
     for block, name in product(filter(layer.has, _DATA_BLOCKS), _TRANSFORM_FIELDS):
         if not transform.has(name):
@@ -120,7 +120,7 @@ def _gather_transform(layer: Message) -> None:
 
 
 def _warn_of_stray_transform(layer: Message, report: Report) -> None:
-    """Caffe moves those fields only in a file of `layers`. In a newer one nothing reads them."""
+    """Warns of those old fields in a current file, where Caffe ignores them."""
     for block, name in product(filter(layer.has, _DATA_BLOCKS), _TRANSFORM_FIELDS):
         if (block, name) == ("window_data_param", "scale"):  # which that layer reads itself
             continue
@@ -169,7 +169,7 @@ def _from_v0(layer: Message, flat: Message, report: Report) -> None:
 
 
 def _without_padding(layers: list[Message], report: Report) -> list[Message]:
-    """A V0 `padding` layer is no layer: its `pad` replaces that of whoever reads it."""
+    """Removes V0 `padding` layers, and gives their `pad` to the layers that read them."""
     paddings: dict[str, Message] = {}
     kept = []
     for layer in layers:
@@ -193,7 +193,10 @@ def _without_padding(layers: list[Message], report: Report) -> list[Message]:
 
 
 def _input_layer(net: Message, layers: list[Message]) -> list[Message]:
-    """Caffe drops the inputs of a net that gives no shapes. They stay unless layers define them."""
+    """Turns the net's `input` fields into an Input layer.
+
+    Caffe drops the inputs of a net that gives no shapes. They stay unless layers define them.
+    """
     is_shapeless = not (net.input_shape or net.input_dim or net.faults)
     defined = {top for layer in layers if not layer.bottom for top in layer.top}
     if not net.input or (is_shapeless and defined.issuperset(net.input)):

@@ -13,7 +13,10 @@ _MOST_SUGGESTIONS = 20  # each one compares against every blob
 
 
 class Step(NamedTuple):
-    """`aliases` are new versions of other blobs that share the storage this layer overwrites."""
+    """A layer with the versions of the blobs that it reads and writes.
+
+    `aliases` are new versions of other blobs that share the storage this layer overwrites.
+    """
 
     layer: Message
     bottoms: tuple[Blob, ...]
@@ -26,7 +29,7 @@ class Wiring:
     def __init__(
         self, layers: Sequence[Message], wanted: Iterable[str] = (), *, is_whole: bool = True
     ) -> None:
-        """Unless the net `is_whole`, a blob that nothing writes is no fault of its own."""
+        """Wires the layers. A blob that nothing writes is a fault only if the net `is_whole`."""
         self._is_whole = is_whole
         self.latest: dict[str, Blob] = {}
         self._readers: dict[Blob, Label] = {}
@@ -103,7 +106,10 @@ class Wiring:
         return aliases
 
     def _unknown_bottom(self, layer: Message, index: int) -> NetcError:
-        """The same error for every reader of a name, so that it is reported once."""
+        """Returns the error for a missing blob.
+
+        It is equal for all readers, so is reported once.
+        """
         if (name := layer.bottom[index]) in self._unknown:
             return self._unknown[name]
         if name in self._all_tops and layer.top[index : index + 1] != [name]:

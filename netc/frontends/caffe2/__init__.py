@@ -33,7 +33,7 @@ def read(options: Reading, report: Report) -> Model:
     predict, init, files = read_nets(options)
     path = files[-1] if init else None
     if all(map(is_fill, predict.op)):
-        what = "only fills, so it is an init net" if predict.op else "no operators"
+        what = "has only fills, so it is an init net" if predict.op else "no operators"
         advice = "give the predict net as the model, and the init net with `-w`"
         raise error("wrong-file", f"`{options.model}` has {what}", predict.whole, help=advice)
 
@@ -90,7 +90,10 @@ def _warn_if_untrained(graph: Graph, init: Message | None, report: Report) -> No
 
 
 def _check_stubs(steps: list[Step], weights: set[str], path: Path | None) -> None:
-    """A weight that was left out of the exporter's list is lost, as batch statistics often are."""
+    """Reports weights that the exporter replaced by placeholders.
+
+    A weight that was left out of the exporter's list is lost, as batch statistics often are.
+    """
     stubs = (top.name for op, _, tops in steps if is_exported_stub(op) for top in tops)
     if lost := [name for name in stubs if name in weights]:
         message = f"the init net `{path}` has only the exporter's placeholder for {listing(lost)}"
@@ -122,7 +125,7 @@ def _input_layer(blob: Blob) -> SourceLayer:
 
 
 def _source_layer(step: Step, values: dict[Blob, Value]) -> SourceLayer:
-    """Where there is an init net, the weights are parameters and not bottoms."""
+    """Describes an operator as a layer. With an init net, its weights are not among its bottoms."""
     stored = [blob for blob in step.bottoms if blob in values and values[blob].is_stored]
     learned = (values[blob] for blob in stored if not values[blob].is_constant)
     bottoms = tuple(blob for blob in step.bottoms if blob not in stored)

@@ -45,7 +45,7 @@ def check_input_names(wiring: Wiring, options: Reading, report: Report) -> None:
 def input_shape(
     blob: Blob, wiring: Wiring, init: Message | None, values: dict[Blob, Value], options: Reading
 ) -> Shape:
-    """As the user says, or else the placeholder, or else the convolution that reads it."""
+    """Returns an input's shape: from the user, its placeholder or the convolution that reads it."""
     fills = [op for op in (init.op if init else ()) if is_fill(op) and blob.name in op.output]
     if blob.name in options.input_shapes:
         shape = requested_shape(options.input_shapes[blob.name])
@@ -72,7 +72,7 @@ def input_shape(
 
 
 def _check_guarded_sizes(fill: Message, shape: Shape) -> None:
-    """The guards of a net that netc wrote are not lowered, but they still hold."""
+    """Checks the sizes against the guards of a net that netc wrote, which are not lowered."""
     for sizes in (argument.ints for argument in fill.arg if argument.name == CHECKED_SHAPE):
         if sizes != [dim if size else 0 for dim, size in zip_longest(shape, sizes)]:
             message = f"the net is right only where `{fill.output[0]}` is {describe_checked(sizes)}"

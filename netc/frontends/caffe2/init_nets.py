@@ -35,7 +35,7 @@ def init_net_advice(predict: Message, model: Path) -> str:
 
 
 def _paired(model: Path) -> Path | None:
-    """The file that custom pairs with the predict net. The first model zoo said `exec_net`."""
+    """Finds the init net by the predict net's name, which in the first model zoo was `exec_net`."""
     stem = model.stem
     renamed = [re.sub("(?i)predict", word, stem) for word in ("init", "exec")]
     stems = [each for each in (f"{stem}.init", *renamed, f"{stem}_init") if each != stem]
@@ -44,7 +44,7 @@ def _paired(model: Path) -> Path | None:
 
 
 def _may_fill(path: Path, weights: list[bytes]) -> bool:
-    """By its first fill, or by its name, since it may be packed or a pointer."""
+    """Whether a file may be an init net, by its first fill or by its name."""
     if re.search(r"(?i)(init|exec).*\.pb", path.name):
         return True
     with suppress(NetcError):

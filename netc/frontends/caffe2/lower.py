@@ -34,7 +34,7 @@ class Lowerer:
                 self._emit(step)
 
     def read(self, blob: Blob) -> Value | None:
-        """None where an error has been reported for whatever should have made it."""
+        """Returns a blob's value, or None if the operator that makes it has failed."""
         if op := self._side_outputs.get(blob):
             predicate = f"has the side output `{blob.name}`, which netc does not compute"
             self.report.add(op.error(predicate, code="unsupported"))

@@ -61,12 +61,15 @@ def lowers(*types: str, integer_operands: Ints = ()) -> Callable[[Function], Fun
 
 
 def origin_of(op: Message) -> Origin:
-    """Most operators have no name, and go by their first output."""
+    """Returns an operator's origin. One without a name takes that of its first output."""
     return Origin(op.name or next(iter(op.output), op.type), op.type, op.span("type"))
 
 
 class Operator:
-    """It remembers which arguments were asked for, since any other may change the numbers."""
+    """An operator being lowered.
+
+    It records the arguments read, since others may change the numbers.
+    """
 
     def __init__(self, message: Message, graph: Graph) -> None:
         self.message, self.graph = message, graph
@@ -138,7 +141,7 @@ class Operator:
             advice = suggest(name, sorted(self._asked)) or (
                 f"it may change the numbers; if it does not, pass `--ignore-field {name}`"
             )
-            predicate = f"has the argument `{name}`, which netc knows no meaning for here"
+            predicate = f"has the argument `{name}`, which netc does not know for this operator"
             yield name, self.error(predicate, name, code="unknown-field", help=advice)
 
     def error(

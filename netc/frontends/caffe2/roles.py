@@ -52,7 +52,7 @@ def assign_roles(graph: Graph, seed: int) -> None:
 
 
 def _use(value: Value) -> tuple[Node[Op], int, Role] | None:
-    """The first node that learns this value, the operand that it is there, and as what."""
+    """Returns the first node that learns this value, which operand it is, and its role."""
     pending = [value]
     for view in pending:
         for user in view.users:

@@ -25,7 +25,10 @@ class Step(NamedTuple):
 
 
 class Wiring:
-    """The inputs are fed between the two nets, so they replace what the init net put there."""
+    """The steps of both nets, with the versions of their blobs.
+
+    The inputs are fed between the two nets, so they replace what the init net put there.
+    """
 
     def __init__(self, init: Sequence[Message], predict: Sequence[Message], inputs: Iterable[str]):
         self.latest = LatestBlobs()
@@ -94,7 +97,10 @@ def weight_names(predict: Message) -> set[str]:
 
 
 def is_exported_stub(fill: Message) -> bool:
-    """`mobile_exporter` gives every blob that it was not told is a weight one zero, as [1, 1]."""
+    """Whether a fill is a placeholder of `mobile_exporter`.
+
+    `mobile_exporter` gives every blob that it was not told is a weight one zero, as [1, 1].
+    """
     given = {argument.name: [*argument.ints, *argument.floats[:2]] for argument in fill.arg}
     return fill.type == "GivenTensorFill" and given == {"shape": [1, 1], "values": [0]}
 

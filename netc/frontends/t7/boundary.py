@@ -16,7 +16,7 @@ from netc.support.diagnostics import error, listing
 
 
 def find_network(root: object, path: Path) -> Table:
-    """The root itself, or the one module in a checkpoint's table."""
+    """Returns the network in a file: its root, or the one module in a checkpoint's table."""
     if isinstance(root, Table) and root.class_name:
         return root
     fields = root.fields if isinstance(root, Table) else {}
@@ -38,7 +38,7 @@ def find_network(root: object, path: Path) -> Table:
 
 
 def input_shape(root: Module, options: Reading) -> Shape:
-    """As the user says, or else as the first module with weights needs it."""
+    """Returns the input's shape: the user's, or what the first module with weights needs."""
     if (shape := requested_input(INPUT, options.input_shapes)) is not None:
         return shape
     pending, seen = [root], set()
@@ -56,7 +56,7 @@ def input_shape(root: Module, options: Reading) -> Shape:
 
 
 def choose_outputs(result: Activity, lowerer: Lowerer, options: Reading) -> dict[str, View]:
-    """The items of a list are `output_1`, `output_2` and so on."""
+    """Returns the outputs by name. The items of a list are `output_1`, `output_2` and so on."""
     finals = {f"{OUTPUT}_{i}": view for i, view in enumerate(views_in(result), 1)}
     if not finals:
         raise error("no-outputs", "the network gives an empty list", lowerer.network.file)

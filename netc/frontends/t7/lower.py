@@ -26,7 +26,7 @@ _BRANCHES = ("ConcatTable", "Concat", "DepthConcat")
 
 
 class Lowerer:
-    """Layers have the names that OpenCV 4 gives them, such as `l3_ReLU`, and so do their blobs.
+    """Lowers modules to layers and blobs with OpenCV 4's names, such as `l3_ReLU`.
 
     A blob that is not in `values` could not be lowered: its module is unknown, or `faults` has the
     reason, or the same holds for a blob that it depends on.
@@ -93,7 +93,7 @@ class Lowerer:
         return view.blob in self.values and view.current in self.values
 
     def _count(self, module: Module) -> None:
-        """A module may hold itself, or the same one twice at each of many levels."""
+        """Refuses too many or too deeply nested runs, as of a module that holds itself."""
         self._runs += 1
         if len(module.path) > limits.NESTING:
             raise module.error(f"is nested deeper than the limit of {limits.NESTING}", code="limit")
@@ -169,7 +169,7 @@ class Lowerer:
         return self._place(top, module, lowering, views)
 
     def _pooled(self, module: Module) -> list[View]:
-        """What the pooling that an unpooling undoes was last given, as it was then."""
+        """Returns the input that an unpooling's pooling had when it last ran."""
         view = self._pooling_inputs.get(module.table.fields.get("pooling"))
         return [view] if view and module.kind == "SpatialMaxUnpooling" else []
 
@@ -193,7 +193,7 @@ class Lowerer:
     def _place(
         self, top: Blob, module: Module, lowering: Lowering | None, views: Sequence[View]
     ) -> View:
-        """A module writes over its input, or else into a buffer that its next run uses again."""
+        """Chooses the result's memory: the module's input, or a buffer that its next run reuses."""
         if views and lowering and lowering.is_view:
             return View(top, views[0].memory, views[0].memory.latest)
         if views and module.flag("inplace"):

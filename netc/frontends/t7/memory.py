@@ -39,7 +39,7 @@ Activity: TypeAlias = "View | list[Activity]"
 
 
 def views_in(activity: Activity) -> Iterator[View]:
-    """In order, to any depth. A view or a list that stands in several places counts once."""
+    """Yields the tensors in nested lists, in order. One that occurs twice is yielded once."""
     pending, seen = [activity], set()
     while pending:
         if id(item := pending.pop()) not in seen:

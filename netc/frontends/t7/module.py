@@ -20,7 +20,7 @@ Label: TypeAlias = "str | Callable[[Module], str]"
 
 
 class Lowering(NamedTuple):
-    """`function(module, *inputs)` gives one layer. `label` is what OpenCV 4 names it after."""
+    """Lowers a module to one layer by `function(module, *inputs)`. `label` is OpenCV 4's type."""
 
     function: Callable[..., Value]
     label: Label
@@ -86,7 +86,7 @@ class Module:
         return self.table.fields.get(name) is not None
 
     def flag(self, name: str, default: bool = False) -> bool:
-        """In Lua all is true but `false` and nil."""
+        """Reads a field as Lua tests it: all is true but `false` and nil."""
         return self.table.fields[name] is not False if self.has(name) else default
 
     def number(self, name: str, default: float | None = None) -> float:
@@ -146,7 +146,7 @@ class Module:
             return np.ascontiguousarray(tensor.view(), np.float32).reshape(shape)
 
     def parameter(self, name: str, role: ops.Role, shape: Ints) -> Value:
-        """Modules that view the same memory in the same way get the same value."""
+        """Returns a tensor as a parameter. Modules with the same view of one storage share it."""
         tensor, known = self.tensor(name), self.network.parameters
         key = (tensor.storage, tensor.offset, tensor.shape, tensor.strides, role, shape)
         if key not in known:

@@ -118,7 +118,7 @@ def _input_shape(records: Sequence[Record], options: Reading, report: Report) ->
 
 
 def _warn_of_other_width(record: Record, origin: Origin, x: Value, report: Report) -> bool:
-    """A net often runs at a size that it was not trained at, and is then another function."""
+    """Warns if a layer gets another width than it was saved with. Returns whether it did."""
     if record.weights or record.window or not x.rank:
         return False
     if is_other := differ(x.shape[-1], record.structure[0]):

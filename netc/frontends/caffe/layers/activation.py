@@ -73,7 +73,7 @@ def mish(layer: Layer, x: Value) -> Value:
 def clip(layer: Layer, x: Value) -> Value:
     param = layer.param
     if not (param.has("min") and param.has("max") and param.min <= param.max):
-        raise layer.error("needs `min` and `max`, in that order of size", "min")
+        raise layer.error("needs a `min` that is not above its `max`", "min")
     return ops.Clip(param.min, param.max)(x)
 
 
@@ -99,7 +99,7 @@ def _exp(layer: Layer, x: Value) -> Value:
 
 @lowers("ExpMax", "expmax_param", in_place=True, fork="LiteFlowNet")
 def exp_max(layer: Layer, x: Value) -> Value:
-    """The fork's maximum is wrong past the first image."""
+    """Lowers ExpMax for one image. The fork's maximum is wrong for the others of a batch."""
     expect_rank(x.shape, 4)
     expect_shape(x.shape[:1], (1,), "the batch")
     return _exp(layer, x - ops.ReduceMax((1,), keep=True)(x))
@@ -135,12 +135,12 @@ def dropout(layer: Layer, x: Value) -> Value:
 
 @lowers("Eltwise", "eltwise_param", in_place=True)
 def eltwise(layer: Layer, first: Value, *more: Value) -> Value:
-    """FlowNet multiplies by a number with a sum of one bottom."""
+    """Lowers Eltwise. FlowNet gives it one bottom, to multiply by a number."""
     operation, coefficients, bottoms = layer.param.operation, layer.param.coeff, (first, *more)
     if not more and (operation != "SUM" or len(coefficients) != 1):
         raise layer.error("takes 2 bottoms or more, but has 1", code="wrong-arity")
     if operation != "PROD" and layer.in_place_top == 0:
-        raise layer.not_in_place("Caffe clears the top, and with it the first bottom")
+        raise layer.not_in_place("Caffe zeroes the top first, which would erase the first bottom")
     if coefficients and (operation == "PROD" or len(coefficients) != len(bottoms)):
         raise layer.error("takes one `coeff` for each bottom, and only for a sum", "coeff")
     if not more:

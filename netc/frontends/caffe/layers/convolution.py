@@ -47,13 +47,16 @@ class _Geometry(NamedTuple):
         return tuple(d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilation, strict=True))
 
     def batched(self, x: Value, compute: Callable[[Value], Value]) -> Value:
-        """Caffe treats all axes before `axis` as the batch."""
+        """Runs a convolution with all axes before `axis` as the batch, as Caffe does."""
         outer = x.shape[: self.axis]
         y = compute(x.reshape(product(outer), *x.shape[self.axis :]))
         return y.reshape(*outer, *y.shape[1:])
 
     def fitted(self, x: Value) -> Pads:
-        """Caffe's division rounds toward zero, so a window a little too large still fits once."""
+        """Returns the pads, enlarged where the input is slightly smaller than the window.
+
+        Caffe's division rounds toward zero, so a window a little too large still fits once.
+        """
         axes = zip(x.shape[2:], self.reach, self.stride, self.pads, strict=True)
         pads = []
         for extent, reach, stride, (before, after) in axes:
@@ -89,7 +92,10 @@ def _blobs(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
 
 
 def _diagonal(layer: Layer, shape: Ints, outputs: int) -> list[Value]:
-    """FlowNet scales its result by a layer that no weights hold, and that this filler defines."""
+    """Builds the weights of FlowNet's `diagonal` filler.
+
+    FlowNet scales its result by a layer that no weights hold, and that this filler defines.
+    """
     param = layer.param
     layer.check_size(shape, "blob 0")
     layer.context.parameters.reserve(layer.message, shape)
@@ -122,7 +128,7 @@ def _convolve(
 
 
 def _same_padding(extent: Dim, reach: int, stride: int) -> tuple[Dim, Dim]:
-    """TensorFlow's, in which the odd cell goes at the end."""
+    """Returns TensorFlow's SAME padding, whose odd cell goes at the end."""
     total = (ceil_div(extent, stride) - 1) * stride + reach - extent
     if reach < stride:
         total = max(pinned(total, "the padding"), 0)
@@ -178,7 +184,7 @@ renamed = convolution._replace(types=("DepthwiseConvolution",), fork="MobileNet 
 
 @lowers("ConvolutionDepthwise", "convolution_param", fork="MobileNet ports")
 def convolution_depthwise(layer: Layer, x: Value) -> Value:
-    """It ignores `num_output` and `group`."""
+    """Lowers ConvolutionDepthwise, which ignores `num_output` and `group`."""
     geometry = _Geometry.of(layer, x)
     channels = pinned(x.shape[geometry.axis], "the number of channels")
     blobs = _blobs(layer, (channels, 1, *geometry.kernel), channels)

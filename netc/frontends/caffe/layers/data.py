@@ -43,7 +43,7 @@ def memory_data(layer: Layer) -> list[Value | None]:
 
 @lowers("Data", "data_param", "transform_param", is_data=True)
 def data(layer: Layer) -> list[Value | None]:
-    """Only the database knows the channels, so this assumes colour unless a field says more."""
+    """Lowers a database layer. Only the database knows the channels, so the default is 3."""
     transform = layer.message.transform_param
     means = len(transform.mean_value)
     return _images(layer, 1 if transform.force_gray else means if means > 1 else 3)
@@ -73,7 +73,7 @@ def _images(layer: Layer, channels: int, height: int = 0, width: int = 0) -> lis
 
 
 def _transformed(layer: Layer, *shapes: Sequence[Dim] | None) -> list[Value | None]:
-    """The inputs, of which the first remembers the layer's mean and scale."""
+    """Returns the layer's tops as inputs, and records its mean and scale on the first."""
     _note_transform(layer)
     tops, transform = _inputs(layer, *shapes), layer.message.transform_param
     if tops and tops[0] is not None and (node := tops[0].produced_by(ops.Input)):

@@ -37,7 +37,7 @@ def flow_warp(layer: Layer, x: Value, flow: Value) -> Value:
 
 @lowers("Warp", fork="PWC-Net, LiteFlowNet")
 def warp(layer: Layer, x: Value, flow: Value) -> Value:
-    """LiteFlowNet's takes positions, so its nets add a `Grid` to the flow."""
+    """Lowers Warp. LiteFlowNet's takes positions, and is known by the `Grid` in its nets."""
     return ops.Warp("fade" if layer.context.net.find("Grid") else "centre")(x, flow)
 
 
@@ -105,7 +105,7 @@ def accumulate(layer: Layer, first: Value, *more: Value) -> Value:
 
 @lowers("Downsample", "downsample_param", fork="FlowNet 2")
 def downsample(layer: Layer, x: Value, like: Value | None = None) -> Value:
-    """It skips a NaN, unless NaNs have over half the weight of the rest."""
+    """Shrinks by a weighted mean that skips NaNs, unless they have over half the rest's weight."""
     old, new = _sizes(layer, x, like, "top_height", "top_width")
     if old == new:
         return x
@@ -163,7 +163,7 @@ def _cubic(d: Array) -> Array:
 
 @lowers("DataAugmentation", "augmentation_param", fork="FlowNet 2")
 def augmentation(layer: Layer, x: Value) -> Value:
-    """As it is deployed: with no random generator, it crops and takes a mean off."""
+    """Lowers DataAugmentation without its random generators: a crop and a mean."""
     param = layer.param
     expect_rank(x.shape, 4)
     if param.has("crop_height") and param.has("crop_width"):
@@ -183,7 +183,10 @@ def augmentation(layer: Layer, x: Value) -> Value:
 
 
 def _learned_mean(layer: Layer, x: Value) -> Value:
-    """The blobs are a count of calls, the mean of each pixel, and that of each channel."""
+    """Returns the saved mean.
+
+    The blobs are a count of calls, the mean of each pixel, and that of each channel.
+    """
     layer.blob_count = 3
     calls, pixels = layer.saved(0), layer.saved(1)
     if calls is not None and calls.max() < layer.param.recompute_mean:

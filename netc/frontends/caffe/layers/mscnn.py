@@ -31,7 +31,9 @@ def box_group_output(layer: Layer, scores: Value, deltas: Value, *more: Value) -
     groups, maps = layer.param.box_group_param, (scores, deltas, *more)
     is_whole = all(g.stride and 0 < len(g.field_h) == len(g.field_w) for g in groups)
     if 2 * len(groups) != len(maps) or not is_whole:
-        predicate = "needs for each two bottoms a `box_group_param` with its stride and fields"
+        predicate = (
+            "needs a `box_group_param` with `stride` and the field sizes for each pair of bottoms"
+        )
         raise layer.error(predicate, "box_group_param")
     fields = tuple(tuple(zip(group.field_w, group.field_h, strict=True)) for group in groups)
     op = ops.BoxGroupOutput(*_proposing(layer, tuple(group.stride for group in groups), fields))
@@ -76,7 +78,7 @@ def _statistics(layer: Layer) -> tuple[tuple[float, ...], tuple[float, ...]]:
 
 @lowers("DecodeBBox", "bbox_reg_param", fork="MS-CNN")
 def decode_boxes(layer: Layer, deltas: Value, rois: Value) -> Value:
-    """The first four deltas are the background's."""
+    """Lowers DecodeBBox, skipping the first four deltas, which are the background's."""
     rois = regions(rois)
     deltas = deltas.reshape(rois.shape[0], 8).slice(1, 4, 8)
     return ops.DecodeBoxes(*_statistics(layer))(deltas, rois).reshape(*rois.shape, 1, 1)
@@ -84,7 +86,7 @@ def decode_boxes(layer: Layer, deltas: Value, rois: Value) -> Value:
 
 @lowers("ROIAlign", "roi_pooling_param", fork="Cascade R-CNN")
 def roi_align(layer: Layer, x: Value, rois: Value) -> Value:
-    """Ports of Mask R-CNN have another layer of this name. Their ROIs are [R, 5]."""
+    """Lowers Cascade R-CNN's ROIAlign. Mask R-CNN's, whose ROIs are [R, 5], is refused."""
     is_cascade = layer.param.has("pad_ratio") or rois.rank == 4
     if not is_cascade:
         predicate = "could be Mask R-CNN's, and netc knows only Cascade R-CNN's"

@@ -116,7 +116,7 @@ def _stores_inverse_deviation(layer: Layer) -> bool:
 def _hint_of_inverse_deviation(layer: Layer) -> str:
     net, weights = layer.context.net, layer.context.parameters.weights
     if weights and layer.name in weights.inverse_bn:
-        return "the weights number `bn_param` as forks of the second kind do"
+        return "`bn_param` has the field number of forks that store the inverse"
     if net.message.has("richness"):
         return "the net has `richness`"
     if any(len(interp.bottom) == 2 for interp in net.find("Interp")):

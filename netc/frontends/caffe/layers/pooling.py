@@ -68,7 +68,7 @@ def nd_pooling(layer: Layer, x: Value) -> Value:
 
 
 def _cudnn_pool(layer: Layer, x: Value, kernel: Ints, stride: Ints, pads: Pads) -> Value:
-    """The video forks leave it to cuDNN, at BVLC's size. Global pooling has no kernel."""
+    """Lowers the video forks' pooling, which has cuDNN's numbers at BVLC's output size."""
     if (method := layer.param.pool) not in ("MAX", "AVE"):
         raise layer.error("needs `pool` to be MAX or AVE", "pool")
     if not kernel:
@@ -80,7 +80,7 @@ def _cudnn_pool(layer: Layer, x: Value, kernel: Ints, stride: Ints, pads: Pads) 
     if method == "AVE" and not agree(
         op.infer(x.type).shape, replace(op, ceil=False).infer(x.type).shape
     ):
-        predicate = "has a last window that overhangs, where what cuDNN divides by is not known"
+        predicate = "has a last window past the edge, for which cuDNN's divisor is not known"
         raise layer.error(predicate, "pool", code="unsupported")
     return op(x)
 
@@ -100,7 +100,7 @@ def _geometry(layer: Layer, axes: int) -> tuple[Ints, Ints, Ints]:
 
 
 def _per_axis(layer: Layer, name: str, axes: int, default: int) -> Ints:
-    """In ECO and R-C3D the field may stand once for each axis."""
+    """Reads a field that ECO and R-C3D may give once for each axis."""
     param, stem = layer.param, name.removesuffix("_size")
     if param.has(f"{stem}_h") or param.has(f"{stem}_w"):
         if axes != 2:
@@ -119,7 +119,7 @@ def _per_axis(layer: Layer, name: str, axes: int, default: int) -> Ints:
 
 
 def pair(layer: Layer, name: str, stem: str) -> Ints:
-    """Down and across, from the field `name` or from `stem`_h and `stem`_w."""
+    """Returns the values for height and width, from `name` or from `stem`_h and `stem`_w."""
     param, (down, across) = layer.param, (f"{stem}_h", f"{stem}_w")
     given = [field for field in (down, across) if param.has(field)]
     if given and (len(given) == 1 or param.has(name)):
@@ -141,7 +141,7 @@ def spatial_pyramid(layer: Layer, x: Value) -> Value:
 
 @lowers("Upsample", "upsample_param", fork="SegNet, YOLO ports")
 def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
-    """With a mask it is SegNet's unpooling. Without, it repeats pixels."""
+    """Lowers Upsample: SegNet's unpooling with a mask, and nearest neighbour without."""
     expect_rank(x.shape, 4)
     param = layer.param
     if mask is None:
@@ -166,7 +166,10 @@ def upsample(layer: Layer, x: Value, mask: Value | None = None) -> Value:
 
 
 def _may_be_mask(value: Value) -> bool:
-    """A mask can be copied or rearranged, but not computed with. Tiny-DSOD passes a feature map."""
+    """Whether a value may be a pooling mask.
+
+    A mask can be copied or rearranged, but not computed with. Tiny-DSOD passes a feature map.
+    """
     while isinstance(value.node.op, _CARRIERS):
         value = value.node.inputs[0]
     return isinstance(value.node.op, ops.MaxPoolMask | ops.Input | ops.Stored)
@@ -174,7 +177,7 @@ def _may_be_mask(value: Value) -> bool:
 
 @lowers("Interp", "interp_param", fork="DeepLab, PSPNet")
 def interp(layer: Layer, x: Value, like: Value | None = None) -> Value:
-    """In the Residual Attention Network, a second bottom gives the size."""
+    """Resizes bilinearly. In the Residual Attention Network, a second bottom gives the size."""
     expect_rank(x.shape, 4)
     param = layer.param
     if max(param.pad_beg, param.pad_end) > 0:

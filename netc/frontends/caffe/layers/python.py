@@ -11,7 +11,7 @@ from netc.ir.types import describe, expect_rank, expect_shape
 
 @lowers("Python:spatial_dropout.SpatialDropoutLayer", "python_param", in_place=True, fork="ENet")
 def spatial_dropout(layer: Layer, x: Value) -> Value:
-    """It has a phase of its own, and at inference it is not the identity."""
+    """Lowers ENet's spatial dropout, which has its own phase and scales at inference."""
     given = read_param_str(layer, phase=str, p=float)
     if given["phase"] == "TRAIN":
         predicate, advice = "is random even at inference", "write `'phase': 'TEST'`"

@@ -28,12 +28,12 @@ def psroi_pooling(layer: Layer, x: Value, rois: Value) -> Value:
 
 
 def regions(rois: Value) -> Value:
-    """Older nets give them as R x 5 x 1 x 1."""
+    """Returns the ROIs as R x 5. Older nets give them as R x 5 x 1 x 1."""
     return rois.reshape(rois.shape[0] if rois.rank else 1, 5)
 
 
 def padded_regions(layer: Layer, rois: Value) -> Value:
-    """MS-CNN moves each side out by `pad_ratio` times the size."""
+    """Returns the ROIs with each side moved out by `pad_ratio` times the size, as in MS-CNN."""
     rois = regions(rois)
     if not layer.param.pad_ratio:
         return rois
@@ -44,7 +44,10 @@ def padded_regions(layer: Layer, rois: Value) -> Value:
 
 @lowers("Proposal", "proposal_param", fork="PVANet, OpenCV")
 def proposal(layer: Layer, scores: Value, deltas: Value, info: Value) -> Sequence[Value]:
-    """PVANet's reads two scales from `info`. OpenCV's has fewer, and ignores `min_size`."""
+    """Lowers the Proposal layer of PVANet or of OpenCV.
+
+    PVANet's reads two scales from `info`. OpenCV's has fewer, and ignores `min_size`.
+    """
     param, is_pvanet = layer.param, info.type.size != 3
     anchors = _anchors(layer, param.base_size, param.ratio, param.scale, lambda x: int(x + 0.5))
     settings = layer.positive("feat_stride"), param.min_size if is_pvanet else 0
@@ -74,7 +77,7 @@ def python_proposal(layer: Layer, scores: Value, deltas: Value, info: Value) -> 
 
 @lowers("Python:SSH.layers.proposal_layer.ProposalLayer", "python_param", fork="SSH")
 def ssh_proposal(layer: Layer, scores: Value, deltas: Value, info: Value) -> list[Value]:
-    """It leaves the NMS to its caller."""
+    """Lowers SSH's proposal layer, which has no NMS."""
     if layer.is_training:
         raise layer.error("is known to netc only in the TEST phase", code="unsupported")
     stride, anchors = _python_anchors(layer, base_size=16)
@@ -89,7 +92,7 @@ def _tops(layer: Layer, rois: Value, scores: Value) -> list[Value]:
 
 
 def _configured(layer: Layer, **defaults: float) -> dict[str, float]:
-    """The settings that lived in the fork's configuration files, as `--proposal` leaves them."""
+    """Returns the defaults of the fork's configuration file, overridden by `--proposal`."""
     context = layer.context
     for name in sorted(context.options.proposal.keys() - defaults.keys()):
         raise error("bad-option", f"{layer.origin} has no `{name}` for `--proposal` to set")

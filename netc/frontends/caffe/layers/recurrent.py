@@ -41,7 +41,7 @@ def recurrent(layer: Layer, x: Value, cont: Value, *more: Value) -> tuple[Value,
 
 @lowers("Lstm", "lstm_param", fork="CTPN, caffe_ocr")
 def plain_lstm(layer: Layer, x: Value) -> Value:
-    """Its bias is the last blob. For a batch, this follows the GPU code: the CPU's is wrong."""
+    """Lowers `Lstm`, whose bias comes last. It follows the GPU: the CPU is wrong for a batch."""
     x, hidden = _sequence(x), layer.positive("num_output")
     shapes = (4 * hidden, x.shape[2]), (4 * hidden, hidden), (4 * hidden,)
     w_x, w_h, bias = (layer.blob(i, shape, *_ROLES[len(shape)]) for i, shape in enumerate(shapes))

@@ -13,9 +13,14 @@ from netc.ir.types import expect_rank, expect_shape, pinned_shape
 
 @lowers("Unpooling", "unpooling_param", fork="DeconvNet")
 def unpooling(layer: Layer, x: Value, mask: Value | None = None) -> Value:
-    """Without a mask, each value goes to the corner of its window, or at most to the edge."""
+    """Lowers DeconvNet's Unpooling.
+
+    Without a mask, each value goes to the corner of its window, or at most to the edge.
+    """
     if layer.param.unpool != "MAX":
-        predicate = "can unpool only by MAX: otherwise the fork adds to what its top held before"
+        predicate = (
+            "can unpool only by MAX, since the fork's other modes depend on the previous run"
+        )
         raise layer.error(predicate, "unpool", code="unsupported")
     if any(pair(layer, "pad", "pad")):
         raise layer.error("cannot have a `pad`", "pad")
@@ -36,7 +41,7 @@ def unpooling(layer: Layer, x: Value, mask: Value | None = None) -> Value:
 
 @lowers("PointwiseSpatialAttention", "pointwise_spatial_attention_param", fork="PSANet")
 def spatial_attention(layer: Layer, x: Value, masks: Value) -> Value:
-    """`masks` holds at each position a window of weights that is centred on it."""
+    """Lowers PSANet's attention. `masks` holds a window of weights around each position."""
     param = layer.param
     expect_rank(x.shape, 4)
     batch, channels = x.shape[:2]

@@ -107,7 +107,10 @@ def crop(layer: Layer, x: Value, like: Value) -> Value:
 
 
 def _unwritten_offsets(layer: Layer, x: Value, like: Value) -> list[int]:
-    """BVLC's are 0. The forks of HED and CRF-RNN line the bottoms up, from the same text."""
+    """Chooses the offsets of a Crop that gives none.
+
+    BVLC's are 0. The forks of HED and CRF-RNN line the bottoms up, from the same text.
+    """
     context = layer.context
     if not any(implied := implied_offsets(x, like)) or context.options.implied_crop:
         return implied
@@ -123,7 +126,10 @@ def _unwritten_offsets(layer: Layer, x: Value, like: Value) -> list[int]:
 
 
 def _crops_to_an_input(net: Net) -> bool:
-    """The last Crop tells whose net it is, even where `--outputs` stops before it."""
+    """Whether the net crops to the size of an input, as HED does.
+
+    The last Crop tells whose net it is, even where `--outputs` stops before it.
+    """
     inputs = {top for layer in net.layers if not layer.bottom for top in layer.top}
     bare = (layer for layer in net.find("Crop") if not layer.has("crop_param"))
     return any(inputs.intersection(layer.bottom[1:]) for layer in bare)

@@ -11,7 +11,7 @@ from netc.ir.types import expect_rank
 
 @lowers("Convolution3D", "convolution3d_param", fork="C3D 1.1")
 def convolution_3d(layer: Layer, x: Value) -> Value:
-    """It ignores `group`."""
+    """Lowers Convolution3D, which ignores `group`."""
     param, outputs, (kernel, stride) = layer.param, layer.positive("num_output"), _window(layer)
     expect_rank(x.shape, 5)
     pads = tuple((cells, cells) for cells in (param.temporal_pad, param.pad, param.pad))
@@ -24,7 +24,7 @@ def convolution_3d(layer: Layer, x: Value) -> Value:
 
 @lowers("Pooling3D", "pooling3d_param", fork="C3D 1.1")
 def pooling_3d(layer: Layer, x: Value) -> Value:
-    """Unlike BVLC's, it keeps a last window that starts in the padding."""
+    """Lowers Pooling3D, which unlike BVLC's keeps a last window that starts in the padding."""
     method, pad, window = layer.param.pool, layer.param.pad, _window(layer)
     if method != "AVE" and (method != "MAX" or pad):
         raise layer.error("needs `pool` to be AVE, or MAX without `pad`", "pool")

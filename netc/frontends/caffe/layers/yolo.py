@@ -50,7 +50,7 @@ def yolo_output(layer: Layer, first: Value, second: Value | None = None) -> Valu
 
 
 def first_port_output(layer: Layer, x: Value) -> Value:
-    """caffe-yolov2 calls it `DetectionOutput`."""
+    """Lowers the decoder of caffe-yolov2, which that fork calls `DetectionOutput`."""
     param, side = layer.param, layer.positive("side")
     expect_rank(x.shape, 4)
     expect_shape(x.shape, (1, x.shape[1], side, side), f"with the `side` {side}, the map")

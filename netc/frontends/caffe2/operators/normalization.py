@@ -65,7 +65,7 @@ def channel_shuffle(op: Operator, x: Value) -> Value:
 
 @lowers("Softmax")
 def softmax(op: Operator, x: Value) -> Value:
-    """Unlike Caffe's, it normalises over all axes from `axis` on."""
+    """Lowers Softmax, which unlike Caffe's normalises over all axes from `axis` on."""
     axis = op.axis(x)
     if all(extent == 1 for extent in x.shape[axis + 1 :]):
         return ops.Softmax(axis)(x)

@@ -161,7 +161,7 @@ def _filter(op: Operator, x: Value, weight: Value) -> tuple[Ints, int]:
 
 
 def _per_axis(op: Operator, stem: str, rank: int, default: int | None = None) -> Ints:
-    """Caffe2 takes the list, or else the single number, or else both `_h` and `_w`."""
+    """Reads a setting for each axis: from the list, the single number, or both `_h` and `_w`."""
     least, pair = 0 if default == 0 else 1, (f"{stem}_h", f"{stem}_w")
     if op.has(f"{stem}s"):
         values = op.integers(f"{stem}s", least=least)
@@ -203,7 +203,7 @@ def _pads(op: Operator, shape: Shape, kernel: Ints, stride: Ints) -> Pads:
 
 
 def _same_padding(extent: Dim, size: int, stride: int) -> tuple[int, int]:
-    """The odd cell goes at the end."""
+    """Returns SAME padding, whose odd cell goes at the end."""
     total = pinned((extent - 1) // stride * stride + size - extent, "the padding of SAME")
     if total < -1:
         raise ShapeError(f"SAME would crop an extent of {extent}")

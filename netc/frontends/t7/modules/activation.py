@@ -91,7 +91,7 @@ def add_constant(module: Module, x: Value) -> Value:
 
 @lowers("Dropout", "SpatialDropout", label=lambda m: "Identity" if m.flag("v2") else "Power")
 def dropout(module: Module, x: Value) -> Value:
-    """The first version, and SpatialDropout to this day, scale at inference and not in training."""
+    """Lowers dropout. The first version and SpatialDropout scale at inference."""
     if module.flag("stochastic_inference"):
         raise module.error("is random even at inference", code="random-layer")
     if not 0 <= (ratio := module.number("p")) < 1:

@@ -29,7 +29,7 @@ def batch_norm(module: Module, x: Value) -> Value:
 
 
 def _from_inverse_deviation(module: Module, channels: int, eps: float) -> tuple[Value, float]:
-    """`running_std` holds 1 / sqrt(variance + eps). Gives a variance and an eps that make it so."""
+    """Converts `running_std`, which is 1 / sqrt(variance + eps), to a variance and an eps."""
     inverse = module.array("running_std", (channels,)).astype(np.float64)
     if not (inverse > 0).all():
         raise module.error("has a `running_std` that is not positive", code="damaged")

@@ -106,7 +106,7 @@ def reshape(module: Module, x: Value) -> Value:
 
 
 def _one_item(module: Module, x: Value, shape: Shape) -> Value:
-    """Where Torch7 would go on with one vector or one image, a batch of one keeps its axis."""
+    """Reshapes to one item. A batch of one keeps its axis, which Torch7 would drop."""
     if x.rank in (2, 4) and x.shape[0] == 1 and len(shape) in (1, 3):
         module.network.kept_batch = True
         return x.reshape(1, *shape)

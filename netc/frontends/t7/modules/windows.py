@@ -95,7 +95,7 @@ def _window(module: Module) -> tuple[Ints, Ints, Pads, bool]:
 
 
 def _pooled(module: Module, op: ops.Pool, x: Value) -> Value:
-    """nn drops a last window that starts in the padding, as Caffe does. cudnn keeps it."""
+    """Applies a pooling. Refuses cudnn's last window of padding alone, which nn drops."""
     y = op(x)
     if module.is_cudnn and op.ceil:
         axes = zip(x.shape[2:], op.pads, op.kernel, op.stride, y.shape[2:], strict=True)
@@ -107,7 +107,7 @@ def _pooled(module: Module, op: ops.Pool, x: Value) -> Value:
 @lowers("SpatialMaxUnpooling", label="torchMaxUnpooling")
 @on_images
 def max_unpooling(module: Module, x: Value, pooled: Value | None = None) -> Value:
-    """`pooled` is what its pooling was given."""
+    """Lowers unpooling. `pooled` is the input of the pooling that it undoes."""
     if pooled is None:
         raise module.error("needs `pooling` to be a SpatialMaxPooling that runs before it")
     pooling = Module(module.table.fields["pooling"], module.path, module.network)
@@ -157,7 +157,7 @@ def zero_padding(module: Module, x: Value) -> Value:
 @lowers("SpatialReflectionPadding", "SpatialReplicationPadding", label="Padding")
 @on_images
 def own_padding(module: Module, x: Value) -> Value:
-    """Each added cell costs an entry in a table of indices, and in some targets a layer."""
+    """Pads by reflection or replication. The pad is limited, since each cell costs an index."""
     sides = _sides(module)
     if max(map(max, sides)) > limits.WINDOW_CELLS:
         raise module.error(f"pads by more than the limit of {limits.WINDOW_CELLS:,}", code="limit")
