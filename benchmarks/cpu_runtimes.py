@@ -10,6 +10,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Container, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ READING = 0.002  # over less, the processor clock of a virtual machine can stand
 
 class Job(NamedTuple):
     prototxt: Path
-    folder: Path  # has netc's model.c and model.onnx
+    folder: Path  # has the file that each runtime opens
     input: str
     image: np.ndarray
     outputs: list[str]
@@ -38,27 +39,27 @@ class Job(NamedTuple):
         return [x if x in names else y for x, y in zip(self.layers, self.outputs, strict=True)]
 
 
-def open_c(job: Job) -> Run:
+def open_c(job: Job, file: Path) -> Run:
     from netc.targets.c.native import BuiltNet
 
-    net, feed = BuiltNet(job.folder / "model.c", job.threads), {job.input: job.image}
+    net, feed = BuiltNet(file, job.threads), {job.input: job.image}
     return lambda: [*map(net(feed).get, job.outputs)]
 
 
-def open_onnxruntime(job: Job) -> Run:
+def open_onnxruntime(job: Job, file: Path) -> Run:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = job.threads
-    session = onnxruntime.InferenceSession(job.folder / "model.onnx", settings)
+    session = onnxruntime.InferenceSession(file, settings)
     return lambda: session.run(job.outputs, {job.input: job.image})
 
 
-def open_openvino(job: Job) -> Run:
+def open_openvino(job: Job, file: Path, **settings: Any) -> Run:
     import openvino
 
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": job.threads}
-    model = openvino.Core().compile_model(job.folder / "model.onnx", "CPU", settings)
+    settings["INFERENCE_NUM_THREADS"] = job.threads
+    model = openvino.Core().compile_model(file, "CPU", settings)
     request = model.create_infer_request()
     return lambda: request.infer(job.image, share_inputs=True, share_outputs=True).to_tuple()
 
@@ -75,20 +76,20 @@ def _opencv(job: Job, net: Any, outputs: list[str]) -> Run:
     return run
 
 
-def open_opencv5(job: Job) -> Run:
+def open_opencv5(job: Job, file: Path) -> Run:
     import cv2
 
-    return _opencv(job, cv2.dnn.readNetFromONNX(str(job.folder / "model.onnx")), job.outputs)
+    return _opencv(job, cv2.dnn.readNetFromONNX(str(file)), job.outputs)
 
 
-def open_opencv4(job: Job) -> Run:
+def open_opencv4(job: Job, _: Path) -> Run:
     import cv2
 
     net = cv2.dnn.readNetFromCaffe(str(job.prototxt), str(job.caffemodel))
     return _opencv(job, net, job.outputs_among(net.getLayerNames()))
 
 
-def open_mnn(job: Job) -> Run:
+def open_mnn(job: Job, _: Path) -> Run:
     """The converter is called as a library, since its script reports each use to a server."""
     import _tools
     import MNN
@@ -122,13 +123,24 @@ def open_mnn(job: Job) -> Run:
     return run
 
 
-RUNTIMES: dict[str, Callable[[Job], Run]] = {
-    "netc": open_c,
-    "onnxruntime": open_onnxruntime,
-    "openvino": open_openvino,
-    "opencv5": open_opencv5,
-    "opencv4": open_opencv4,
-    "mnn": open_mnn,
+class Runtime(NamedTuple):
+    open: Callable[[Job, Path], Run]
+    file: str = "float32.onnx"
+    is_float32: bool = True
+
+
+RUNTIMES = {
+    "netc": Runtime(open_c, "float32.c"),
+    "onnxruntime": Runtime(open_onnxruntime),
+    "openvino": Runtime(partial(open_openvino, INFERENCE_PRECISION_HINT="f32")),
+    "opencv5": Runtime(open_opencv5),
+    "opencv4": Runtime(open_opencv4),
+    "mnn": Runtime(open_mnn),
+    "netc-bfloat16": Runtime(open_c, "bfloat16.c", is_float32=False),
+    "openvino-defaults": Runtime(open_openvino, is_float32=False),
+    "netc-int8": Runtime(open_c, "int8.c", is_float32=False),
+    "openvino-int8": Runtime(open_openvino, "nncf.xml", is_float32=False),
+    "onnxruntime-int8": Runtime(open_onnxruntime, "onnxruntime.onnx", is_float32=False),
 }
 NEED_OPENCV_4 = ("opencv4", "mnn")
 
@@ -152,7 +164,7 @@ def serve() -> None:
     os.dup2(2, 1)  # some runtimes print
     runtime, fields = pickle.load(sys.stdin.buffer)
     job = Job(**fields)
-    run = RUNTIMES[runtime](job)
+    run = RUNTIMES[runtime].open(job, job.folder / RUNTIMES[runtime].file)
     pickle.dump([np.array(y) for y in run()], replies)
     while sys.stdin.buffer.peek():
         pickle.load(sys.stdin.buffer)
