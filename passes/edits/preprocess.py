@@ -74,11 +74,13 @@ def _given(node: Node[ops.Input], context: Context) -> ops.Input:
     batch, channels, height, width = given.type.shape
     given = replace(given, order=edits.input_order or given.order)
     if context.mean is not None:
-        given = replace(given, mean=())
+        given = replace(given, mean=(), is_centred=True)
     if edits.scale:
         given = replace(given, scale=1.0)
     if edits.input_layout == "nhwc":
-        given = replace(given, type=given.type.shaped(batch, height, width, channels))
+        given = replace(
+            given, type=given.type.shaped(batch, height, width, channels), layout="nhwc"
+        )
     if edits.input_dtype == "uint8":
         _check_bytes_suffice(given, node.origin, context)
         given = replace(given, type=Tensor(DType.UINT8, given.type.shape))

@@ -32,6 +32,9 @@ def kind_of(node: Node[Op], machine: Machine) -> Kind:
 def _kind(node: Node[Op], machine: Machine) -> Kind:
     if len(node.outputs) != 1 or not node.inputs or not _is_matrix(node.output):
         return Kind.COLD
+    is_cast_of_bytes = isinstance(node.op, ops.Cast) and node.inputs[0].dtype == DType.UINT8
+    if is_cast_of_bytes and not machine.casts_bytes:
+        return Kind.COLD
     if type(node.op) in machine.pointwise:
         return Kind.POINTWISE if _fits_rows(node) else Kind.COLD
     if _is_view(node):

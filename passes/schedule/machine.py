@@ -49,6 +49,7 @@ class Machine:
     reads_planar: Callable[[Node[Op]], bool]  # whether this user takes Caffe's own layout
     row_stride: Callable[[int], int]  # the elements to a pixel, for so many channels
     element_bytes: Callable[[Value], int]
+    casts_bytes: bool = True  # whether its kernels read an input of uint8
 
 
 def _is_layout_free(node: Node[Op]) -> bool:

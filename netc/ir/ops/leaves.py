@@ -19,6 +19,7 @@ class Input(Op):
     """A tensor that the caller gives.
 
     `order`, `mean` (numbers or a file's name) and `scale` say how the caller makes it from pixels.
+    `is_centred` says that the model subtracts a mean which was built in.
     """
 
     name: str
@@ -26,6 +27,8 @@ class Input(Op):
     mean: tuple[float, ...] | str = field(default=(), repr=False)
     scale: float = field(default=1.0, repr=False)
     order: str = field(default="bgr", repr=False)
+    layout: str = field(default="nchw", repr=False)
+    is_centred: bool = field(default=False, repr=False)
 
     traits = Trait.FREE
 

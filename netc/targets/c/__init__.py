@@ -17,5 +17,9 @@ class CSettings(WithEngines):
         False, "--embed-weights", action="store_true", help="c: put the weights into the source"
     )
 
+    @property
+    def takes_uint8(self) -> bool:
+        return True
+
 
 SETTINGS = CSettings

@@ -47,4 +47,5 @@ CPU = Machine(
     reads_planar=_reads_planar,
     row_stride=_row_stride,
     element_bytes=_element_bytes,
+    casts_bytes=False,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from netc.ir import Dim, Graph, Value
+from netc.ir import Dim, DType, Graph, Value
 from netc.ir.dims import symbols
 from netc.passes.schedule import streams
 from netc.passes.schedule.arena import Arena
@@ -52,7 +52,8 @@ class Memory:
 
     def given(self, value: Value) -> View:
         """The caller's own array for an input."""
-        return View.dense(Given(self._inputs[value]), value.shape)
+        element = "uint8_t" if value.dtype == DType.UINT8 else "float"
+        return View.dense(Given(self._inputs[value], element), value.shape)
 
     def element_type(self, view: View) -> str:
         home = view.home
@@ -63,7 +64,7 @@ class Memory:
         if isinstance(home, Scratch):
             start = f"({element} *)slot(net, {home.slot})"
         elif isinstance(home, Given):
-            start = f"(const float *)net->inputs[{home.position}].data"
+            start = f"(const {element} *)net->inputs[{home.position}].data"
         elif home.is_stored:
             start = f"(const {element} *)stored(net, {self._weights.store(home.array)})"
         else:

@@ -163,7 +163,7 @@ class BuiltNet(_OpenNet):
         finalize(self, self._function("close"), net)
         self._open(source.with_suffix(".weights"), threads)
         super().__init__(
-            dict.fromkeys(self._names("input"), np.float32),
+            {name: self._type(i) for i, name in enumerate(self._names("input"))},
             self._names("output"),
             Turns(),
             partial(self._function("run"), net),
@@ -186,6 +186,12 @@ class BuiltNet(_OpenNet):
 
     def _function(self, name: str, result: Any = ctypes.c_int) -> Any:
         return _function(self._library, f"{self._prefix}_{name}", result)
+
+    def _type(self, number: int) -> type[np.generic]:
+        """Of an input. A file from netc 0.2 has no such table, and takes floats."""
+        table = getattr(self._library, f"{self._prefix}_input_is_uint8", None)
+        is_bytes = table and ctypes.cast(table, ctypes.POINTER(ctypes.c_uint8))[number]
+        return np.uint8 if is_bytes else np.float32
 
     def _names(self, kind: str) -> list[str]:
         first = ctypes.c_char_p.in_dll(self._library, f"{self._prefix}_{kind}_names")

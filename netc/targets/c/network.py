@@ -8,7 +8,6 @@ from typing import NamedTuple
 from netc.ir import Dim, Expr, Graph, Value
 from netc.ir.dims import symbols
 from netc.ir.requirements import Requirement, requirements_of, requirements_of_node
-from netc.ir.types import describe
 from netc.passes.schedule import fusion
 from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.machine import Kind
@@ -16,6 +15,7 @@ from netc.targets.c import text
 from netc.targets.c.body import Body
 from netc.targets.c.launch import launch
 from netc.targets.c.plain.table import PlainStep
+from netc.targets.c.ports import misshapen, port
 from netc.targets.c.sizes import field
 from netc.targets.c.unit import Unit
 from netc.targets.c.views import Given, View
@@ -68,7 +68,7 @@ class Network:
             symbols and text.wrapped(f"enum {text.braces(symbols)};"),
             unit.kernels and text.wrapped(f"extern const Kernel {', '.join(unit.kernels)};"),
             "\n".join(f"DEFINE_MAP({name})" for name in unit.maps.values()),
-            _table("Port ports", map(_port, graph.inputs.items())),
+            _table("Port ports", map(port, graph.inputs, graph.inputs.values())),
             text.wrapped(f"static const int64_t stored_bytes[] = {text.braces([0, *sizes])};"),
             _table("Layer layers", map(text.wrapped, unit.layers)),
             *unit.memory.size.definitions(),
@@ -115,7 +115,7 @@ class Network:
                 else:
                     tests.append(f"net->inputs[{i}].shape[{axis}] == {body.size(dim)}")
             if tests:
-                body.require(" && ".join(tests), "BAD_SHAPE", _misshapen(name, x))
+                body.require(" && ".join(tests), "BAD_SHAPE", misshapen(name, x))
         _check(body, requirements_of(self.graph))
         return body.lines
 
@@ -147,16 +147,6 @@ def _check(body: Body, requirements: Iterable[Requirement]) -> None:
     for each in requirements:
         left, right = (body.size(side, saturating=True) for side in (each.left, each.right))
         body.require(f"{left} {'==' if each.is_equality else '>='} {right}", "BAD_SHAPE", str(each))
-
-
-def _misshapen(name: str, x: Value) -> str:
-    return f"the input `{name}` must be {describe(x.shape)}"
-
-
-def _port(named: tuple[str, Value]) -> str:
-    name, x = named
-    complaints = _misshapen(name, x), f"the input `{name}` holds NaN"
-    return text.braces((x.rank, *map(text.string, complaints)))
 
 
 def _table(declaration: str, rows: Iterable[str]) -> str:

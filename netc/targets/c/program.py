@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from string import Template
 
-from netc.ir import Graph
+from netc.ir import DType, Graph
 from netc.ir.types import describe
 from netc.support import limits
 from netc.support.diagnostics import error
@@ -17,6 +17,11 @@ from netc.targets.c.network import Network
 
 _EMBEDDED_LINE = 1024  # bytes
 _NOT_EMBEDDED = "#define EMBEDDED NULL\n#define EMBEDDED_BYTES 0"
+_FLOATS = "const float *data;"
+_FLOATS_OR_BYTES = """union {
+        const float *data;
+        const uint8_t *bytes; /* for an input of uint8 */
+    };"""
 _BANNER = "======== The model ========"
 
 
@@ -33,12 +38,13 @@ def program_files(graph: Graph, path: Path, *, embeds_weights: bool) -> Files:
     sections = [
         text.comment(f"netc's library comes first. The model's own code follows `{_BANNER}`."),
         "#define NETC_SINGLE_FILE",
-        amalgamate(["platform.h", "net.h", *sorted(network.unit.sources)]),
+        amalgamate(["platform.h", "net.h", "frame.h", *sorted(network.unit.sources)]),
         text.comment(_BANNER),
         interface,
         for_each_isa(maps) if maps else "",
         definitions,
         *(_names(prefix, *each) for each in (("input", graph.inputs), ("output", graph.outputs))),
+        f"const uint8_t {prefix}_input_is_uint8[] = {text.braces([*_are_bytes(graph), 0])};",
         f"#define WEIGHTS_HEADER {text.string(header)}",
         _embedded(b"".join(weights.chunks(header))) if embeds_weights else _NOT_EMBEDDED,
         _template("interface.c", name=prefix),
@@ -63,12 +69,17 @@ def _interface(graph: Graph, prefix: str) -> str:
     if graph.is_untrained:
         notes.append("This model is untrained: fillers stand in for weights.")
     for kind, values in (("Input", graph.inputs), ("Output", graph.outputs)):
-        notes += (
-            f"{kind} {i}: `{name}`, {describe(values[name].shape)}" for i, name in enumerate(values)
-        )
+        for i, (name, x) in enumerate(values.items()):
+            element = " of uint8" if x.dtype == DType.UINT8 else ""
+            notes.append(f"{kind} {i}: `{name}`, {describe(x.shape)}{element}")
     counts = {"inputs": len(graph.inputs), "outputs": len(graph.outputs)}
-    declarations = _template("interface.h", name=prefix, **counts)
+    data = _FLOATS_OR_BYTES if any(_are_bytes(graph)) else _FLOATS
+    declarations = _template("interface.h", name=prefix, data=data, **counts)
     return "\n".join(map(text.comment, notes)) + f"\n\n{declarations}"
+
+
+def _are_bytes(graph: Graph) -> list[int]:
+    return [int(x.dtype == DType.UINT8) for x in graph.inputs.values()]
 
 
 def _names(prefix: str, kind: str, names: Iterable[str]) -> str:

@@ -49,10 +49,11 @@ class C(Target[CSettings]):
         return ops.GlobalAvgPool, ops.AvgPool, ops.Linear
 
     def spells(self, node: Node[Op]) -> bool:
-        if any(x.dtype not in _TYPES for x in (*node.inputs, *node.outputs)):
-            return False
         if isinstance(node.op, ops.Input):
-            return node.output.dtype == DType.FLOAT32
+            return node.output.dtype in (DType.FLOAT32, DType.UINT8)
+        types = (*_TYPES, DType.UINT8) if isinstance(node.op, ops.Transpose | ops.Cast) else _TYPES
+        if any(x.dtype not in types for x in (*node.inputs, *node.outputs)):
+            return False
         if fuses_in_parts(node, CPU):
             return False
         return kind_of(node, CPU) != Kind.COLD or spells.covers(node)

@@ -45,7 +45,7 @@ def run(*command, **settings):
 class Program:
     """Call it with a list of inputs by name, and it gives a list of outputs by name."""
 
-    def __init__(self, compiled, folder, isa=NATIVE, flags=("-O2",), compiler="cc"):
+    def __init__(self, compiled, folder, isa=NATIVE, flags=("-O2",), compiler="cc", main="drive.c"):
         self.compiled, self.folder, self.isa, self.emulator = compiled, folder, isa, []
         source, *_ = compiled.save(folder / "model.c")
         if isa.startswith("avx") and "avx2" not in _CPU:
@@ -60,15 +60,18 @@ class Program:
                 text = text.replace(old, new)
             source.write_text(text)
         flags = (*flags, *STRICT, *only(isa), f"-I{folder}", f"-I{HERE}")
-        run(compiler, *flags, source, HERE / "drive.c", "-o", folder / "drive", "-lm", "-pthread")
+        run(compiler, *flags, source, HERE / main, "-o", folder / "drive", "-lm", "-pthread")
 
     def __call__(self, samples, threads=1):
         arrays = [sample[name] for sample in samples for name in self.compiled.inputs]
         given = b"".join(np.int64([x.ndim, *x.shape]).tobytes() + x.tobytes() for x in arrays)
+        stream = io.BytesIO(self.output(given, threads))
+        return [{name: _read(stream) for name in self.compiled.outputs} for _ in samples]
+
+    def output(self, given, threads):
         done = run(*self.emulator, self.folder / "drive", threads, input=given, cwd=self.folder)
         assert done.stderr.decode() == self.isa
-        stream = io.BytesIO(done.stdout)
-        return [{name: _read(stream) for name in self.compiled.outputs} for _ in samples]
+        return done.stdout
 
 
 def _read(stream):

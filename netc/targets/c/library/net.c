@@ -41,7 +41,8 @@ static int allocate_arrays(Net *net) {
     int has_all = ALLOCATE(inputs, input_count) && ALLOCATE(outputs, output_count) &&
                   ALLOCATE(shapes, output_axes) && ALLOCATE(symbols, symbol_count) &&
                   ALLOCATE(slots, slot_count) && ALLOCATE(stored, stored_count) &&
-                  ALLOCATE(states, layer_count) && ALLOCATE(seconds, step_count);
+                  ALLOCATE(states, layer_count) && ALLOCATE(seconds, step_count) &&
+                  ALLOCATE(converted, input_count);
     return has_all ? OK : NO_MEMORY;
 }
 
@@ -71,9 +72,11 @@ API void net_destroy(Net *net) {
         release(&net->states[i].weights);
         release(&net->states[i].tables);
     }
+    for (int i = 0; net->converted && i < model->input_count; i++)
+        release(&net->converted[i].block);
     release(&net->scratch);
-    void *arrays[] = {net->inputs, net->outputs, net->shapes,  net->symbols, net->slots,
-                      net->stored, net->states,  net->seconds, net};
+    void *arrays[] = {net->inputs, net->outputs, net->shapes,  net->symbols,   net->slots,
+                      net->stored, net->states,  net->seconds, net->converted, net};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
 }
 
@@ -100,10 +103,7 @@ API __attribute__((noinline)) int run_layer(Net *net, int number, const Call *ca
     Int stride = round_up(state->scratch + 4 * SLACK, 4096);
     TRY(reserve(&net->scratch, times(stride, threads)));
     Work work = {state, call, net->scratch.data, stride};
-    if (threads > 1)
-        parallel_for(net->pool, run_task, &work, state->tasks);
-    else
-        for (Int task = 0; task < state->tasks; task++) run_task(&work, task, 0);
+    share_tasks(net, threads, run_task, &work, state->tasks);
     return OK;
 }
 
@@ -118,7 +118,10 @@ static int accept_shape(Net *net, const Tensor *input, const Port *port) {
     return OK;
 }
 
-static int accept_values(Net *net, const Tensor *input, const Port *port) {
+static int accept_values(Net *net, int number) {
+    const Tensor *input = &net->inputs[number];
+    const Port *port = &net->model->ports[number];
+    if (port->type != F32 || input->data == net->converted[number].block.data) return OK;
     Int count = 1;
     for (int axis = 0; axis < input->rank; axis++) count *= (Int)input->shape[axis];
     int has_nan = DISPATCH(net->isa, has_nan)(input->data, count);
@@ -140,8 +143,7 @@ static int run_steps(Net *net, const void *inputs, void *outputs) {
     for (int i = 0; i < model->input_count; i++)
         TRY(accept_shape(net, &net->inputs[i], &model->ports[i]));
     TRY(model->bind_sizes(net));
-    for (int i = 0; i < model->input_count; i++)
-        TRY(accept_values(net, &net->inputs[i], &model->ports[i]));
+    for (int i = 0; i < model->input_count; i++) TRY(accept_values(net, i));
     TRY(model->reserve_slots(net));
     TRY(revive_pool(net->pool));
     for (int i = 0; i < model->step_count; i++) TRY(run_step(net, i));
@@ -151,11 +153,8 @@ static int run_steps(Net *net, const void *inputs, void *outputs) {
 }
 
 API int forward(Net *net, ThreadPool *pool, const void *inputs, void *outputs) {
-    net->pool = pool;
-    net->complaint = NULL;
-    int status = run_steps(net, inputs, outputs);
-    if (status && !net->complaint) net->complaint = status_text(status);
-    return status;
+    begin_call(net, pool);
+    return end_call(net, run_steps(net, inputs, outputs));
 }
 
 API const char *status_text(int status) {

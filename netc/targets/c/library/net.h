@@ -13,11 +13,27 @@ typedef struct {
     const int64_t *shape;
 } Tensor;
 
+/* How an input is made from pixels: (pixel - mean) * scale. A size of 0 may be any. */
+typedef struct {
+    const char *refusal; /* why it cannot be */
+    int batch, channels, height, width;
+    int has_channels_last, is_rgb;
+    float mean[3], scale;
+} Image;
+
 /* An input, with what to say if it is refused. */
 typedef struct {
     int rank;
+    Type type;
     const char *if_misshapen, *if_nan;
+    Image image;
 } Port;
+
+/* The value that an input was last given from frames. */
+typedef struct {
+    Block block;
+    int64_t shape[4];
+} Converted;
 
 typedef struct Net Net;
 typedef int Step(Net *net);
@@ -36,7 +52,8 @@ struct Net {
     const Model *model;
     Isa isa;
     Tensor *inputs, *outputs;
-    int64_t *shapes; /* of the outputs */
+    Converted *converted; /* one for each input */
+    int64_t *shapes;      /* of the outputs */
     Int *symbols;
     Block *slots, *stored, scratch;
     State *states;
@@ -53,6 +70,25 @@ API void net_destroy(Net *net);
 /* Takes two arrays with the layout of `Tensor`. After a failure, `net->complaint` says why. */
 API int forward(Net *net, ThreadPool *pool, const void *inputs, void *outputs);
 API const char *status_text(int status);
+
+/* These enclose each call that may leave a complaint. */
+HELPER void begin_call(Net *net, ThreadPool *pool) {
+    net->pool = pool;
+    net->complaint = NULL;
+}
+
+HELPER int end_call(Net *net, int status) {
+    if (status && !net->complaint) net->complaint = status_text(status);
+    return status;
+}
+
+/* Runs the tasks on the net's threads, or with `threads` 1 on the caller's alone. */
+HELPER void share_tasks(const Net *net, int threads, Task *task, const void *work, Int tasks) {
+    if (threads > 1)
+        parallel_for(net->pool, task, work, tasks);
+    else
+        for (Int i = 0; i < tasks; i++) task(work, i, 0);
+}
 
 /* The rest is what a model's steps call. */
 
