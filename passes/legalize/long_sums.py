@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from netc.ir import Dim, Node, Op, Value, ops
 from netc.ir.dims import ceil_div, product, substitute, symbols
 from netc.ir.types import pinned
@@ -15,7 +17,7 @@ from netc.passes.context import Context
 from netc.passes.rewriter import Outcome, rewrite
 
 _LONGEST = 4096  # terms
-_LONGEST_PRODUCT = 1 << 18  # libraries add products in blocks, and weights differ in sign
+_LONGEST_PRODUCT = 1 << 18  # terms that differ in sign
 _LANES = 8  # among which a softmax along the last axis shares its sum
 _LARGE_EXTENT = 2048  # what a symbolic size may turn out to be
 
@@ -83,7 +85,7 @@ def split_product(node: Node[ops.Linear], context: Context) -> Value | None:
     """Each block of the features is one group of a 1x1 convolution, and their results are added."""
     x, weight, *bias = node.inputs
     outputs, features = weight.shape
-    if not _drifts(node, context) or pinned(features, "the features") <= _LONGEST_PRODUCT:
+    if not _drifts(node, context) or not _is_long_product(weight):
         return None
     rows = product(x.shape[:-1])
     blocks = _in_blocks(x.reshape(rows, features), 1)
@@ -93,6 +95,14 @@ def split_product(node: Node[ops.Linear], context: Context) -> Value | None:
     sums = grouped(blocks.reshape(rows, groups * size, 1, 1), filters)
     y = ops.ReduceSum((1,))(sums.reshape(rows, groups, outputs)).reshape(*node.output.shape)
     return y + bias[0] if bias else y
+
+
+def _is_long_product(weight: Value) -> bool:
+    """Weights of one sign, as in a layer that averages, drift as early as a plain sum."""
+    features = pinned(weight.shape[1], "the features")
+    if features > _LONGEST_PRODUCT:
+        return True
+    return features > _LONGEST and weight.is_stored and abs(np.sign(weight.array[0]).mean()) == 1
 
 
 def _in_blocks(x: Value, axis: int) -> Value:

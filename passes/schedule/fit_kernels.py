@@ -10,7 +10,6 @@ from netc.ir import Graph, Node, Value, ops
 from netc.ir.dims import product
 from netc.ir.types import pinned
 from netc.passes.context import Context
-from netc.passes.legalize.long_sums import is_long
 from netc.passes.rewriter import Declined, apply, rewrite
 
 _VECTOR = 8  # filters
@@ -86,7 +85,5 @@ def mean_as_pool(node: Node[ops.ReduceMean], context: Context) -> Value | None:
     """The mean over all pixels, as instance normalisation takes it, is a global pooling."""
     (x,) = node.inputs
     if x.rank != 4 or node.op.axes != (2, 3) or x.is_stored or not isinstance(x.shape[1], int):
-        return None
-    if is_long(product(x.shape[2:])):
         return None
     return ops.GlobalAvgPool()(x).reshape(*node.output.shape)

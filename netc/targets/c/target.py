@@ -46,7 +46,7 @@ class C(Target[CSettings]):
 
     @property
     def drifts(self) -> tuple[type[Op], ...]:
-        return ops.GlobalAvgPool, ops.AvgPool, ops.Linear
+        return ops.AvgPool, ops.Linear
 
     def spells(self, node: Node[Op]) -> bool:
         if isinstance(node.op, ops.Input):

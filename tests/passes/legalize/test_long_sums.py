@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, data, kinds, layer, oracle, pool
+from support import assert_close, data, inner_product, kinds, layer, oracle, pool
 
 import netc
 
@@ -90,6 +90,21 @@ def test_a_length_that_no_block_divides(model, target):
     assert_close(got, {"product": np.full((2, 2), PRIME * 0.7 / 4), "mean": np.full(2, 0.7)}, 5e-5)
 
 
+def test_a_product_with_weights_of_one_sign_is_split_early(model):
+    path = model(data(1, 200_000), layer("product", "InnerProduct", "data", SUMMING))
+    got = netc.compile(path, target="c").run({"data": np.full((1, 200_000), 0.7, np.float32)})
+    assert_close(got, {"product": np.full((1, 2), 35_000.0)}, 5e-5)
+
+
+@pytest.mark.parametrize("target", ["ir", "c"])
+def test_a_flat_frame_is_its_own_mean(model, target):
+    path = model(data(1, 70, 37, 53), layer("y", "MVN", "data"))
+    x = np.linspace(-104, 151, 70, dtype=np.float32).reshape(70, 1, 1) * np.ones(
+        (1, 1, 37, 53), "f"
+    )
+    assert not netc.compile(path, target=target, opt=2).run({"data": x})["y"].any()
+
+
 def test_tritons_kernel_adds_a_large_plane_in_float64(model):
     pytest.importorskip("triton.language")
     mean = pool("mean", "data", "pool: AVE global_pooling: true")
@@ -103,7 +118,7 @@ def test_short_sums_stay_whole(model):
         pool("mean", "data", "pool: AVE global_pooling: true"),
         pool("window", "data", "pool: AVE kernel_size: 60"),
         layer("sum", "Reduction", "data", "reduction_param { axis: 2 }"),
-        layer("product", "InnerProduct", "data", SUMMING),
+        inner_product("product", "data"),
     ]
     compiled = netc.compile(model(data(1, 8, 64, 64), *layers), target="onnx")
     assert {*kinds(compiled)} == {"GlobalAvgPool", "AvgPool", "ReduceSum", "Reshape", "Linear"}
