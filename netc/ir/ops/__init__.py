@@ -92,7 +92,7 @@ from netc.ir.ops.rearrange import (
     Tile,
     UpsampleNearest,
 )
-from netc.ir.ops.recurrent import LSTM, RNN, LSTMUnit, Recurrent
+from netc.ir.ops.recurrent import LSTM, RNN, LSTMUnit, Recurrence, Recurrent
 from netc.ir.ops.reduction import LogSoftmax, Reduce, ReduceMax, ReduceMean, ReduceSum, Softmax
 from netc.ir.ops.shape import Concat, Expand, Pad, Reshape, Slice, Transpose
 from netc.ir.ops.ssd import DetectionOutput, PriorBox
@@ -187,6 +187,7 @@ __all__ = [
     "Proposal",
     "Quantize",
     "ReLU",
+    "Recurrence",
     "Recurrent",
     "Reduce",
     "ReduceMax",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -70,50 +70,68 @@ class Recurrent(Op):
             expect_shape(state.shape, (1, batch, hidden), "the initial state")
         return given.x.shaped(steps, batch, hidden), *given.states
 
-    def _unroll(
-        self,
-        given: RecurrentOperands[Value],
-        cell: Callable[[Value, Value, tuple[Value, ...]], tuple[Value, ...]],
-    ) -> Iterator[tuple[Value, ...]]:
-        """The states after each step, hidden state first."""
-        steps, batch, _ = given.x.shape
-        driven = Linear()(given.x, given.input_weight, given.bias)
+    def decompose(self, *operands: Value) -> tuple[Value, ...]:
+        given = self.unpack(operands)
+        driven = _each_step(given.x, lambda x: Linear()(x, given.input_weight, given.bias))
         if given.static is not None and given.static_weight is not None:
             driven = driven + Linear()(given.static, given.static_weight)
         states = given.states
         if not states:
             zero = given.x.graph.constant(0, given.x.dtype)
-            states = (Expand((1, batch, given.hidden_weight.shape[1]))(zero),) * self.state_count
-        for t in range(pinned(steps, "the number of time steps")):
-            cont = given.cont.slice(0, t, t + 1)
-            recalled = Linear()(states[0] * cont.reshape(1, batch, 1), given.hidden_weight)
-            states = cell(driven.slice(0, t, t + 1) + recalled, cont, states)
-            yield states
+            shape = 1, given.x.shape[1], given.hidden_weight.shape[1]
+            states = (Expand(shape)(zero),) * self.state_count
+        y, *last = Recurrence().apply(driven, given.cont, given.hidden_weight, *states)
+        if given.readout:
+            y = _each_step(y, lambda h: Tanh()(Linear()(h, *given.readout)))
+        return y, *(last if self.exposed else ())
+
+
+def _each_step(x: Value, layer: Callable[[Value], Value]) -> Value:
+    """Applies `layer` to all steps of `x` [T, N, features] at once, as the rows of one matrix."""
+    steps, batch, features = x.shape
+    y = layer(x.reshape(steps * batch, features))
+    return y.reshape(steps, batch, y.shape[1])
 
 
 class LSTM(Recurrent):
-    """The states are h and c."""
+    """Long short-term memory, with the states h and c."""
 
     state_count = 2
 
-    def decompose(self, *operands: Value) -> tuple[Value, ...]:
-        def cell(gates: Value, cont: Value, states: tuple[Value, ...]) -> tuple[Value, ...]:
-            return LSTMUnit().apply(states[1], gates, cont)[::-1]
-
-        history = list(self._unroll(self.unpack(operands), cell))
-        return Concat(0)(*(h for h, _ in history)), *(history[-1] if self.exposed else ())
-
 
 class RNN(Recurrent):
-    """The first result is not the state h but tanh(W h + b)."""
+    """A tanh recurrence with the state h. Its first result is not h but tanh(W h + b)."""
 
     state_count = 1
 
-    def decompose(self, *operands: Value) -> tuple[Value, ...]:
-        given = self.unpack(operands)
-        history = list(self._unroll(given, lambda z, _cont, _states: (Tanh()(z),)))
-        y = Tanh()(Linear()(Concat(0)(*(h for (h,) in history)), *given.readout))
-        return y, *(history[-1] if self.exposed else ())
+
+class Recurrence(Op):
+    """The loop of a `Recurrent`: an LSTM's if it has two states, and otherwise an RNN's.
+
+    `driven` [T, N, gates] is what the inputs add to the gates. It gives h at each step, [T, N, H],
+    and then the last states. A target that has no loop gets the steps unrolled.
+    """
+
+    def infer(
+        self, driven: Tensor, cont: Tensor, weight: Tensor, *states: Tensor
+    ) -> tuple[Tensor, ...]:
+        return driven.resized(2, weight.shape[1]), *states
+
+    def decompose(
+        self, driven: Value, cont: Value, weight: Value, *states: Value
+    ) -> tuple[Value, ...]:
+        steps, batch = cont.shape
+        history = []
+        for t in range(pinned(steps, "the number of time steps")):
+            keeps = cont.slice(0, t, t + 1)
+            recalled = Linear()(states[0] * keeps.reshape(1, batch, 1), weight)
+            gates = driven.slice(0, t, t + 1) + recalled
+            if len(states) == 1:
+                states = (Tanh()(gates),)
+            else:
+                states = LSTMUnit().apply(states[1], gates, keeps)[::-1]
+            history.append(states[0])
+        return Concat(0)(*history), *states
 
 
 class LSTMUnit(Op):
