@@ -70,7 +70,7 @@ class Job:
         self.report.stop_on_errors()
         model.files += [source for source in reading.set_blobs.values() if isinstance(source, Path)]
         self.context.mean = read_mean(edits, model.files)
-        self.context.set_by_user = model.set_by_user
+        self.context.set_by_user, self.target.reserved = model.set_by_user, model.reserved
         if reading.weights and is_safetensors(reading.weights) and not self.report.has_errors:
             self._take_back(model, reading.weights)
         graph = model.graph

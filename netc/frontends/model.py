@@ -38,6 +38,8 @@ class Model:
     layers: list[SourceLayer]
     weights: Path | None  # where the trained values came from
     files: list[Path] = field(default_factory=list)  # all that was read
+    # Where its weights are, or would be looked for, if a target's companion can have that name.
+    reserved: list[Path] = field(default_factory=list)
     set_by_user: set[Op] = field(default_factory=set)  # the parameters that `--set-blob` gave
     # After `--dynamic`: the size that each new symbol had, and which sizes stayed, with the reason.
     declared_sizes: dict[str, int] = field(default_factory=dict)

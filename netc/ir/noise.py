@@ -41,7 +41,11 @@ def by_value(graph: Graph) -> dict[Value, Sensitivity]:
 def by_layer(graph: Graph) -> dict[Origin, Sensitivity]:
     """`by_value` for the results of each source layer, which passes keep track of."""
     found: dict[Origin, Sensitivity] = defaultdict(lambda: Sensitivity.NONE)
+    varying = set(graph.inputs.values())  # the others, such as a BatchNorm's variance, are exact
+    for node in graph.operations:
+        if not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
     for value, sensitivity in by_value(graph).items():
-        for origin in value.node.origins:
+        for origin in value.node.origins if value in varying else ():
             found[origin] = max(found[origin], sensitivity)
     return found

@@ -29,6 +29,9 @@ class Target(Generic[S]):
 
     def __init__(self, settings: S, build: Build, edits: Edits, report: Report) -> None:
         self.settings, self.build, self.edits, self.report = settings, build, edits, report
+        self.reserved: list[
+            Path
+        ] = []  # paths that belong to the model, and that no companion takes
 
     @property
     def name(self) -> str:

@@ -100,7 +100,8 @@ def run(graph: Graph, context: Context) -> bool:
         if isinstance(node.op, ops.DetectionOutput):
             results = DecodedBoxes(replace(node.op, count=0)).apply(*node.inputs)
         elif isinstance(node.op, ops.YoloOutput):
-            results = YoloBoxes().apply(*(head(x) for head, x in node.op.heads(*node.inputs)))
+            heads = (node.op.head(i, x)(x) for i, x in enumerate(node.inputs))
+            results = YoloBoxes().apply(*heads)
         else:
             return None
         for name, value in zip(("boxes", "scores"), results, strict=True):

@@ -76,7 +76,7 @@ def lower(
         source_layers,
         path,
         context.files,
-        parameters.set_by_user,
+        set_by_user=parameters.set_by_user,
         net=net,
         parameters=parameters,
         registry=registry,

@@ -11,6 +11,7 @@ from netc.frontends.darknet.keys import Keys
 from netc.frontends.darknet.network import INPUT, Network, SectionBuilder
 from netc.frontends.darknet.sections import LOWERINGS, connected
 from netc.frontends.model import Model, SourceLayer, check_outputs, requested_input
+from netc.frontends.nearby import find_beside
 from netc.frontends.reading import Reading
 from netc.frontends.versions import needed_for
 from netc.grammar.cfg import Section, parse_cfg
@@ -38,7 +39,7 @@ def read(options: Reading, report: Report) -> Model:
 
     layers = _add_outputs(network, options)
     _report_faults(network, layers, report)
-    path = options.weights or weights.find_weights(options.model)
+    path = options.weights or find_beside(options.model, [weights.default_path(options.model).name])
     with report.recover():
         if path and not is_safetensors(path):  # the driver reads those
             weights.assign(network, weights.split_file(path, trained, options, report), report)
@@ -47,7 +48,8 @@ def read(options: Reading, report: Report) -> Model:
             weights.report_untrained(trained, options, report)
     thresholds = {head.top.name: head.thresholds for head in network.heads.values()}
     files = [options.model, *filter(None, [path])]
-    return Model(network.graph, layers, path, files, region_thresholds=thresholds)
+    reserved = [*files[1:], weights.default_path(options.model)]
+    return Model(network.graph, layers, path, files, reserved, region_thresholds=thresholds)
 
 
 def _read_sections(path: Path) -> list[Section]:

@@ -225,9 +225,7 @@ def region(section: SectionBuilder) -> None:
     anchors, has_softmax = _anchors(section, keys.integer("num", 1)), keys.flag("softmax")
 
     def decode(x: Value) -> Value:
-        return ops.YoloHead(anchors, (x.shape[2], x.shape[1]), "softmax" if has_softmax else "raw")(
-            x
-        )
+        return ops.YoloHead(anchors, x.shape[:1:-1], "softmax" if has_softmax else "raw")(x)
 
     _add_head(section, "detection_out", len(anchors), decode, (0.001, 0.4))
 
@@ -252,8 +250,8 @@ def _add_head(
             raise keys.error(predicate, "classes", code="shape-mismatch", help=advice)
         return _as_map(x).transpose(0, 2, 3, 1)
 
-    section.add("permute_{}", "Permute", permute)
-    section.add(name, "Region", decode)
+    section.add("permute_{}", "Permute", permute)  # only OpenCV needs it, and -O1 removes it
+    section.add(name, "Region", lambda x: decode(x.transpose(0, 3, 1, 2)))
     section.network.heads[section.index] = Head(section.top, thresholds, anchors, classes)
 
 

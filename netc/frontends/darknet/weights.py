@@ -10,7 +10,7 @@ from pathlib import Path
 
 from netc.formats.darknet import HEADER_SIZES, read_values
 from netc.frontends.darknet.network import Network
-from netc.frontends.nearby import files_nearby, find_beside, stem_of
+from netc.frontends.nearby import files_nearby, stem_of
 from netc.frontends.reading import Reading
 from netc.ir import Array, ops
 from netc.ir.types import describe
@@ -23,9 +23,8 @@ Values = dict[tuple[str, int], Array]  # by layer and index
 _SUFFIX = ".weights"
 
 
-def find_weights(model: Path) -> Path | None:
-    """The file of the same stem."""
-    return find_beside(model, [stem_of(model) + _SUFFIX])
+def default_path(model: Path) -> Path:
+    return model.with_name(stem_of(model) + _SUFFIX)
 
 
 def split_file(path: Path, trained: Network, options: Reading, report: Report) -> Values:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from netc.ir.dims import Dim, Shape
+from netc.ir.dims import Dim, Shape, product
 from netc.ir.op import Op, Trait
 from netc.ir.ops.activation import Clip, Power
 from netc.ir.ops.boxes import corners, grid, halves, joined, kept_rows, no_detections
@@ -26,7 +25,7 @@ Anchors: TypeAlias = tuple[tuple[float, float], ...]  # (width, height) pairs
 
 @dataclass(frozen=True)
 class YoloHead(Op):
-    """Decodes a map [N, H, W, anchors * (5 + classes)] into [N, H * W * anchors, 5 + classes].
+    """Decodes a map [N, anchors * (5 + classes), H, W] into [N, H * W * anchors, 5 + classes].
 
     A row is the centre x and y, the width and the height, all as shares of the image, then the
     objectness, and then each class's score times the objectness.
@@ -40,36 +39,40 @@ class YoloHead(Op):
     squashed: bool = False
 
     traits = Trait.GIVES_INDICES
+    sensitivity = ()
 
     def infer(self, x: Tensor) -> Tensor:
-        batch, height, width, channels = x.shape
+        batch, channels, height, width = x.shape
         count = len(self.anchors)
         return x.shaped(batch, height * width * count, channels // count)
 
     def decompose(self, x: Value) -> Value:
         boxes, objectness, scores = self.parts(x)
-        if self.scores != "raw":
-            scores = (Softmax(3) if self.scores == "softmax" else Sigmoid())(scores)
         return joined(boxes, objectness, objectness * scores).reshape(*self.infer(x.type).shape)
 
     def parts(self, x: Value) -> tuple[Value, Value, Value]:
-        """The boxes, their objectness and the raw scores, each [N, H * W, anchors, ...]."""
-        graph, (batch, height, width, channels) = x.graph, x.shape
-        columns = channels // len(self.anchors)
-        x = x.reshape(batch, height * width, len(self.anchors), columns)
-        offset, growth, objectness = x.slice(3, 0, 2), x.slice(3, 2, 4), x.slice(3, 4, 5)
-        if self.squashed:
-            growth = growth * growth * 4
-        else:
-            offset, growth, objectness = Sigmoid()(offset), Exp()(growth), Sigmoid()(objectness)
-        offset = Power(scale=self.stretch, shift=(1 - self.stretch) / 2)(offset)
+        """The boxes, their objectness and the classes' scores, each [N, H * W, anchors, ...]."""
+        graph, (batch, channels, height, width) = x.graph, x.shape
+        shape = batch, height * width, len(self.anchors), channels // len(self.anchors)
+        # The sigmoid takes the whole map, on which it is one fast kernel.
+        raw, logistic = (
+            each.transpose(0, 2, 3, 1).reshape(*shape)
+            for each in (x, x if self.squashed else Sigmoid()(x))
+        )
+        offset = Power(scale=self.stretch, shift=(1 - self.stretch) / 2)(logistic.slice(3, 0, 2))
+        growth = raw.slice(3, 2, 4)
+        growth = growth * growth * 4 if self.squashed else Exp()(growth)
         cells, _ = halves(grid(graph.arange(width), graph.arange(height)))
         map_size, image_size = (
             joined(*(graph.constant(n).reshape(1) for n in pair))
             for pair in ((width, height), self.extent)
         )
-        size = growth * (np.array(self.anchors) / image_size)
-        return joined((offset + cells) / map_size, size), objectness, x.slice(3, 5, columns)
+        boxes = joined((offset + cells) / map_size, growth * (np.array(self.anchors) / image_size))
+        scores = (logistic if self.scores == "sigmoid" else raw).slice(3, 5, shape[3])
+        if self.scores == "softmax":
+            rows = scores.reshape(product(shape[:3]), scores.shape[3])
+            scores = Softmax(1)(rows).reshape(*scores.shape)
+        return boxes, logistic.slice(3, 4, 5), scores
 
 
 @dataclass(frozen=True)
@@ -106,15 +109,14 @@ class YoloOutput(Op):
         rows = kept_rows(table.reshape(*table.shape[1:]), kept, placeholders, self.count)
         return rows.reshape(1, 1, self.count, 7)
 
-    def heads(self, *maps: Value) -> Iterator[tuple[YoloHead, Value]]:
-        """The decoder of each map, and its operand."""
-        for x, anchors in zip(maps, self.anchors, strict=True):
-            head = YoloHead(anchors, x.shape[:1:-1], "softmax" if self.softmax else "sigmoid")
-            yield head, x.transpose(0, 2, 3, 1)
+    def head(self, index: int, x: Value) -> YoloHead:
+        """The decoder of its operand number `index`, which is `x`."""
+        scores: Literal["softmax", "sigmoid"] = "softmax" if self.softmax else "sigmoid"
+        return YoloHead(self.anchors[index], x.shape[:1:-1], scores)
 
     def candidates(self, *maps: Value) -> tuple[Value, Value]:
         """The rows that could be detections, [1, M, 7], and 1 for those that are, [1, M]."""
-        table = Concat(0)(*(self._best_classes(*each) for each in self.heads(*maps)))
+        table = Concat(0)(*(_best_classes(self.head(i, x), x) for i, x in enumerate(maps)))
         total = table.shape[0]
         table = table if self.unsorted else _best_first(table)
         labels, scores, boxes = table.slice(1, 0, 1), table.slice(1, 1, 2), table.slice(1, 2, 6)
@@ -129,12 +131,12 @@ class YoloOutput(Op):
                 table, kept = both.slice(1, 0, 6), both.slice(1, 6, 7).reshape(1, total)
         return Pad(((1, 0),))(table).reshape(1, total, 7), kept
 
-    def _best_classes(self, head: YoloHead, x: Value) -> Value:
-        """A row (class, score, centre x, centre y, width, height) for each box."""
-        boxes, objectness, logits = head.parts(x)
-        best, label = TopK(1).apply(Softmax(3)(logits) if self.softmax else logits)
-        score = objectness * (best if self.softmax else Sigmoid()(best))
-        return joined(label.cast(x.dtype), score, boxes).reshape(score.type.size, 6)
+
+def _best_classes(head: YoloHead, x: Value) -> Value:
+    """A row (class, score, centre x, centre y, width, height) for each box."""
+    boxes, objectness, scores = head.parts(x)
+    best, label = TopK(1).apply(scores)
+    return joined(label.cast(x.dtype), objectness * best, boxes).reshape(best.type.size, 6)
 
 
 def _best_first(table: Value) -> Value:

@@ -39,6 +39,7 @@ FORMS: dict[type[Op], Forms] = {
     ops.Floor: Forms("floorf({0})", "round_down({0})", "{0}"),
     ops.Tanh: Forms("tanhf({0})", "hyperbolic_tangent({0})"),
     ops.Sigmoid: Forms("1 / (1 + expf(-{0}))", "sigmoid({0})"),
+    ops.Mish: Forms("{0} * tanhf(log1pf(expf({0})))", "mish({0})"),
     ops.And: Forms("{0} != 0 && {1} != 0", "truth(({0} != 0) & ({1} != 0))"),
     ops.Or: Forms("{0} != 0 || {1} != 0", "truth(({0} != 0) | ({1} != 0))"),
     ops.Not: Forms("{0} == 0", "truth({0} == 0)"),

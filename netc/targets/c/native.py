@@ -19,7 +19,7 @@ from netc.targets.c import linking, text, toolchain
 from netc.targets.c.amalgamation import for_each_isa
 from netc.targets.c.network import Network
 from netc.targets.c.thread_pool import ThreadPool, Turns, finalize
-from netc.targets.c.weights import Tensor
+from netc.targets.c.weights import Tensor, weights_paths
 from netc.targets.timing import Part
 
 __all__ = ["BuiltNet", "NativeNet", "ThreadPool", "has_compiler"]
@@ -161,7 +161,8 @@ class BuiltNet(_OpenNet):
         self._library, self._prefix = linking.file_library(source), text.identifier(source.stem)
         self._net = net = ctypes.c_void_p()
         finalize(self, self._function("close"), net)
-        self._open(source.with_suffix(".weights"), threads)
+        usual, other = weights_paths(source)
+        self._open(other if other.exists() else usual, threads)
         super().__init__(
             {name: self._type(i) for i, name in enumerate(self._names("input"))},
             self._names("output"),

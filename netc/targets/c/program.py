@@ -25,13 +25,16 @@ _FLOATS_OR_BYTES = """union {
 _BANNER = "======== The model ========"
 
 
-def program_files(graph: Graph, path: Path, *, embeds_weights: bool) -> Files:
-    """The C file repeats the header, so that it builds under any name and by itself."""
+def program_files(graph: Graph, path: Path, weights_path: Path | None) -> Files:
+    """Returns the C file, its header and its weights, which without a path are embedded.
+
+    The C file repeats the header, so that it builds under any name and by itself.
+    """
     prefix, network = text.identifier(path.stem), Network(graph)
     weights, interface = network.unit.weights, _interface(graph, prefix)
     maps, definitions = network.maps(), network.definitions()
     header = weights.header(maps + definitions)
-    if embeds_weights and weights.bytes > limits.EMBEDDED_BYTES:
+    if not weights_path and weights.bytes > limits.EMBEDDED_BYTES:
         message = f"{weights.bytes:,} bytes of weights are too many to embed"
         advice = f"the limit is {limits.EMBEDDED_BYTES:,}; `{prefix}_open_memory` takes any size"
         raise error("too-large", message, help=advice)
@@ -46,15 +49,15 @@ def program_files(graph: Graph, path: Path, *, embeds_weights: bool) -> Files:
         *(_names(prefix, *each) for each in (("input", graph.inputs), ("output", graph.outputs))),
         f"const uint8_t {prefix}_input_is_uint8[] = {text.braces([*_are_bytes(graph), 0])};",
         f"#define WEIGHTS_HEADER {text.string(header)}",
-        _embedded(b"".join(weights.chunks(header))) if embeds_weights else _NOT_EMBEDDED,
+        _NOT_EMBEDDED if weights_path else _embedded(b"".join(weights.chunks(header))),
         _template("interface.c", name=prefix),
     ]
     files: dict[Path, Iterator[Chunk] | list[Chunk]] = {
         path: ["\n\n".join(filter(None, map(str.strip, sections))).encode(), b"\n"],
         path.with_suffix(".h"): [interface.encode()],
     }
-    if not embeds_weights:
-        files[path.with_suffix(".weights")] = weights.chunks(header)
+    if weights_path:
+        files[weights_path] = weights.chunks(header)
     return files
 
 

@@ -18,6 +18,7 @@ from netc.targets.c import CSettings, engines, program
 from netc.targets.c.choice import Choices
 from netc.targets.c.machine import CPU
 from netc.targets.c.plain import spells
+from netc.targets.c.weights import weights_paths
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing, median
 
@@ -69,7 +70,10 @@ class C(Target[CSettings]):
         if path.suffix in (".h", ".weights") or not path.name:
             message = "`-o` names the C file, and the header and the weights are written beside it"
             raise error("bad-option", message, help=f"write `-o {path.stem or 'model'}.c`")
-        return program.program_files(graph, path, embeds_weights=self.settings.embed_weights)
+        weights, other = weights_paths(path)
+        if weights.resolve() in {reserved.resolve() for reserved in self.reserved}:
+            weights = other
+        return program.program_files(graph, path, None if self.settings.embed_weights else weights)
 
     def listing(self, graph: Graph) -> str:
         return program.listing(graph)

@@ -6,6 +6,7 @@ import hashlib
 import math
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -99,3 +100,8 @@ class Weights:
             checksum += total
             yield words.view(np.uint8).data
         yield struct.pack("<Q", checksum % 2**64)
+
+
+def weights_paths(source: Path) -> tuple[Path, Path]:
+    """The usual name of a C file's weights, and the one for where Darknet's weights have that."""
+    return source.with_suffix(".weights"), source.with_name(f"{source.name}.weights")

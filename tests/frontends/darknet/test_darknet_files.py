@@ -137,6 +137,16 @@ def test_without_weights_it_is_untrained_unless_some_nearby_fit(tmp_path):
     assert "give the cfg" in refusal(tmp_path / "other.weights")[0].help
 
 
+def test_the_c_leaves_darknets_weights_their_name(cli, tmp_path):
+    assert cli(write(tmp_path, cfg(CONV)), "--target=c")[0] == 0
+    assert not (tmp_path / "net.weights").exists()
+    path = write(tmp_path, cfg(CONV), weights := pack(np.ones(10)))
+    assert cli(path, "-O2", "--target=c")[0] == cli(path, "--target=c", "-o", "out/")[0] == 0
+    assert (tmp_path / "net.weights").read_bytes() == weights
+    assert (tmp_path / "out/net.weights").exists()
+    assert cli("verify", path, "--built", "net.c")[0] == 0
+
+
 def test_tuned_weights_come_back_from_pytorch(tmp_path):
     path = trained_tiny(tmp_path)
     source = netc.compile(path, target="torch")

@@ -16,6 +16,7 @@
 #define logarithm SIMD(logarithm)
 #define sigmoid SIMD(sigmoid)
 #define hyperbolic_tangent SIMD(hyperbolic_tangent)
+#define mish SIMD(mish)
 #define power SIMD(power)
 
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
@@ -73,6 +74,12 @@ INLINE vec hyperbolic_tangent(vec x) {
     vec twice = vec_min(splat(40), 2 * magnitude(x));
     vec growth = blend(twice < 0.34f, small_growth(twice), exponential(twice) - 1);
     return with_sign_of(growth / (growth + 2), x);
+}
+
+/* x tanh(ln(1 + e^x)) = x n / (n + 2), where n = e^x (e^x + 2). */
+INLINE vec mish(vec x) {
+    vec e = exponential(vec_min(splat(20), x)), n = e * (e + 2);
+    return x * (n / (n + 2));
 }
 
 /* `exponent` is a constant, so the branches fold away. */
