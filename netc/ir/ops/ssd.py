@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -101,6 +101,7 @@ class DetectionOutput(Op):
     min_objectness: float = 0.0
     in_pixels: bool = False  # boxes include their far edge, as in Faster R-CNN
     early: bool = False  # SSD of early 2016 clips after the NMS, and has one placeholder, all -1
+    group_by_classes: bool = field(default=False, repr=False)  # only OpenCV orders its rows by it
 
     traits = Trait.GIVES_INDICES
     sensitivity = ()  # of boxes with equal scores, any may be chosen

@@ -111,7 +111,7 @@ def _holder(path: Path, fault: OSError) -> str:
     """Says who keeps a file from being replaced. Windows replaces none that is open or mapped."""
     if getattr(fault, "winerror", None) not in _IN_USE or not os.access(path, os.W_OK):
         return ""
-    if any(read.location.samefile(path) for read in reading.mapped()):
+    if any(read.is_in_use for read in reading.reads([path])):
         return "a model that this program loaded still maps it: delete that model, then save"
     return "another program has it open, such as one that loaded the model: close that first"
 

@@ -75,5 +75,6 @@ def _detection_output(net: Builder, op: ops.DetectionOutput, *operands: Value) -
         keep_top_k=op.keep_top_k or math.prod(sizes(operands[1].shape[1:])),  # OpenCV needs one
         variance_encoded_in_target=op.variance_in_target,
         confidence_threshold=op.min_score if op.min_score > -FLT_MAX else None,
-        clip=op.clip or None,  # only OpenCV has the field
+        clip=op.clip or None,  # only OpenCV has these two fields
+        group_by_classes=op.group_by_classes,
     )

@@ -183,6 +183,7 @@ def test_opencv_4_runs_a_written_ssd(priors, opt, model, written, tmp_path):
         yield layer(f"{name}_f", "Flatten", f"{name}_p")
 
     nms = "num_classes: 2 nms_param {} confidence_threshold: 0.6 code_type: CENTER_SIZE"
+    nms += " group_by_classes: true" * (opt == 2)
     path = model(
         data(1, 3, 16, 16),
         conv("c", "data", 3, "kernel_size: 4 stride: 4"),
@@ -195,6 +196,7 @@ def test_opencv_4_runs_a_written_ssd(priors, opt, model, written, tmp_path):
     )
     layers = written(path, opt=opt)
     assert ("width" in layers[-2].prior_box_param.given) == ("offset_h" in priors)
+    assert layers[-1].detection_output_param.has("group_by_classes") == (opt == 2)
     source = netc.compile(path, target="ir")
     inputs = random_inputs(source)
     np.save(tmp_path / "x.npy", inputs["data"])

@@ -130,6 +130,7 @@ def detection_output(layer: Layer, first: Value, *more: Value) -> Value:
         clip=param.clip,
         min_objectness=param.objectness_score if refining else 0.0,
         in_pixels=not param.normalized_bbox,
+        group_by_classes=param.group_by_classes,
         early=layer.context.net.fork == TEXTBOXES,
     )
     return op(first, *more[:2], *refining)
