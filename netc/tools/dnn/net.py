@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -18,19 +19,16 @@ from netc.support.settings import StrPath
 from netc.tools.dnn import costs, custom, opencv
 from netc.tools.dnn.layer import InputLayer, Layer, layers_of
 from netc.tools.dnn.plan import Plan
+from netc.tools.standin.lowered import Prepared
 from netc.tools.standin.network import Network
-from netc.tools.standin.runtimes import Program, Runtime
+from netc.tools.standin.runtimes import Runtime
 from netc.tools.standin.source import Source
 
 AnyLayer: TypeAlias = InputLayer | Layer
+_Request: TypeAlias = tuple[Plan, list[tuple[AnyLayer, Blob]]]
 _Form: TypeAlias = tuple[tuple[str, ...], int | None, Any]  # layers, tops of each, `outputBlobs`
 
 _CUDA_BACKEND, _CUDA_TARGETS = 5, (6, 7)
-
-
-class _Request(NamedTuple):
-    plan: Plan
-    tops: list[tuple[AnyLayer, tuple[Blob, ...]]]
 
 
 class _Shapes(NamedTuple):
@@ -56,7 +54,8 @@ class Net:
         self._declared: dict[Blob, Ints] = {}  # by `setInputShape`
         self._requests: dict[tuple[tuple[str, ...], int | None], _Request] = {}
         self._custom: dict[int, custom.CustomLayer] = {}
-        self._latest: list[Program] = []
+        self._latest: list[Prepared] = []
+        self._batch = 1  # of the first input
         self._backend = self._target = 0
 
     @property
@@ -79,7 +78,10 @@ class Net:
                 plane -= value
         if scalefactor is not None and scalefactor != 1:
             array *= scalefactor
-        self._inputs[self._input(name)] = array
+        first = self._entry.source.tops[:1]
+        self._inputs[top := first[0] if first and not name else self._input(name)] = array
+        if top is first[0] and array.ndim:
+            self._batch = len(array)
 
     def setInputsNames(self, inputBlobNames: Sequence[str]) -> None:
         """Renames the inputs, in their order."""
@@ -98,10 +100,14 @@ class Net:
         - `forward(outBlobNames, outputBlobs)` returns the first top of each layer.
         - `forward(outputBlobs, outputName)` returns every top of the layer.
         """
-        if len(args) + len(keywords) < 2 and keywords.keys() <= {"outputName"}:
-            name = args[0] if args else keywords.get("outputName")
-            if name is None or isinstance(name, str):
-                return self._run((name or "",), 1)[0][0]
+        if len(args) < 2 and not keywords:  # the usual forms, at little cost
+            first = args[0] if args else None
+            if first is None or isinstance(first, str):
+                return self._run((first or "",), 1)[0]
+            if isinstance(first, list | tuple) and first and isinstance(first[0], str):
+                return self._run(tuple(first), 1)
+        elif not args and keywords.keys() == {"outputName"}:
+            return self.forward(keywords["outputName"])
         try:
             is_list = "outBlobNames" in keywords or any(map(_is_listing, args[:1]))
             names, most_tops, blobs = (_first_tops if is_list else _all_tops)(*args, **keywords)
@@ -109,12 +115,13 @@ class Net:
         except TypeError:
             message = "`forward` takes a layer's name, a list of names, or `outputBlobs` and a name"
             raise error("bad-option", message) from None
-        results = tuple([top for tops in self._run(names, most_tops) for top in tops])
+        results = self._run(names, most_tops)
         return opencv.as_umats(results) if wants_umats else results
 
     def forwardAndRetrieve(self, outBlobNames: Sequence[str]) -> tuple[tuple[Array, ...], ...]:
         """Returns all the tops of each layer."""
-        return tuple(self._run(tuple(outBlobNames), None)) if len(outBlobNames) else ()
+        results = iter(self._run(tuple(outBlobNames), None))
+        return tuple(tuple(islice(results, len(_tops(self.getLayer(x))))) for x in outBlobNames)
 
     def getLayerNames(self) -> tuple[str, ...]:
         return tuple(layer.name for layer in self._inner)
@@ -201,10 +208,9 @@ class Net:
     def getPerfProfile(self) -> tuple[int, Array]:
         """Returns the ticks of the last `forward`, and of each layer. A fused layer has 0."""
         ticks = np.zeros(len(self._layers))
-        for program in self._latest:
-            for layers, seconds in program.timings():
-                ids = (self._ids[name] for name in layers if self._ids.get(name))
-                ticks[min(ids, default=-1)] += round(seconds * opencv.tick_frequency())
+        for step in (step for x in self._latest if x.program for step in x.program.steps()):
+            ids = (self._ids[name] for name in step.name.split(", ") if self._ids.get(name))
+            ticks[min(ids, default=-1)] += round(step.seconds * opencv.tick_frequency())
         return int(ticks.sum()), ticks[1:]
 
     def dump(self) -> str:
@@ -259,19 +265,15 @@ class Net:
         advice = f"the inputs are {listing(names)}" if names else "load one with `readNet`"
         raise error("unknown-blob", f"`{name}` is no input of the net", help=advice)
 
-    def _run(self, names: tuple[str, ...], most_tops: int | None) -> list[tuple[Array, ...]]:
+    def _run(self, names: tuple[str, ...], most_tops: int | None) -> tuple[Array, ...]:
+        """Returns the tops of the layers, one after another."""
         if (request := self._requests.get((names, most_tops))) is None:
             layers = [self.getLayer(name) if name else self._layers[-1] for name in names]
-            # In OpenCV a layer without tops, such as Silence, passes its bottoms on.
-            tops = [(x, (x.source.tops or x.source.bottoms)[:most_tops]) for x in layers]
-            plan = self._plan(blob for _, blobs in tops for blob in blobs)
-            request = self._requests[names, most_tops] = _Request(plan, tops)
-        arrays, self._latest = request.plan.run(self._inputs)
-        batch = len(next(iter(self._inputs.values()), "1"))
-        return [
-            tuple([layer.result(arrays[blob], batch) for blob in blobs])
-            for layer, blobs in request.tops
-        ]
+            tops = [(layer, blob) for layer in layers for blob in _tops(layer)[:most_tops]]
+            request = self._requests[names, most_tops] = self._plan(x for _, x in tops), tops
+        self._latest = []
+        arrays, batch = request[0].run(self._inputs, self._latest), self._batch
+        return tuple([layer.result(arrays[blob], batch) for layer, blob in request[1]])
 
     def _plan(self, wanted: Iterable[Blob]) -> Plan:
         layers = {x.position: x for x in self._inner if custom.registered.get(x.type)}
@@ -295,7 +297,7 @@ class Net:
             shapes.update((x, layer.result_shape(shapes[x], batch)) for x in layer.source.tops)
         return _Shapes(
             [[shapes[b] for b in x.source.bottoms or x.source.tops] for x in self._layers],
-            [[shapes[b] for b in x.source.tops or x.source.bottoms] for x in self._layers],
+            [[shapes[b] for b in _tops(x)] for x in self._layers],
             nodes,
         )
 
@@ -313,6 +315,11 @@ class Net:
         if layerId is None:
             return range(len(self._layers)), self._shapes(given)
         return [self._layers.index(self.getLayer(layerId))], self._shapes(given)
+
+
+def _tops(layer: AnyLayer) -> tuple[Blob, ...]:
+    """In OpenCV a layer without tops, such as Silence, passes its bottoms on."""
+    return layer.source.tops or layer.source.bottoms
 
 
 def _is_listing(names: Any) -> bool:

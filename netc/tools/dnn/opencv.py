@@ -49,10 +49,10 @@ def is_umat(thing: object) -> bool:
 
 def as_floats(blob: Any) -> Array:
     """Returns a float32 copy of an array or a `UMat`."""
-    array = np.asarray(blob.get() if is_umat(blob) else blob)
+    array = blob if type(blob) is np.ndarray else np.asarray(blob.get() if is_umat(blob) else blob)
     if array.dtype.kind not in "biuf" or not array.size:
         raise error("bad-option", f"a blob is an array of numbers, not {blob!r:.60}")
-    return array.astype(np.float32, order="C")
+    return array.astype(np.float32, "C")
 
 
 def as_umats(arrays: tuple[Array, ...]) -> tuple[Any, ...]:

@@ -9,8 +9,8 @@ from netc.frontends.reading import Part
 from netc.ir import Array, Blob, Ints, Node, Op, ops
 from netc.support.diagnostics import error, listing
 from netc.tools.dnn.custom import CustomLayer
+from netc.tools.standin.lowered import Prepared
 from netc.tools.standin.network import Network
-from netc.tools.standin.runtimes import Program
 
 
 class Plan:
@@ -41,24 +41,28 @@ class Plan:
             later = later.difference(written).union(part.given)
         self._inputs = later
 
-    def run(self, inputs: Mapping[Blob, Array]) -> tuple[dict[Blob, Array], list[Program]]:
-        """Returns the blobs, and the programs that ran."""
+    def run(self, inputs: Mapping[Blob, Array], ran: list[Prepared]) -> dict[Blob, Array]:
+        """Returns the blobs, and adds the compiled parts to `ran`."""
         if not inputs.keys() >= self._inputs:
             message = f"no value was given for {self._lacking(inputs)}"
             raise error("missing-input", message, help="call `setInput` before `forward`")
-        network, arrays, programs = self._network, dict(inputs), list[Program]()
+        network, arrays = self._network, {**inputs}
         network.refresh()
         for stage in self._stages:
             if isinstance(stage, CustomLayer):
                 tops = stage.run([arrays[blob] for blob in stage.source.bottoms])
                 arrays.update(zip(stage.source.tops, tops, strict=False))
                 continue
-            run = network.run(stage, [arrays[blob] for blob in stage.given], stage.ends)
-            if run.lowered.model.graph.is_untrained:
+            given, shapes = {}, []
+            for blob in stage.given:
+                given[blob.name] = array = arrays[blob]
+                shapes.append(array.shape)
+            prepared = network.prepare(stage, tuple(shapes), stage.ends)
+            if prepared.lowered.model.graph.is_untrained:
                 _refuse_fillers(network)
-            arrays.update(run.results)
-            programs += filter(None, [run.program])
-        return arrays, programs
+            prepared.run(given, arrays)
+            ran.append(prepared)
+        return arrays
 
     def shapes(self, inputs: Mapping[Blob, Ints]) -> tuple[dict[Blob, Ints], list[Node[Op]]]:
         """Returns the shape of every blob, and the nodes of the compiled parts."""
@@ -71,9 +75,9 @@ class Plan:
                 tops = stage.shapes([shapes[blob] for blob in stage.source.bottoms])
                 shapes.update(zip(stage.source.tops, tops, strict=False))
                 continue
-            lowered, sizes = self._network.lower(stage, tuple(shapes[x] for x in stage.given))
-            shapes.update((blob, lowered.shape(blob, sizes)) for blob in lowered.values)
-            nodes += lowered.model.graph.operations
+            prepared = self._network.prepare(stage, tuple(shapes[x] for x in stage.given), ())
+            shapes.update((blob, prepared.shape(blob)) for blob in prepared.lowered.values)
+            nodes += prepared.lowered.model.graph.operations
         return shapes, nodes
 
     def _lacking(self, given: Collection[Blob]) -> str:

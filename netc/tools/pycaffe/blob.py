@@ -32,15 +32,16 @@ class Memory:
         self._was_read, self._wanted_until = False, 0
 
     def view(self, shape: Ints) -> Array:
-        if self.pending:
-            run, blob = self.pending
-            self.store(run.value(blob))
-        self._was_read = True
-        return self._at_least(math.prod(shape)).view(shape)
+        return self._read(size := math.prod(shape)).view(size).reshape(shape)
+
+    def copy(self, shape: Ints) -> Array:
+        return self._read(size := math.prod(shape)).flat[:size].reshape(shape).copy()
 
     def store(self, array: Array) -> None:
         self.pending = None
-        self._at_least(array.size).flat[: array.size] = array.ravel()
+        if array.size > len(self._buffer.flat):
+            self._grow(array.size)
+        self._buffer.flat[: array.size] = array.ravel()
 
     def is_wanted(self, forwards: int) -> bool:
         """Whether the next forward, after so many, should give the contents at once.
@@ -50,12 +51,19 @@ class Memory:
         """
         if self._was_read:
             self._was_read, self._wanted_until = False, 2 * forwards + 8 * bool(forwards)
-        return forwards < self._wanted_until or self._buffer.is_held
+        return forwards < self._wanted_until or self._buffer.root() is not None
 
-    def _at_least(self, size: int) -> Buffer:
+    def _read(self, size: int) -> Buffer:
+        if self.pending:
+            run, blob = self.pending
+            self.store(run.value(blob))
         if size > len(self._buffer.flat):
-            self._buffer = Buffer(np.zeros(max(size, self.capacity), np.float32))
+            self._grow(size)
+        self._was_read = True
         return self._buffer
+
+    def _grow(self, size: int) -> None:
+        self._buffer = Buffer(np.zeros(max(size, self.capacity), np.float32))
 
 
 class Blob:

@@ -38,33 +38,40 @@ class CompiledStage:
         """`needed` is sure to be read. An `is_patient` stage is compiled only on its second run."""
         self.layers, self._network, self._is_patient = layers, network, is_patient
         self._part = network.part(each.position for each in layers if each.position is not None)
-        self.given = [blobs.get(blob.name) or Blob() for blob in self._part.given]
+        self._inputs = [(x.name, blobs.get(x.name) or Blob()) for x in self._part.given]
+        self.given = [blob for _, blob in self._inputs]
         tops = [top for i in self._part.layers for top in network.layers[i].tops]
         # Of each blob, and of each memory, the version that is written last.
-        self._tops = {blobs[top.name]: top for top in tops}
-        self._memories = {blobs[top.name].memory: top for top in tops}
-        self._needed = needed | {blob.memory for blob in self.given}
+        self._tops = [*{blobs[top.name]: top for top in tops}.items()]
+        memories = {blobs[top.name].memory: top for top in tops}
+        needed = needed | {blob.memory for blob in self.given}
+        self._memories = [(memory, top, memory in needed) for memory, top in memories.items()]
         self.latest: tuple[int, Run] | None = None  # with the count of forwards before it
 
     def reshape(self) -> Lowered:
-        lowered, sizes = self._network.lower(self._part, tuple(x.dims for x in self.given))
-        for blob, top in self._tops.items():
-            blob.reshape(*lowered.shape(top, sizes))
-        return lowered
+        prepared = self._network.prepare(self._part, tuple([x.dims for x in self.given]), ())
+        for blob, top in self._tops:
+            blob.reshape(*prepared.shape(top))
+        return prepared.lowered
 
     def forward(self, forwards: int) -> None:
-        needed = self._needed
-        eager = {
-            x: top for x, top in self._memories.items() if x in needed or x.is_wanted(forwards)
-        }
-        wanted = () if self._is_patient and not self.latest else tuple(eager.values())
-        run = self._network.run(self._part, [blob.data.copy() for blob in self.given], wanted)
+        eager, wanted = [], []
+        for memory, top, is_needed in self._memories:
+            if is_needed or memory.is_wanted(forwards):
+                eager.append((memory, top))
+                wanted.append(top)
+        inputs, shapes = {}, []
+        for name, blob in self._inputs:
+            inputs[name] = blob.memory.copy(blob.dims)
+            shapes.append(blob.dims)
+        compiled = () if self._is_patient and not self.latest else tuple(wanted)
+        run = Run(self._network.prepare(self._part, tuple(shapes), compiled), inputs)
         self.latest = forwards, run
-        for blob, top in self._tops.items():
+        for blob, top in self._tops:
             blob.written_by = run, top
-        for memory, top in self._memories.items():
+        for memory, top, _ in self._memories:
             memory.pending = run, top
-        for memory, top in eager.items():
+        for memory, top in eager:
             memory.store(run.value(top))
 
 

@@ -21,6 +21,8 @@ from netc.tools.pycaffe.layers import WiredLayer
 from netc.tools.standin.memory import Parameter
 from netc.tools.standin.network import Network
 
+_SIZE = "a parameter's size"
+
 
 def add_parameters(
     network: Network,
@@ -109,7 +111,7 @@ def _as_shaped(saved: Sequence[Array], source: SourceLayer) -> list[Array]:
     shaped = list(saved)
     for index, value in source.parameters.items():
         if index < len(saved) and saved[index].shape == (1,) * (4 - value.rank) + value.shape:
-            shaped[index] = saved[index].reshape(saved[index].shape[4 - value.rank :])
+            shaped[index] = saved[index].reshape(pinned_shape(value.shape, _SIZE))
     return shaped
 
 
@@ -121,5 +123,5 @@ def _filled(source: SourceLayer, wired: WiredLayer) -> list[Array]:
         arrays = dict(enumerate(np.zeros(size, np.float32) for size in (channels, channels, 1)))
     for index, value in source.parameters.items():
         owned = value if value.is_stored else value.node.inputs[0]  # if shared in another shape
-        arrays[index] = owned.array.reshape(pinned_shape(value.shape, "a parameter's size"))
+        arrays[index] = owned.array.reshape(pinned_shape(value.shape, _SIZE))
     return [array for _, array in sorted(arrays.items())]

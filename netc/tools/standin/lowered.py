@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from netc.frontends.model import Model
 from netc.ir import Array, Blob, Expr, Graph, Ints, Shape, Value, interpreter, ops
 from netc.ir.dims import substitute, symbols
 from netc.passes.rewriter import prune
 from netc.support.names import Namer
-
-if TYPE_CHECKING:
-    from netc.tools.standin.runtimes import Program
+from netc.tools.standin.runtimes import Program
 
 
 class Lowered:
@@ -40,32 +38,52 @@ class Lowered:
                 return None
         return sizes if all(each.holds(sizes) for each in graph.requirements) else None
 
-    def shape(self, blob: Blob, sizes: Mapping[str, int]) -> Ints:
-        """Returns a blob's shape before any run. As in Caffe, a count of rows is 1 until then."""
-        shape = self.values[blob].shape
-        return _numbers(substitute(shape, {**dict.fromkeys(symbols(shape), 1), **sizes}))
+    def output_names(self, wanted: Sequence[Blob]) -> list[str]:
+        fresh = Namer(self.input_names)
+        return [fresh(blob.name or "top") for blob in wanted]
 
     def graph_for(self, wanted: Sequence[Blob]) -> Graph:
-        """Returns a copy of the graph whose outputs are these blobs, in this order."""
-        graph, fresh = self.model.graph.copy(), Namer(self.input_names)
+        """Returns a copy of the graph whose outputs are these blobs."""
+        graph = self.model.graph.copy()
         prune(graph, lambda node: not isinstance(node.op, ops.Output))
         values = {x.blob: x for node in graph.nodes for x in node.outputs}
-        for blob in wanted:
-            graph.add_output(fresh(blob.name or "top"), values[blob])
+        for blob, name in zip(wanted, self.output_names(wanted), strict=True):
+            graph.add_output(name, values[blob])
         graph.source = graph
         return graph
 
 
-class Run:
-    """The blobs of one run. Those that the compiled program did not give are computed in NumPy."""
+class Prepared(NamedTuple):
+    """A part that is ready for given blobs of certain shapes."""
 
-    def __init__(self, lowered: Lowered, sizes: dict[str, int], inputs: Sequence[Array]) -> None:
-        self.lowered, self._sizes = lowered, sizes
-        self.inputs = dict(zip(lowered.input_names, inputs, strict=True))
+    lowered: Lowered
+    sizes: dict[str, int]  # of the graph's symbols
+    program: Program | None
+    outputs: tuple[tuple[Blob, str], ...]  # the program's
+
+    def shape(self, blob: Blob) -> Ints:
+        """Returns a blob's shape before any run. As in Caffe, a count of rows is 1 until then."""
+        shape = self.lowered.values[blob].shape
+        return _numbers(substitute(shape, {**dict.fromkeys(symbols(shape), 1), **self.sizes}))
+
+    def run(self, inputs: Mapping[str, Array], results: dict[Blob, Array]) -> None:
+        """Adds the program's outputs to `results`."""
+        if self.program:
+            found = self.program(inputs)
+            for blob, name in self.outputs:
+                results[blob] = found[name]
+
+
+class Run:
+    """Runs a part, and keeps its blobs. Those that the program did not give come from NumPy."""
+
+    def __init__(self, prepared: Prepared, inputs: Mapping[str, Array]) -> None:
+        """The `inputs` must not change afterwards."""
+        self.lowered, self._sizes, self._inputs = prepared.lowered, prepared.sizes, inputs
         self.results: dict[Blob, Array] = {}
-        self.program: Program | None = None
         self._arrays: dict[Value, Array] = {}
         self._trace: Iterator[tuple[Value, Array]] | None = None
+        prepared.run(inputs, self.results)
 
     def value(self, blob: Blob) -> Array:
         if (array := self.results.get(blob)) is not None:
@@ -89,7 +107,7 @@ class Run:
             results = self.results
             trace = self._trace or interpreter.trace(
                 self.lowered.model.graph,
-                self.inputs,
+                self._inputs,
                 lambda value, array: results.get(value.blob, array) if value.blob else array,
             )
             self._trace = None  # an interrupted generator cannot go on

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from collections.abc import Callable
 
@@ -14,22 +13,18 @@ from netc.ir import Array, Ints
 class Buffer:
     """A flat array that knows whether any view that it gave out is still alive."""
 
-    __slots__ = ("_root", "flat")
+    __slots__ = ("flat", "root")
 
     def __init__(self, flat: Array) -> None:
         self.flat = flat
-        self._root: Callable[[], Array | None] = lambda: None
+        self.root: Callable[[], Array | None] = lambda: None  # gives None unless a view is alive
 
-    @property
-    def is_held(self) -> bool:
-        return self._root() is not None
-
-    def view(self, shape: Ints) -> Array:
-        if (root := self._root()) is None:
+    def view(self, size: int) -> Array:
+        if (root := self.root()) is None:
             # Behind the memoryview, this array and not `flat` is the `base` of all its views.
             root = np.asarray(self.flat.data)
-            self._root = weakref.ref(root)
-        return root[: math.prod(shape)].reshape(shape)
+            self.root = weakref.ref(root)
+        return root[:size]
 
 
 class Parameter:
@@ -46,7 +41,7 @@ class Parameter:
     def view(self, shape: Ints) -> Array:
         if self._copy is None:
             self._copy = Buffer(self._values.flatten())
-        return self._copy.view(shape)
+        return self._copy.view(self._values.size).reshape(shape)
 
     def settle(self) -> Array:
         """Returns the current values: the same object as last time, unless they were edited."""
@@ -54,6 +49,6 @@ class Parameter:
             edited = copy.flat.reshape(self.shape)
             if not np.array_equal(edited.view(np.uint32), self._values.view(np.uint32)):
                 self._values = edited.copy()
-            if not copy.is_held:
+            if copy.root() is None:
                 self._copy = None
         return self._values

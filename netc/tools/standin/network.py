@@ -10,7 +10,7 @@ from netc.frontends.model import Model
 from netc.frontends.reading import Part
 from netc.ir import Array, Blob, Ints
 from netc.support.diagnostics import Report
-from netc.tools.standin.lowered import Lowered, Run
+from netc.tools.standin.lowered import Lowered, Prepared
 from netc.tools.standin.memory import Parameter
 from netc.tools.standin.runtimes import Program, Runtime
 from netc.tools.standin.source import Source
@@ -41,9 +41,9 @@ class Network:
         self._values: dict[Key, Array] = {}  # what each held at the last `refresh`
         self._changes: dict[Key, Array] = {}
         self._graphs: dict[Part, list[Lowered]] = {}
-        self._by_shapes: dict[tuple[Part, Shapes], tuple[Lowered, dict[str, int]]] = {}
+        self._prepared: dict[tuple[Part, Shapes, tuple[Blob, ...]], Prepared] = {}
         self._first_shapes: dict[Part, Shapes] = {}
-        self._programs: dict[tuple[Lowered, tuple[Blob, ...]], Program] = {}  # the latest last
+        self._programs: dict[tuple[Lowered, tuple[Blob, ...]], Program] = {}
 
     def saved_parameter(self, key: Key, values: Array) -> Parameter:
         """Adds a parameter that counts as changed only once it differs from these `values`."""
@@ -70,40 +70,41 @@ class Network:
     def refresh(self) -> None:
         """Drops what edits of parameters, or a change of the runtime, have made out of date."""
         if self.runtime.refresh():
-            self._programs.clear()
+            self._forget()
         for key, parameter in self.parameters.items():
             if (values := parameter.settle()) is not self._values.get(key):
                 self._values[key] = self._changes[key] = values
                 self._forget()
 
-    def lower(self, part: Part, shapes: Shapes) -> tuple[Lowered, dict[str, int]]:
-        """Returns a graph of the part for given blobs of these shapes, and its symbols' values."""
-        if (found := self._by_shapes.get((part, shapes))) is None:
-            if len(self._by_shapes) >= _MOST_SHAPES:
-                self._by_shapes.clear()
-            found = self._by_shapes[part, shapes] = self._find_graph(part, shapes)
+    def prepare(self, part: Part, shapes: Shapes, wanted: tuple[Blob, ...]) -> Prepared:
+        """Returns the part with a program for the `wanted` blobs, if there are any."""
+        if (found := self._prepared.get((part, shapes, wanted))) is None:
+            if len(self._prepared) >= _MOST_SHAPES:
+                self._prepared.clear()
+            lowered, sizes = self._graph(part, shapes)
+            if wanted:
+                self._first_shapes.setdefault(part, shapes)
+            program = self._program(lowered, wanted) if wanted else None
+            outputs = tuple(zip(wanted, lowered.output_names(wanted), strict=True))
+            found = self._prepared[part, shapes, wanted] = Prepared(
+                lowered, sizes, program, outputs
+            )
         return found
 
-    def run(self, part: Part, given: Sequence[Array], wanted: tuple[Blob, ...]) -> Run:
-        """Runs the program for the `wanted` blobs. The `given` arrays must not change later."""
-        shapes = tuple([array.shape for array in given])
-        lowered, sizes = self.lower(part, shapes)
-        run = Run(lowered, sizes, given)
-        if wanted:
-            if (program := self._programs.pop((lowered, wanted), None)) is None:
-                self._first_shapes.setdefault(part, shapes)
-                program = self.runtime.load(lowered.graph_for(wanted))
-                if len(self._programs) >= _MOST_PROGRAMS:
-                    del self._programs[next(iter(self._programs))]
-            run.program = self._programs[lowered, wanted] = program
-            run.results.update(zip(wanted, program.run(run.inputs), strict=True))
-        return run
+    def _program(self, lowered: Lowered, wanted: tuple[Blob, ...]) -> Program:
+        if (lowered, wanted) not in self._programs:
+            if len(self._programs) >= _MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+                self._prepared.clear()
+            self._programs[lowered, wanted] = self.runtime.load(lowered.graph_for(wanted))
+        return self._programs[lowered, wanted]
 
     def _forget(self) -> None:
-        for cache in (self._graphs, self._by_shapes, self._programs):
+        for cache in (self._graphs, self._prepared, self._programs):
             cache.clear()
 
-    def _find_graph(self, part: Part, shapes: Shapes) -> tuple[Lowered, dict[str, int]]:
+    def _graph(self, part: Part, shapes: Shapes) -> tuple[Lowered, dict[str, int]]:
+        """Returns a graph of the part that takes these shapes, and the values of its symbols."""
         graphs = self._graphs.setdefault(part, [])
         for lowered in graphs:
             if (sizes := lowered.sizes_for(shapes)) is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,6 +16,8 @@ from netc.ir import Array, Graph
 from netc.support import extras
 from netc.support.diagnostics import Report, error, listing
 from netc.targets.c import native
+from netc.targets.onnx.session import open_session
+from netc.targets.timing import Part
 from netc.tools.standin.messages import warn
 
 _NAMES = ("c", "onnxruntime")
@@ -23,11 +25,11 @@ _CUDA = "CUDAExecutionProvider"
 
 
 class Program(Protocol):
-    def run(self, inputs: Mapping[str, Array]) -> Sequence[Array]:
-        """Returns the outputs in the graph's order, as arrays of the caller's own."""
+    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Returns the outputs by name, as arrays of the caller's own."""
 
-    def timings(self) -> list[tuple[Sequence[str], float]]:
-        """Returns the layers and the seconds of each step of the last run."""
+    def steps(self) -> list[Part]:
+        """Returns the layers and the seconds of each step of the last call."""
 
 
 class Runtime:
@@ -72,7 +74,9 @@ class Runtime:
         if self.name == "onnxruntime":
             return _Session(graph, self._threads, self._wants_cuda)
         self._pool = self._pool or native.ThreadPool(self._threads)
-        return _Native(graph, self._pool)
+        program = native.NativeNet.of(_job("c").optimise(graph), self._pool)
+        program.time_steps()
+        return program
 
 
 def threads_in_environment() -> int:
@@ -96,47 +100,28 @@ def _job(target: str) -> Job:
     return Job(Options.of(target=target, opt=2), Report())
 
 
-class _Native:
-    def __init__(self, graph: Graph, pool: native.ThreadPool) -> None:
-        self._net = native.NativeNet.of(_job("c").optimise(graph), pool)
-        self._net.time_steps()
-        self._outputs = list(graph.outputs)
-
-    def run(self, inputs: Mapping[str, Array]) -> Sequence[Array]:
-        results = self._net(inputs)
-        return [results[name] for name in self._outputs]
-
-    def timings(self) -> list[tuple[Sequence[str], float]]:
-        return [(step.name.split(", "), step.seconds) for step in self._net.steps()]
-
-
 class _Session:
     def __init__(self, graph: Graph, threads: int, uses_cuda: bool) -> None:
         extras.require("running a net without a C compiler", "onnxruntime")
-        import onnxruntime
-
         job = _job("onnx")
         model, *external = job.target.emit(job.optimise(graph), Path("model.onnx")).values()
         if external:
             message = "the weights are over the limit of 2 GiB for a model in memory"
             raise error("limit", message, help="compile it to a file")
-        settings = onnxruntime.SessionOptions()
-        settings.log_severity_level = 4  # it raises what matters
-        settings.intra_op_num_threads = threads
         # TF32 would lose Caffe's numbers.
         providers: list[Any] = [*[(_CUDA, {"use_tf32": 0})] * uses_cuda, "CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(b"".join(model), settings, providers)
+        self._session = open_session(b"".join(model), threads, providers)
         self._outputs, self._last_layer = list(graph.outputs), graph.nodes[-1].origin.layer
         self._seconds = 0.0
 
-    def run(self, inputs: Mapping[str, Array]) -> Sequence[Array]:
+    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         start = time.perf_counter()
         try:
-            results: list[Array] = self._session.run(self._outputs, inputs)
+            results = self._session.run(self._outputs, inputs)
         except Exception as fault:  # its exceptions share no base class
             raise error("runtime-failed", f"onnxruntime failed: {fault}") from None
         self._seconds = time.perf_counter() - start
-        return results
+        return dict(zip(self._outputs, results, strict=True))
 
-    def timings(self) -> list[tuple[Sequence[str], float]]:
-        return [([self._last_layer], self._seconds)]
+    def steps(self) -> list[Part]:
+        return [Part(self._last_layer, "", self._seconds)]

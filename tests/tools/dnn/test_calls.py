@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 from frontends.t7 import torch7
-from support import batch_norm, conv, data, inner_product, layer, oracle, pool, scale
+from support import assert_close, batch_norm, conv, data, inner_product, layer, oracle, pool, scale
 from tools.dnn import calls
 from tools.dnn.test_dnn import BRANCHES, DETECTOR, LENET, assert_same, files, forward, image
 
@@ -153,3 +153,41 @@ def test_a_request_for_cuda_without_it_warns_once(monkeypatch):
 def test_a_torch7_tensor(tmp_path):
     (path := tmp_path / "blob.t7").write_bytes(torch7.serialise(values := image(2, 3, 4)))
     assert np.array_equal(dnn.readTorchBlob(path), values)
+
+
+def test_the_runtime_is_the_c_unless_there_is_no_compiler_or_the_caller_chooses(monkeypatch):
+    pytest.importorskip("onnxruntime")
+    nets = [dnn.readNet(*LENET), dnn.readNet(*LENET, runtime="onnxruntime")]
+    results = [{"y": forward(net, image(1, 1, 28, 28) * 255)} for net in nets]
+    assert_close(*results)
+    monkeypatch.setattr("netc.targets.c.native.has_compiler", lambda: False)
+    nets.append(dnn.readNet(*LENET))
+    assert [net.runtime for net in nets] == ["c", "onnxruntime", "onnxruntime"]
+
+
+def test_each_layer_has_its_time_and_a_fused_one_none():
+    forward(net := dnn.readNet(*LENET), image(1, 1, 28, 28))
+    total, each = net.getPerfProfile()
+    ticks = dict(zip(net.getLayerNames(), each, strict=True))
+    assert total == each.sum()
+    assert [ticks[name] > 0 for name in ("conv2", "relu2", "ip1", "prob")] == [1, 0, 1, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_all_programs_share_one_pool_that_follows_opencv_and_survives_a_fork():
+    code = f"""if True:
+        import os, sys, cv2, numpy
+        from netc import dnn
+        count, net = lambda: len(os.listdir("/proc/self/task")), dnn.readNet(*{LENET})
+        net.setInput(numpy.ones((64, 1, 28, 28)))
+        net.setPreferableTarget(dnn.DNN_TARGET_CUDA)
+        before = count()
+        for threads in (3, 1, 2):
+            cv2.setNumThreads(threads)
+            results = [net.forward(name) for name in ("ip1", "prob")]
+            print(count() - before, flush=True)
+        if not os.fork():
+            sys.exit(not numpy.array_equal(net.forward(), results[1]))
+        print(os.wait()[1], "onnxruntime" in sys.modules)"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"2", b"0", b"1", b"0", b"False"], done.stderr

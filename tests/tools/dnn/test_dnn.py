@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -138,7 +139,9 @@ def compared(jobs, folder):
     (asked := folder / "jobs.json").write_text(json.dumps(jobs))
     command = [oracle("OPENCV4_PYTHON"), program.__file__, "cv2.dnn", asked, folder / "cv4.npz"]
     subprocess.run(command, check=True)
-    theirs, ours = dict(np.load(folder / "cv4.npz")), program.observe_all(dnn, jobs)
+    pytest.importorskip("onnxruntime")
+    with mock.patch.dict("os.environ", NETC_RUNTIME="onnxruntime"):  # for a hundred programs
+        theirs, ours = dict(np.load(folder / "cv4.npz")), program.observe_all(dnn, jobs)
     assert_same(ours, theirs)
     return theirs
 
@@ -248,7 +251,6 @@ def test_buffers_and_files_that_have_gone(lenet, t7, tmp_path, monkeypatch):
     torch_nets = dnn.readNetFromTorch(t7), dnn.readNetFromTorch(t7.read_bytes())
     for path in (lenet, weights, t7):
         path.unlink()
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
     monkeypatch.chdir(tmp_path)
     for net in nets:
         assert_close({"prob": forward(net, x)}, expected)
