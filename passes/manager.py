@@ -39,7 +39,7 @@ LEVELS = (("dead-code",), _O1, _O2)
 _NARROWING = {"float32": (), "int8": ("freeze", "dead-code", "quantize")}
 
 
-class Step(NamedTuple):
+class PassRun(NamedTuple):
     """What one run of a pass did."""
 
     name: str
@@ -73,7 +73,7 @@ def plan(context: Context) -> tuple[str, ...]:
     return (*ordering, *chosen, *narrowing, "expand", "dead-code", *target.finishing)
 
 
-def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[Step]:
+def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[PassRun]:
     """Runs the passes on `graph`, pausing after each."""
     for name, module in [(name, find(name)) for name in names]:
         context.declined = []
@@ -83,7 +83,7 @@ def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[Step
                 verify(graph)
         except InvalidGraphError as fault:
             raise InvalidGraphError(f"pass `{name}`: {fault}") from fault
-        yield Step(name, changed, time.perf_counter() - start, context.declined)
+        yield PassRun(name, changed, time.perf_counter() - start, context.declined)
 
 
 def find(name: str) -> ModuleType:

@@ -15,7 +15,7 @@ from netc.support.settings import comma_separated
 
 if TYPE_CHECKING:
     from netc.ir import Graph
-    from netc.passes.manager import Step
+    from netc.passes.manager import PassRun
 
 _PATIENCE = 0.5  # seconds; work that is over sooner shows no progress
 _BAR_WIDTH = 20
@@ -109,7 +109,7 @@ class Console(Report):
                 width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
                 print(_ERASE_LINE + line[: width - 1], end="", file=sys.stderr, flush=True)
 
-    def watch(self, step: Step, graph: Graph) -> None:
+    def watch(self, step: PassRun, graph: Graph) -> None:
         self.progress(f"compiling: `{step.name}` is done")
 
     def clear_progress(self) -> None:

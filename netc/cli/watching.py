@@ -10,7 +10,7 @@ from netc.cli.console import Console
 if TYPE_CHECKING:
     from netc.driver.job import Watcher
     from netc.ir import Graph
-    from netc.passes.manager import Step
+    from netc.passes.manager import PassRun
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def watcher(args: argparse.Namespace, console: Console) -> Watcher:
     for name in sorted(set(printed) - {"", "all"}):
         manager.find(name)
 
-    def watch(step: Step, graph: Graph) -> None:
+    def watch(step: PassRun, graph: Graph) -> None:
         console.watch(step, graph)
         if step.name in printed or (step.changed and "all" in printed):
             console.write(f"# after {step.name}\n{graph}")

@@ -25,10 +25,10 @@ from netc.targets import target_class
 from netc.targets.settings import WithInt8
 from netc.targets.target import Target
 
-Watcher: TypeAlias = Callable[[manager.Step, Graph], None]
+Watcher: TypeAlias = Callable[[manager.PassRun, Graph], None]
 
 
-def _ignore(step: manager.Step, graph: Graph) -> None:
+def _ignore(step: manager.PassRun, graph: Graph) -> None:
     pass
 
 
@@ -128,7 +128,7 @@ class Job:
     def plan(self) -> tuple[str, ...]:
         return manager.plan(self.context)
 
-    def steps(self, names: Iterable[str], graph: Graph) -> Iterator[manager.Step]:
+    def steps(self, names: Iterable[str], graph: Graph) -> Iterator[manager.PassRun]:
         return manager.steps(names, graph, self.context)
 
     def _run(self, names: Iterable[str], graph: Graph) -> None:

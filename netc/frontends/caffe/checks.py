@@ -11,7 +11,7 @@ from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.outputs import LAYER_PREFIX, layer_tops
 from netc.frontends.caffe.registry import Lowering, Registry, kind_of
 from netc.frontends.caffe.unknown import credited, guess_at_type
-from netc.frontends.caffe.wiring import Step, Wiring
+from netc.frontends.caffe.wiring import WiredLayer, Wiring
 from netc.frontends.reading import Reading
 from netc.ir import Blob
 from netc.support.diagnostics import Label, NetcError, counted, error, listing
@@ -73,7 +73,7 @@ def check_options(wiring: Wiring, options: Reading) -> Iterator[NetcError]:
 
 
 def check_types(
-    unknown: Sequence[Message], registry: Registry, steps: Sequence[Step]
+    unknown: Sequence[Message], registry: Registry, steps: Sequence[WiredLayer]
 ) -> Iterator[NetcError]:
     """Returns one error for all the layers that have no lowering."""
     firsts: dict[str, Message] = {}
@@ -98,7 +98,7 @@ def check_types(
     yield error("unknown-layer", message, first.span, label=first.text, related=others, help=advice)
 
 
-def _outputs_before(unknown: Set[Message], steps: Sequence[Step]) -> list[str]:
+def _outputs_before(unknown: Set[Message], steps: Sequence[WiredLayer]) -> list[str]:
     """Returns the `--outputs` that stop before the unknown layers and keep the other outputs."""
     lost: set[Blob] = set()
     edge: dict[Blob, bool] = {}  # whether it is to be an output

@@ -14,7 +14,7 @@ from netc.frontends.caffe.net import Net, report_faults
 from netc.frontends.caffe.outputs import resolve_outputs
 from netc.frontends.caffe.parameters import Parameters
 from netc.frontends.caffe.registry import Lowering, Registry
-from netc.frontends.caffe.wiring import Step, Wiring
+from netc.frontends.caffe.wiring import WiredLayer, Wiring
 from netc.frontends.model import Model, SourceLayer, requested_shape
 from netc.frontends.reading import Reading
 from netc.ir import Array, Blob, DType, Graph, Origin, ShapeError, Tensor, Value
@@ -114,7 +114,7 @@ class _Lowerer:
         self.graph, self.report = context.graph, context.report
         self.values: dict[Blob, Value] = {}
 
-    def find(self, step: Step) -> Lowering | None:
+    def find(self, step: WiredLayer) -> Lowering | None:
         return self.registry.find(step.layer, self.context.options.input_shapes)
 
     def feed(self, blob: Blob) -> None:
@@ -124,7 +124,7 @@ class _Lowerer:
             self.values[blob] = self.graph.add_input(blob.name, Tensor(DType.FLOAT32, shape))
         self.values[blob].blob = blob
 
-    def lower(self, step: Step) -> SourceLayer:
+    def lower(self, step: WiredLayer) -> SourceLayer:
         lowering = self.find(step)
         layer = Layer(self.context, step.layer, lowering.block if lowering else None)
         self.report.add(*step.faults)
@@ -157,7 +157,7 @@ class _Lowerer:
         parameters = self.context.parameters.silenced()
         return replace(self.context, graph=Graph(), parameters=parameters, report=Report())
 
-    def _rehearse(self, step: Step, lowering: Lowering) -> None:
+    def _rehearse(self, step: WiredLayer, lowering: Lowering) -> None:
         """Lowers a layer on made-up bottoms, to find the faults that no input would mend."""
         layer = Layer(self._stage, step.layer, lowering.block)
         try:
@@ -168,7 +168,7 @@ class _Lowerer:
         except ShapeError:
             pass
 
-    def _emit(self, step: Step, layer: Layer, lowering: Lowering) -> None:
+    def _emit(self, step: WiredLayer, layer: Layer, lowering: Lowering) -> None:
         bottoms = [self.values[blob] for blob in step.bottoms]
         for i, flows in enumerate(step.layer.propagate_down[: len(bottoms)]):
             bottoms[i] = bottoms[i] if flows else StopGradient()(bottoms[i])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from netc.frontends.caffe.wiring import Step, Wiring
+from netc.frontends.caffe.wiring import WiredLayer, Wiring
 from netc.ir import Blob
 from netc.support.diagnostics import Report, error, suggest
 from netc.support.names import Namer
@@ -31,7 +31,7 @@ def resolve_outputs(names: Sequence[str], wiring: Wiring, report: Report) -> lis
     return found
 
 
-def layer_tops(steps: Sequence[Step]) -> Iterable[tuple[str, Blob]]:
+def layer_tops(steps: Sequence[WiredLayer]) -> Iterable[tuple[str, Blob]]:
     return named_tops([(step.layer.name, step.tops) for step in steps]).items()
 
 

@@ -12,7 +12,7 @@ from netc.support.diagnostics import Label, NetcError, error, suggest
 _MOST_SUGGESTIONS = 20  # each one compares against every blob
 
 
-class Step(NamedTuple):
+class WiredLayer(NamedTuple):
     """A layer with the versions of the blobs that it reads and writes.
 
     `aliases` are new versions of other blobs that share the storage this layer overwrites.
@@ -47,7 +47,7 @@ class Wiring:
         unread = (name for name, blob in self.latest.items() if blob not in self._readers)
         return sorted(unread, key=str.encode)
 
-    def needed_for(self, outputs: Iterable[Blob]) -> tuple[list[Step], set[Blob]]:
+    def needed_for(self, outputs: Iterable[Blob]) -> tuple[list[WiredLayer], set[Blob]]:
         """The steps that these blobs depend on, and the blobs that pass between them."""
         blobs, steps = set(outputs), []
         for step in reversed(self.steps):
@@ -57,7 +57,7 @@ class Wiring:
                 blobs.update(Blob(name, version - 1) for name, version in step.aliases)
         return steps[::-1], blobs
 
-    def _connect(self, position: int, layer: Message) -> Step:
+    def _connect(self, position: int, layer: Message) -> WiredLayer:
         bottoms = tuple(self.latest.get(name, Blob(name, -1)) for name in layer.bottom)
         faults = [*self._read(layer, bottoms)]
         tops, aliases = [], []
@@ -73,7 +73,7 @@ class Wiring:
             self._writers.setdefault(name, _label(layer, "top", i, "first written here"))
             tops.append(self._advance(name))
         self._is_whole &= bool(tops or not layer.faults)  # its `top` may be misspelt
-        return Step(layer, bottoms, tuple(tops), tuple(aliases), faults)
+        return WiredLayer(layer, bottoms, tuple(tops), tuple(aliases), faults)
 
     def _read(self, layer: Message, bottoms: tuple[Blob, ...]) -> Iterator[NetcError]:
         for i, blob in enumerate(bottoms):

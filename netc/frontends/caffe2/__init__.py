@@ -12,7 +12,13 @@ from netc.frontends.caffe2.init_nets import init_net_advice, read_nets
 from netc.frontends.caffe2.lower import Lowerer, report_unknown
 from netc.frontends.caffe2.operator import LOWERINGS, origin_of
 from netc.frontends.caffe2.roles import assign_roles
-from netc.frontends.caffe2.wiring import Step, Wiring, is_exported_stub, real_inputs, weight_names
+from netc.frontends.caffe2.wiring import (
+    WiredOperator,
+    Wiring,
+    is_exported_stub,
+    real_inputs,
+    weight_names,
+)
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Reading
 from netc.frontends.versions import needed_for
@@ -89,7 +95,7 @@ def _warn_if_untrained(graph: Graph, init: Message | None, report: Report) -> No
         report.warn("untrained", "netc made the init net from fillers, so the model is untrained")
 
 
-def _check_stubs(steps: list[Step], weights: set[str], path: Path | None) -> None:
+def _check_stubs(steps: list[WiredOperator], weights: set[str], path: Path | None) -> None:
     """Reports weights that the exporter replaced by placeholders.
 
     A weight that was left out of the exporter's list is lost, as batch statistics often are.
@@ -124,7 +130,7 @@ def _input_layer(blob: Blob) -> SourceLayer:
     return SourceLayer(Origin(blob.name, "Input"), (), (blob,), {})
 
 
-def _source_layer(step: Step, values: dict[Blob, Value]) -> SourceLayer:
+def _source_layer(step: WiredOperator, values: dict[Blob, Value]) -> SourceLayer:
     """Describes an operator as a layer. With an init net, its weights are not among its bottoms."""
     stored = [blob for blob in step.bottoms if blob in values and values[blob].is_stored]
     learned = (values[blob] for blob in stored if not values[blob].is_constant)

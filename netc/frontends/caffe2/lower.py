@@ -9,7 +9,7 @@ from functools import cache
 
 from netc.frontends.caffe2 import operators as _registered  # noqa: F401
 from netc.frontends.caffe2.operator import LOWERINGS, Operator, origin_of
-from netc.frontends.caffe2.wiring import Step
+from netc.frontends.caffe2.wiring import WiredOperator
 from netc.frontends.reading import Reading
 from netc.ir import Blob, Graph, ShapeError, Value, ops
 from netc.ir.dims import Assumption, assumptions
@@ -28,7 +28,7 @@ class Lowerer:
         self._side_outputs: dict[Blob, Operator] = {}
         self._filler_bytes = 0
 
-    def lower(self, step: Step) -> None:
+    def lower(self, step: WiredOperator) -> None:
         if step.op.type in LOWERINGS:
             with self.report.recover(), self.graph.at(origin_of(step.op)):
                 self._emit(step)
@@ -40,7 +40,7 @@ class Lowerer:
             self.report.add(op.error(predicate, code="unsupported"))
         return self.values.get(blob)
 
-    def _emit(self, step: Step) -> None:
+    def _emit(self, step: WiredOperator) -> None:
         op, lowering = Operator(step.op, self.graph), LOWERINGS[step.op.type]
         _check_arity(op)
         bottoms = [x for x in map(self.read, step.bottoms) if x is not None]
@@ -86,7 +86,7 @@ class Lowerer:
         self._filler_bytes += size
 
 
-def report_unknown(steps: Sequence[Step], report: Report) -> None:
+def report_unknown(steps: Sequence[WiredOperator], report: Report) -> None:
     firsts: dict[str, Span | None] = {}
     for step in steps:
         if step.op.type not in LOWERINGS:

@@ -18,7 +18,7 @@ _WITH_SIDE_OUTPUTS = (
 )
 
 
-class Step(NamedTuple):
+class WiredOperator(NamedTuple):
     op: Message
     bottoms: tuple[Blob, ...]
     tops: tuple[Blob, ...]
@@ -53,12 +53,12 @@ class Wiring:
         tops = (top for step in self.predict for top in step.tops)
         return [top.name for top in tops if top not in spent and self.latest[top.name] == top]
 
-    def _connect(self, op: Message) -> Step:
+    def _connect(self, op: Message) -> WiredOperator:
         for name in op.input:
             if name not in self.latest:
                 self.unwritten[self.latest.advance(name)] = None
         bottoms = tuple(self.latest[name] for name in op.input)
-        return Step(op, bottoms, tuple(map(self.latest.advance, op.output)))
+        return WiredOperator(op, bottoms, tuple(map(self.latest.advance, op.output)))
 
 
 def external_blobs(net: Message) -> list[str]:
