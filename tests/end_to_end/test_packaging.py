@@ -29,17 +29,25 @@ def imported_modules():
                     yield node.module
 
 
+def test_only_developers_get_an_opencv():
+    project = PYPROJECT["project"]
+    lists = {"": project["dependencies"], **project["optional-dependencies"]}
+    assert [name for name, needs in lists.items() if "opencv" in str(needs)] == ["dev"]
+    assert {"image", "report", "all"} <= lists.keys()  # released names
+
+
 def test_what_is_imported_is_what_is_declared():
     """Caffe and Caffe2 run in Pythons of their own, and only pytest imports the pytest plug-in.
 
     OpenCV is the user's own: any distribution of it that netc installed would overwrite theirs.
     """
     project = PYPROJECT["project"]
-    extras = (each for name, each in project["optional-dependencies"].items() if name != "dev")
+    optional = project["optional-dependencies"]
+    extras = (optional[name] for name in optional.keys() - {"dev", "benchmarks"})
     declared = {
         re.match(r"[\w-]+", line)[0] for each in (project["dependencies"], *extras) for line in each
     }
     roots = {name.partition(".")[0] for name in imported_modules()}
-    roots.add("safetensors")  # which generated modules import
+    roots |= {"safetensors", "ziglang"}  # generated modules import the one, and netc runs the other
     needed = roots - sys.stdlib_module_names - {"caffe", "caffe2", "cv2", "pytest"}
     assert {DISTRIBUTIONS.get(name, name) for name in needed} == declared
