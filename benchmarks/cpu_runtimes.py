@@ -34,6 +34,10 @@ class Job(NamedTuple):
     def caffemodel(self) -> Path:
         return self.prototxt.with_suffix(".caffemodel")
 
+    @property
+    def is_darknet(self) -> bool:
+        return self.prototxt.suffix == ".cfg"
+
     def outputs_among(self, names: Container[str]) -> list[str]:
         """For a runtime that names some results after their layers."""
         return [x if x in names else y for x, y in zip(self.layers, self.outputs, strict=True)]
@@ -85,7 +89,12 @@ def open_opencv5(job: Job, file: Path) -> Run:
 def open_opencv4(job: Job, _: Path) -> Run:
     import cv2
 
-    net = cv2.dnn.readNetFromCaffe(str(job.prototxt), str(job.caffemodel))
+    if job.is_darknet:  # without its threshold, so that its rows can be compared
+        cfg = job.prototxt.read_bytes().replace(b"[yolo]", b"[yolo]\nthresh=0")
+        weights = job.prototxt.with_suffix(".weights").read_bytes()
+        net = cv2.dnn.readNetFromDarknet(*(np.frombuffer(x, np.uint8) for x in (cfg, weights)))
+    else:
+        net = cv2.dnn.readNetFromCaffe(str(job.prototxt), str(job.caffemodel))
     return _opencv(job, net, job.outputs_among(net.getLayerNames()))
 
 
@@ -95,8 +104,10 @@ def open_mnn(job: Job, _: Path) -> Run:
     import MNN
 
     converted = str(job.folder / "model.mnn")
-    files = ["--modelFile", job.caffemodel, "--prototxt", job.prototxt, "--MNNModel", converted]
-    _tools.mnnconvert(["mnnconvert", "-f", "CAFFE", *map(str, files)])
+    source = ["CAFFE", "--modelFile", job.caffemodel, "--prototxt", job.prototxt]
+    if job.is_darknet:
+        source = ["ONNX", "--modelFile", job.folder / "float32.onnx"]
+    _tools.mnnconvert(["mnnconvert", "-f", *map(str, source), "--MNNModel", converted])
     blobs = MNN.expr.load_as_dict(converted)
     names = tuple(job.outputs_among(blobs))
     MNN.expr.save([blobs[name] for name in names], converted, True)  # only what they need

@@ -22,7 +22,7 @@ _BUNDLED = (
 
 
 class Subject:
-    """PROTOTXT[:OUTPUT,...][@MEAN,...[xSCALE]], with its caffemodel beside it.
+    """PROTOTXT[:OUTPUT,...][@MEAN,...[xSCALE]], or a Darknet cfg, with its weights beside it.
 
     The outputs cut it short. It takes (pixels - mean) * scale, by default from -1 to 1.
     """
