@@ -36,7 +36,7 @@ def rewrite(*roots: type[Op]) -> Callable[[Callable[[Any, Context], Outcome]], R
 
 
 def apply(graph: Graph, context: Context, *rules: Rule) -> bool:
-    """One sweep in order. What a rule emits is visited next, so chains fold in linear time."""
+    """Applies the rules in one sweep. New nodes are visited next, so chains take linear time."""
     pending = [(node, 0) for node in reversed(graph.nodes)]
     kept: list[Node[Op]] = []
     erased: set[Node[Op]] = set()
@@ -60,7 +60,7 @@ def apply(graph: Graph, context: Context, *rules: Rule) -> bool:
 
 
 def rebuild(graph: Graph, function: Callable[[Node[Op]], tuple[Value, ...] | None]) -> bool:
-    """One sweep in order, for a rewrite that changes the types along a stretch of nodes.
+    """Rewrites the nodes in one sweep, for a pass that changes the types along a stretch of them.
 
     `function` emits and returns what replaces a node's results, or None to keep the node. Within
     the stretch it returns no results, and must then replace each of the node's readers too.
@@ -81,7 +81,7 @@ def rebuild(graph: Graph, function: Callable[[Node[Op]], tuple[Value, ...] | Non
 
 
 def prune(graph: Graph, is_needed: Callable[[Node[Op]], bool]) -> bool:
-    """Removes the other nodes. It asks from last to first, so each sees only readers that stay."""
+    """Removes the unneeded nodes. It asks from last to first, so each sees only live readers."""
     kept = []
     for node in reversed(graph.nodes):
         if is_needed(node):
@@ -96,7 +96,7 @@ def prune(graph: Graph, is_needed: Callable[[Node[Op]], bool]) -> bool:
 def _try(
     rule: Rule, node: Node[Op], context: Context, erased: set[Node[Op]]
 ) -> list[Node[Op]] | None:
-    """The new nodes, if the rule fired."""
+    """Applies one rule to a node, and returns the new nodes if it fired."""
     graph = node.graph
     emitted: list[Node[Op]] = []
     graph.nodes, graph.origins = emitted, node.origins
@@ -128,7 +128,7 @@ def _redirect(old: Value, new: Value, *, is_new: bool) -> None:
 
 
 def _credit_absorbed(node: Node[Op], emitted: Sequence[Node[Op]]) -> None:
-    """A producer that the new nodes reach past has become part of them."""
+    """Adds the origins of bypassed producers to the nodes that replace them."""
     for value in node.inputs:
         producer = value.node
         if not producer.inputs or not value.is_private_to(node):
@@ -139,7 +139,7 @@ def _credit_absorbed(node: Node[Op], emitted: Sequence[Node[Op]]) -> None:
 
 
 def _merged_origins(new: Node[Op], old: Node[Op], producer: Node[Op]) -> tuple[Origin, ...]:
-    """The layer whose op survives stays first, since targets name the node after it."""
+    """Joins two nodes' origins. The layer whose op survives comes first, and names the node."""
     if type(new.op) is type(old.op) is not type(producer.op):
         return tuple(dict.fromkeys(new.origins + producer.origins))
     if isinstance(new.op, Stored):

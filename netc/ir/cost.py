@@ -12,7 +12,7 @@ from netc.ir.types import ShapeError
 
 
 def flops(node: Node[Op]) -> Dim:
-    """A composite costs what its parts do. To move data is free, and so is to fold constants."""
+    """Counts a node's operations, or those of its parts. Moves and constant folds are free."""
     op, operands = node.op, node.inputs
     if op.has(Trait.MOVES | Trait.FREE) or all(x.is_stored for x in operands):
         return 0

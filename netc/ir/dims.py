@@ -83,7 +83,7 @@ class Expr:
 
     @property
     def is_increasing(self) -> bool:
-        """Whether it is plain to see that it never falls as a symbol grows."""
+        """Whether its form shows that it never falls as a symbol grows."""
 
         def grows(atom: str | Quotient) -> bool:
             if isinstance(atom, str):
@@ -253,7 +253,7 @@ def _floor(rest: Dim, divisor: int) -> Dim:
 
 
 def _cancel(dividend: Expr, divisor: Expr) -> Dim:
-    """Long division by the leading term; a remainder leaves the quotient to run time."""
+    """Divides by the leading term. With a remainder, the quotient is left to run time."""
     leading, coefficient = divisor.terms[0]
     quotient: Dim = 0
     rest: Dim = dividend

@@ -61,7 +61,7 @@ class Filler(NamedTuple):
 
 
 def _bilinear(size: int) -> Array:
-    """Caffe 1.0's kernel. Later commits moved the centre for sizes of 2 and 3 modulo 4."""
+    """Caffe 1.0's bilinear kernel. Later commits moved the centre for sizes of 2 and 3 modulo 4."""
     factor = (size + 1) // 2
     centre = (2 * factor - 1 - factor % 2) / (2 * factor)
     ramp = 1 - np.abs(np.arange(size) / factor - centre)

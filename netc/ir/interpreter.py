@@ -16,7 +16,7 @@ from netc.support.diagnostics import error, listing
 
 
 def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The outputs by name."""
+    """Runs the graph, and returns its outputs by name."""
     outputs = graph.outputs
     wanted = set(outputs.values())
     found = {value: array for value, array in trace(graph, inputs) if value in wanted}
@@ -26,7 +26,7 @@ def run(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
 def trace(
     graph: Graph, inputs: Mapping[str, Array], alter: Callable[[Value, Array], Array] | None = None
 ) -> Iterator[tuple[Value, Array]]:
-    """Every value as it is computed. Only those that a later node reads are kept.
+    """Runs the graph, and yields every value as it is computed.
 
     With `alter`, the run goes on from what that makes of each result.
     """

@@ -7,7 +7,7 @@ from netc.support.names import Namer
 
 
 def blob_names(graph: Graph, fresh: Namer) -> dict[Value, str]:
-    """The plain name of a blob goes to its last version, which is what Caffe users ask for."""
+    """Names each version of each blob. The last gets the plain name, as Caffe's users expect."""
     names = {value: name for name, value in reversed(graph.outputs.items())}
     for node in reversed(graph.operations):
         for value in node.outputs:

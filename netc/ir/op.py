@@ -18,7 +18,7 @@ Values: TypeAlias = "Value | tuple[Value, ...]"
 
 
 class Trait(Flag):
-    """What passes and tools ask of an op. One that declares nothing gets the careful treatment."""
+    """The properties of an op that passes and tools rely on. Declaring none is always safe."""
 
     NONE = 0
     MOVES = auto()  # each element of its result is one of an operand, at a place fixed by shapes
@@ -58,7 +58,7 @@ class Op:
 
     @property
     def sensitivity(self) -> tuple[Sensitivity, ...] | None:
-        """To noise in each leading operand. If None, `ir.noise` looks at a composite's parts."""
+        """Its sensitivity to noise in each leading operand. None stands for that of its parts."""
         return None
 
     def infer(self, *operands: Any, **_: Any) -> Tensor | tuple[Tensor, ...]:

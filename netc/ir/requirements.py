@@ -54,7 +54,7 @@ def requirements_of(graph: Graph) -> tuple[Requirement, ...]:
 
 
 def requirements_of_node(node: Node[Op]) -> list[Requirement]:
-    """These may also speak of sizes that the data decides."""
+    """What one node asks of its operands' sizes, including those that the data decides."""
     assumed: list[Assumption] = []
     if any(isinstance(dim, Expr) for x in (*node.inputs, *node.outputs) for dim in x.shape):
         with assumptions(assumed):

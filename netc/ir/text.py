@@ -32,7 +32,10 @@ def format_graph(graph: Graph) -> str:
 
 
 def value_names(graph: Graph) -> dict[Value, str]:
-    """`conv1` and `conv1'2` are versions of a blob, `conv1:0` a parameter, `conv1#` a temporary."""
+    """Names each value for the text form.
+
+    `conv1` and `conv1'2` are versions of a blob, `conv1:0` a parameter, `conv1#` a temporary.
+    """
     namer = Namer(separator="")
     return {value: namer(_wanted_name(value)) for node in graph.nodes for value in node.outputs}
 

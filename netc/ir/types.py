@@ -109,7 +109,7 @@ def pinned_shape(shape: Shape, what: str) -> Ints:
 
 
 def agree(a: Shape, b: Shape) -> bool:
-    """False where two shapes are sure to differ. What cannot be proved is left to run time."""
+    """Whether two shapes may be equal. What cannot be proved is left to run time."""
     return a == b or (len(a) == len(b) and not any(map(differ, a, b)))
 
 

@@ -42,7 +42,7 @@ def run(graph: Graph, context: Context) -> bool:
 
 
 def _layers(node: Node[ops.Parameter]) -> set[str]:
-    """Its owner and all that share it."""
+    """The layers that own or share a parameter."""
     return {node.op.layer, *(user.origin.layer for user in node.output.users)}
 
 

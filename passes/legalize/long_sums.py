@@ -47,7 +47,7 @@ def split_reduction(node: Node[ops.Reduce], context: Context) -> Value | None:
 
 
 def _padding_gain(blocks: Value, x: Value, axis: int) -> Value:
-    """What undoes the zeros that a mean of `blocks` has counted."""
+    """The factor that corrects a mean of `blocks` for the zeros that pad them."""
     padded = x.graph.constant(product(blocks.shape[axis : axis + 2]))
     return (padded / x.shape[axis]).cast(x.dtype)
 
@@ -65,7 +65,7 @@ def expose_sum(node: Node[Op], context: Context) -> Outcome:
 
 @rewrite(ops.AvgPool)
 def split_window(node: Node[ops.AvgPool], context: Context) -> Value | None:
-    """The average of a window is that of the averages of its rows."""
+    """Averages a large window along one axis after the other."""
     (x,), op = node.inputs, node.op
     if not _drifts(node, context) or math.prod(op.kernel) <= max(_LONGEST, *op.kernel):
         return None
@@ -82,7 +82,7 @@ def split_window(node: Node[ops.AvgPool], context: Context) -> Value | None:
 
 @rewrite(ops.Linear)
 def split_product(node: Node[ops.Linear], context: Context) -> Value | None:
-    """Each block of the features is one group of a 1x1 convolution, and their results are added."""
+    """Splits the features into the groups of a 1x1 convolution, and adds the groups' results."""
     x, weight, *bias = node.inputs
     outputs, features = weight.shape
     if not _drifts(node, context) or not _is_long_product(weight):
@@ -98,7 +98,7 @@ def split_product(node: Node[ops.Linear], context: Context) -> Value | None:
 
 
 def _is_long_product(weight: Value) -> bool:
-    """Weights of one sign, as in a layer that averages, drift as early as a plain sum."""
+    """Whether its sums may drift. With weights of one sign they do so as early as a plain sum."""
     features = pinned(weight.shape[1], "the features")
     if features > _LONGEST_PRODUCT:
         return True

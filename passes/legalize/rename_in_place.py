@@ -42,7 +42,7 @@ def _chains(graph: Graph, context: Context) -> list[list[Value]]:
 
 
 def _named(chains: list[list[Value]], graph: Graph) -> Iterator[tuple[list[Value], str]]:
-    """A blob is named after its last value, which is what it holds once the net has run."""
+    """Names each chain's blob after its last value, which it holds once the net has run."""
     outputs = graph.outputs
     exported = {value: name for name, value in reversed(outputs.items())}
     namer = Namer([*graph.inputs, *outputs, ""])

@@ -14,7 +14,7 @@ from netc.ir.types import pinned
 
 @dataclass(eq=False)
 class Buffer:
-    """`columns` has the first column of each value. All from `start` to `stop` have a writer."""
+    """Shared memory: `columns` has each value's first, and `start` to `stop` have a writer."""
 
     columns: dict[Value, int]
     start: int
@@ -29,7 +29,7 @@ class Buffers(dict[Value, Buffer]):
         return self[value]
 
     def add(self, view: Node[Op]) -> None:
-        """For a Concat, `misfits` must have found nothing."""
+        """Puts a view into the buffer of its operands. A Concat must have no `misfits`."""
         for left, right in pairwise(view.inputs):
             if self[left] is not self[right]:
                 self._append(self[left], self[right])

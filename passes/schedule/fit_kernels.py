@@ -32,7 +32,7 @@ def product_as_linear(node: Node[ops.MatMul], context: Context) -> Value | None:
 
 @rewrite(ops.Conv, ops.Deconv)
 def line_as_image(node: Node[ops.Convolution], context: Context) -> Value | None:
-    """A line is an image of one row."""
+    """Writes a 1-D convolution as a 2-D one of a single row."""
     (x, weight, *bias), op = node.inputs, node.op
     if x.rank != 3 or not weight.is_constant:
         return None
@@ -43,7 +43,7 @@ def line_as_image(node: Node[ops.Convolution], context: Context) -> Value | None
 
 @rewrite(ops.Conv)
 def volume_as_images(node: Node[ops.Conv], context: Context) -> Value | Declined | None:
-    """Each slice of the result is a 2-D convolution of the slices under it, stacked as channels."""
+    """Writes a 3-D convolution as a 2-D one, with the slices under a window as channels."""
     (x, weight, *bias), op = node.inputs, node.op
     if x.rank != 5 or not weight.is_constant:
         return None
@@ -63,7 +63,7 @@ def volume_as_images(node: Node[ops.Conv], context: Context) -> Value | Declined
 
 @rewrite(ops.Conv, ops.Deconv)
 def widen_groups(node: Node[ops.Convolution], context: Context) -> Value | None:
-    """Groups whose filters leave most of a vector empty are joined, with zeros between them."""
+    """Joins groups whose filters leave most of a vector empty, with zeros between them."""
     (x, weight, *bias), op = node.inputs, node.op
     channels, filters = x.shape[1], node.output.shape[1]
     if x.rank != 4 or not weight.is_constant or op.groups == channels == filters:
@@ -82,7 +82,7 @@ def widen_groups(node: Node[ops.Convolution], context: Context) -> Value | None:
 
 @rewrite(ops.ReduceMean)
 def mean_as_pool(node: Node[ops.ReduceMean], context: Context) -> Value | None:
-    """The mean over all pixels, as instance normalisation takes it, is a global pooling."""
+    """Writes a mean over all pixels, as in instance normalisation, as a global pooling."""
     (x,) = node.inputs
     if x.rank != 4 or node.op.axes != (2, 3) or x.is_stored or not isinstance(x.shape[1], int):
         return None

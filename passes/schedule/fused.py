@@ -22,7 +22,7 @@ class Fused(NamedTuple):
 
     @classmethod
     def of(cls, step: Step) -> Fused:
-        """Subsamples that the epilogue reads through stand first, and belong to no part."""
+        """Splits a step into its parts. The subsamples that the epilogue reads are in none."""
         nodes = [*dropwhile(is_subsample, step.nodes[:-1]), step.nodes[-1]]
         core = [i for i, node in enumerate(nodes) if not is_pointwise(node)]
         start, stop = (core[0], core[-1] + 1) if core else (0, 0)

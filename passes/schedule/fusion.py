@@ -55,7 +55,7 @@ def steps(graph: Graph) -> dict[Group, Step]:
 
 
 def fuse(graph: Graph, context: Context, rule: Rule) -> bool:
-    """`rule(producer, consumer)` gives the kind of the two as one, or None for another pattern.
+    """Joins each producer to its consumer where `rule(producer, consumer)` gives their joint kind.
 
     A producer joins only where nothing else reads it, so it can always move down to its consumer.
     The walk goes backwards: every reader has found its group by the time that a producer is asked.

@@ -41,7 +41,7 @@ def run(graph: Graph, context: Context) -> bool:
 
 
 def _dynamic(graph: Graph) -> dict[Node[Op], None]:
-    """What waits for a size or a loop that the data decides. No fixed schedule can hold that."""
+    """The nodes that cannot be replayed, since the data decides a size or a loop before them."""
     late: set[str] = set()
     found: dict[Node[Op], None] = {}
     for node in graph.operations:
@@ -70,7 +70,7 @@ def _stray(kinds: dict[Node[Op], Kind]) -> set[Node[Op]]:
 
 
 def _flattens_for_linear(node: Node[Op], machine: Machine) -> bool:
-    """linear(flatten(x), w) is a convolution whose window is all of x, so nothing has to move."""
+    """Whether it flattens an image for a Linear, whose kernel can read the image as it lies."""
     if not isinstance(node.op, ops.Reshape) or len(node.output.users) != 1:
         return False
     (x,), (user,) = node.inputs, node.output.users

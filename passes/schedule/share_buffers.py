@@ -35,7 +35,7 @@ def _copy_parts(concat: Node[Op], positions: list[int], context: Context) -> Non
 
 
 def _name(buffers: Buffers) -> None:
-    """For the text form: each shared buffer is named after its widest value."""
+    """Names each shared buffer after its widest value, for the text form."""
     namer = Namer()
     for buffer in dict.fromkeys(buffers.values()):
         values = [value for value in buffer.columns if not value.is_stored]

@@ -53,7 +53,7 @@ def schedule(steps: Sequence[Step], machine: Machine) -> list[Task]:
 
 
 def _choose(needed: Clock, tails: list[Clock]) -> int:
-    """A stream that holds nothing up: if possible, one whose last task it must follow anyway."""
+    """Picks a task's stream: if possible, one whose last task it must follow anyway."""
     idle = [stream for stream, tail in enumerate(tails) if precedes(tail, needed)]
     if idle:
         return max(idle, key=lambda stream: tails[stream][stream])

@@ -21,7 +21,7 @@ class Affine(NamedTuple):
 
     @classmethod
     def of(cls, node: Node[Op]) -> Affine | None:
-        """None where the node is not such a map with finite constants."""
+        """The node as an affine map, or None unless it is one with finite constants."""
         op, operands = node.op, node.inputs[1:]
         is_known = all(x.is_constant and x.rank < 2 for x in operands)
         if not isinstance(op, AFFINE_OPS) or not is_known:

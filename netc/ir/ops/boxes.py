@@ -28,7 +28,7 @@ def joined(*parts: Value) -> Value:
 
 
 def corners(boxes: Value) -> Value:
-    """Boxes that are given as centre x, centre y, width and height."""
+    """Converts boxes from centre x, centre y, width and height to corners."""
     centre, size = halves(boxes)
     return joined(centre - size * 0.5, centre + size * 0.5)
 
@@ -53,7 +53,7 @@ def overlap(boxes: Value, kept: Value, measure: Overlap = "IOU") -> Value:
 def suppress_in_steps(
     boxes: Value, candidates: Value, thresholds: Iterable[float], measure: Overlap = "IOU"
 ) -> tuple[Value, Value, Value]:
-    """What `NonMaxSuppression` cannot do: keeps one more box for each of `thresholds`.
+    """Unrolled non-maximum suppression, which keeps one more box for each of `thresholds`.
 
     Gives 1 for each kept box, the candidates that come after the last, and each box's largest
     overlap with a kept one.

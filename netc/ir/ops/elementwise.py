@@ -42,7 +42,7 @@ class Mul(Elementwise):
 
 
 class Div(Elementwise):
-    """For floats only."""
+    """Division of floats."""
 
     function = np.divide
     sensitivity = (Sensitivity.NONE, Sensitivity.ZEROS)
@@ -144,7 +144,7 @@ class Where(Elementwise):
 
 @dataclass(frozen=True)
 class Cast(Op):
-    """Floats become integers by dropping the fraction, as Caffe reads labels and indices."""
+    """Converts to `dtype`. A float becomes an integer without its fraction, as in Caffe."""
 
     dtype: DType
 

@@ -105,7 +105,7 @@ class SigmoidCrossEntropyLoss(NormalizedLoss):
 
 
 class MultinomialLogisticLoss(Op):
-    """Takes probabilities, not scores."""
+    """Cross entropy of probabilities, where `SoftmaxLoss` takes scores."""
 
     index_operands = (1,)
 

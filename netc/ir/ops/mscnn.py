@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Regressing(Op):
-    """Deltas (x, y, width, height) are first multiplied by `deviation`, and `mean` is added."""
+    """An op that moves boxes by deltas (x, y, width, height), times `deviation` plus `mean`."""
 
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
@@ -106,7 +106,7 @@ class _Proposing(_Regressing):
         return low, size, joined(*(graph.constant(n * stride).reshape(1) for n in (width, height)))
 
     def _best(self, found: Value, far_edge: int) -> tuple[Value, Value]:
-        """Of rows (x1, y1, x2, y2, score) [N, M, 5], whose sides are `far_edge` longer than so."""
+        """The best of the rows (x1, y1, x2, y2, score) [N, M, 5]. `far_edge` adds to each side."""
         graph, (batch, count, _) = found.graph, found.shape
         boxes, scores = found.slice(2, 0, 4), found.slice(2, 4, 5)
         low, high = halves(boxes)
@@ -137,7 +137,7 @@ class _Proposing(_Regressing):
 
 
 class BoxOutput(_Proposing):
-    """MS-CNN's. Each map is [N, classes + 4, H, W]: logits, the background first, then deltas."""
+    """MS-CNN's proposals, from maps [N, classes + 4, H, W]: logits (background first), deltas."""
 
     def infer(self, *maps: Tensor) -> tuple[Tensor, Tensor]:
         for x in maps:
@@ -161,7 +161,7 @@ class BoxOutput(_Proposing):
 
 
 class BoxGroupOutput(_Proposing):
-    """Cascade R-CNN's. The maps come in pairs: probabilities [N * A, classes, H, W] and deltas."""
+    """Cascade R-CNN's proposals, from pairs of maps: scores [N * A, classes, H, W] and deltas."""
 
     def infer(self, *maps: Tensor) -> tuple[Tensor, Tensor]:
         for x in maps:

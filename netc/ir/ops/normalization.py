@@ -81,7 +81,7 @@ class BatchNorm(Op):
 
 @dataclass(frozen=True)
 class Standardize(Op):
-    """Zero mean and unit variance over `axes` of this very input, with `eps` inside the root."""
+    """Normalises to zero mean and unit variance over `axes`, with `eps` inside the root."""
 
     axes: Ints
     eps: float
@@ -94,7 +94,7 @@ class Standardize(Op):
 
 @dataclass(frozen=True)
 class MVN(Op):
-    """Zero mean over the axes from `axis` on. Caffe adds `eps` outside the root."""
+    """Mean-variance normalisation over the axes from `axis` on, with `eps` outside the root."""
 
     axis: int
     eps: float

@@ -98,7 +98,7 @@ class Pool(Op):
 
 
 class MaxPool(Pool):
-    """Padding never wins. A window with nothing in it gives the lowest float."""
+    """The maximum of each window. Padding never wins; an empty window gives the lowest float."""
 
     traits = Trait.ANY_FLOAT
     sensitivity = ()
@@ -113,7 +113,7 @@ class MaxPool(Pool):
 
 @dataclass(frozen=True)
 class AvgPool(Pool):
-    """The divisor counts the padding if `count_pads`, and never the overhang."""
+    """The mean of each window, which counts the padding if `count_pads`, and never the overhang."""
 
     count_pads: bool = True
 

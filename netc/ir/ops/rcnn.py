@@ -69,7 +69,7 @@ def _bins(first: int, last: int, count: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class PSRoiPool(Op):
-    """Bin (i, j) of output channel c is the mean of channel (c * bins + i) * bins + j."""
+    """R-FCN's pooling: bin (i, j) of channel c is the mean of channel (c * bins + i) * bins + j."""
 
     channels: int
     bins: int

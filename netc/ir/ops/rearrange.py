@@ -131,7 +131,7 @@ class Im2col(Op):
 
 @dataclass(frozen=True)
 class ChannelShuffle(Op):
-    """Deals the channels of `groups` equal runs out in turn."""
+    """ShuffleNet's shuffle, which interleaves the channels of `groups` equal runs."""
 
     groups: int
 

@@ -35,7 +35,10 @@ class RecurrentOperands(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True)
 class Recurrent(Op):
-    """Gives [T, N, H], and then the final states if they are `exposed`. Hidden ones start at 0."""
+    """A recurrent layer. It gives [T, N, H], then the last states if they are `exposed`.
+
+    States that are not exposed start at 0.
+    """
 
     static: bool = False
     exposed: bool = False

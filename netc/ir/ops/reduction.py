@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reduce(Op):
-    """`axes` is never empty. With `keep`, they stay with extent 1."""
+    """A reduction over `axes`, of which there is at least one. With `keep`, they stay as 1."""
 
     axes: Ints
     keep: bool = False

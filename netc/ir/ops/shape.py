@@ -29,7 +29,7 @@ class Reshape(Op):
 
 @dataclass(frozen=True)
 class Transpose(Op):
-    """Axis i of the result is axis `order[i]` of the operand."""
+    """Permutes the axes: axis i of the result is axis `order[i]` of the operand."""
 
     order: Ints
 

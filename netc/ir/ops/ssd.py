@@ -123,7 +123,7 @@ class DetectionOutput(Op):
         return offsets.shaped(1, 1, self.count, 7)
 
     def _takes(self, priors: Tensor) -> bool:
-        """The row of variances may be absent where nothing reads it."""
+        """Whether `priors` has a valid shape. Variances may be absent if nothing reads them."""
         if priors.rank < 3:
             return False
         return (self.variance_in_target and priors.shape[1] == 1) or not differ(priors.shape[1], 2)
@@ -229,7 +229,7 @@ class DetectionOutput(Op):
         return (suppress(boxes, candidates & solid) | (candidates & ~solid)).cast(DType.FLOAT32)
 
     def _thresholds(self) -> list[float]:
-        """Each kept box multiplies the threshold by `eta`, for as long as it is above a half."""
+        """Adaptive NMS's thresholds: each is `eta` times the last, while that exceeds a half."""
         thresholds = [np.float32(self.nms_threshold)]
         while self.eta < 1 and thresholds[-1] > 0.5:
             if len(thresholds) > limits.UNROLLED_STEPS:

@@ -12,7 +12,7 @@ from netc.targets.python.source import dimension, infix, literal
 def requirement_checks(
     requirements: Iterable[Requirement], uses: Uses, symbol: Callable[[str], str]
 ) -> list[str]:
-    """`symbol` gives the source of an input's size."""
+    """The statements that check `requirements`. `symbol` gives the source of an input's size."""
     statements = []
     for each in requirements:
         left, right = dimension(each.left, symbol), dimension(each.right, symbol)

@@ -18,7 +18,7 @@ def tensors_on(graph: Graph, inputs: Mapping[str, Array], device: str) -> list[A
 
 
 def waiter(device: str) -> Callable[[], None]:
-    """What waits until the device has done its work."""
+    """A function that waits until the device has done its work."""
     import torch
 
     if device == "cpu":

@@ -12,7 +12,7 @@ from netc.support.diagnostics import error
 
 
 def to_tensor(array: Array) -> torch.Tensor:
-    """A copy, since weights are read-only views of their file."""
+    """Copies an array into a tensor, since weights are read-only views of their file."""
     if DType.of(array) == DType.BFLOAT16:
         return torch.from_numpy(array.astype(np.float32)).bfloat16()
     return torch.from_numpy(np.array(array, order="C"))

@@ -206,7 +206,7 @@ def _slice(scope: Scope, op: ops.Slice, x: Value) -> str:
 
 
 def _padded(scope: Scope, x: str, pads: Sequence[tuple[Dim, Dim]], value: object = None) -> str:
-    """`F.pad` takes the last axis first, and crops where a number is negative."""
+    """A call of `F.pad`, which takes the last axis first and crops where a number is negative."""
     if not any(map(any, pads)):
         return x
     widths = scope.dims(n for pair in reversed(pads) for n in pair)

@@ -10,7 +10,7 @@ from torch import nn
 
 @torch.fx.wrap
 def expect_shape(x: torch.Tensor, *shape: int | None) -> None:
-    """The code is right for this shape only. None is any size."""
+    """Raises `ValueError` unless `x` has this shape. None is any size."""
     if x.dim() != len(shape) or any(n is not None and n != x.shape[i] for i, n in enumerate(shape)):
         advice = "for other sizes, compile the model with `--dynamic` or `--input-shape`"
         raise ValueError(f"expected the shape {shape}, not {tuple(x.shape)}; {advice}")
@@ -18,7 +18,7 @@ def expect_shape(x: torch.Tensor, *shape: int | None) -> None:
 
 @torch.fx.wrap
 def expect_size(holds: bool, rule: str) -> None:
-    """Where Caffe refuses a size, PyTorch might broadcast it or give an empty result."""
+    """Raises `ValueError` for a size that Caffe would refuse and PyTorch might broadcast."""
     if not holds:
         raise ValueError(f"the size of the input does not fit: {rule}")
 

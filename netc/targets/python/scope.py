@@ -33,7 +33,7 @@ class Scope(NamedTuple):
         return literal(item(value)) if is_number(value) else self.tensor(value)
 
     def pair(self, a: Value, b: Value) -> tuple[str, str]:
-        """At most one of two operands may be a Python number, or the result would be no tensor."""
+        """The source of two operands, of which at least one is a tensor and no Python number."""
         return self.tensor(a) if is_number(b) else self.number(a), self.number(b)
 
 

@@ -101,7 +101,7 @@ def dimension(dim: Dim, symbol: Callable[[str], str]) -> Code:
 
 
 def call(function: str, *arguments: str, **settings: object) -> str:
-    """`arguments` are source. `settings` are values, or `Code`, and are left out where None."""
+    """The source of a call. `arguments` are source; `settings` are values, left out if None."""
     named = (f"{name}={literal(value)}" for name, value in settings.items() if value is not None)
     return f"{function}({', '.join((*arguments, *named))})"
 

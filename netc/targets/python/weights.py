@@ -12,7 +12,7 @@ _UNTRAINED = "# Untrained: netc drew some or all of the weights from the model's
 
 
 def notice(graph: Graph) -> str:
-    """A comment for the head of the source, or nothing."""
+    """The comment that marks an untrained model's source, or nothing."""
     return _UNTRAINED if graph.is_untrained else ""
 
 

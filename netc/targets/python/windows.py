@@ -29,7 +29,10 @@ def can_overshoot(op: ops.Pool) -> bool:
 
 
 def pools_alike(op: ops.Pool, x: Value) -> bool:
-    """PyTorch allows half a kernel of padding, and never gives a last window that is empty."""
+    """Whether PyTorch's pooling has the same windows as this op.
+
+    It allows half a kernel of padding, and never gives a last window that is empty.
+    """
     if not 1 <= len(op.kernel) <= 3 or not is_even(op.pads):
         return False
     if any(2 * pad > size for (pad, _), size in zip(op.pads, op.kernel, strict=True)):

@@ -12,7 +12,7 @@ from netc.targets.python.helpers import Uses
 
 
 def checks(graph: Graph, names: Sequence[str], uses: Uses) -> list[str]:
-    """`names` are the variables of the inputs."""
+    """The statements that check the inputs' sizes. `names` are the inputs' variables."""
     shapes, equalities = free_sizes(graph, _pins_image)
     statements, sizes = [], dict[str, str]()
     for name, shape in zip(names, shapes, strict=True):

@@ -172,7 +172,7 @@ class _Writer:
         return call(f"self.{name}", *arguments, static=static)
 
     def _assign(self, value: Value) -> str:
-        """A new version of a blob takes over its variable, unless the old one is still needed."""
+        """Chooses a value's variable: that of its blob, unless the old version is still needed."""
         if value.blob is None:
             name = next(self._temporaries)
         else:
@@ -204,7 +204,7 @@ class _Writer:
 
 
 def _is_anonymous(value: Value, user: Node[Op]) -> bool:
-    """Whether a reader of the source would not miss a name for the value."""
+    """Whether a value needs no variable, and can be written inside its user's expression."""
     if not user.outputs:
         return False
     if value.blob is None:

@@ -19,7 +19,10 @@ _FOLDED = "is_folded"
 
 
 class Members:
-    """`slots` has every tensor by its path in the state dict, and `tied` the second paths."""
+    """The modules and tensors of a generated class.
+
+    `slots` has every tensor by its path in the state dict, and `tied` the second paths.
+    """
 
     def __init__(self, graph: Graph, *, stateless: bool = False) -> None:
         """With `stateless`, activations and pooling are modules too, so that hooks reach them."""

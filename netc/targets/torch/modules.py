@@ -100,7 +100,7 @@ def _dropout(uses: Uses, op: ops.Dropout, x: Value) -> Module:
 
 
 def _constructor(uses: Uses, name: str, x: Value, *sizes: object, **settings: object) -> str:
-    """For a module whose tensors have the type of `x`."""
+    """The source of a module's constructor, with the dtype of `x`."""
     narrow = None if x.dtype == DType.FLOAT32 else x.dtype
     return uses.call(name, *map(literal, sizes), **settings, dtype=narrow)
 
@@ -108,7 +108,7 @@ def _constructor(uses: Uses, name: str, x: Value, *sizes: object, **settings: ob
 def _weighted(
     uses: Uses, name: str, operands: Sequence[Value], *sizes: object, **settings: object
 ) -> Module:
-    """For the operands x, weight and perhaps bias."""
+    """A module with a weight and perhaps a bias, which are the operands after `x`."""
     x, *weights = operands
     bias = None if len(weights) == 2 else False
     constructor = _constructor(uses, name, weights[0], *sizes, **settings, bias=bias)
@@ -128,7 +128,7 @@ def _are_stored(op: Op, x: Value, *weights: Value) -> bool:
 
 
 def _can_rearrange(op: Op, weights: Sequence[Value]) -> bool:
-    """A shared weight stays tied only if all who read it change its layout in the same way."""
+    """Whether the weights' layout may change: all readers of a shared one must change it alike."""
     return all(
         type(user.op) is type(op) and user.inputs[-len(weights) :] == tuple(weights)
         for weight in weights
@@ -275,6 +275,6 @@ def _lstm(uses: Uses, op: ops.LSTM, *operands: Value) -> Module:
 
 
 def _gates(*weights: Array) -> Array:
-    """Side by side, and from Caffe's order of gates to PyTorch's."""
+    """Joins an LSTM's weights side by side, with the gates in PyTorch's order."""
     i, f, o, g = np.split(np.concatenate(weights, -1), 4)
     return np.concatenate((i, f, g, o))

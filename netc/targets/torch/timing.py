@@ -22,7 +22,7 @@ from netc.targets.timing import Part, Timing, median
 def time_torch(
     module: Any, graph: Graph, inputs: Mapping[str, Array], rounds: int, device: str
 ) -> Timing:
-    """The parts are the statements of `forward`, run eagerly."""
+    """Times a call, and each statement of `forward` run eagerly."""
     import torch
 
     wait = waiter(device)

@@ -15,7 +15,7 @@ from netc.targets.triton.tensors import Tensors
 
 
 class Function:
-    """`given` has the source of operands that are not to be read in the usual way."""
+    """A Python function under construction. `given` overrides the source of some operands."""
 
     def __init__(self, step: Step, tensors: Tensors, given: Mapping[Value, str] = {}) -> None:
         self._tensors = tensors
@@ -28,7 +28,7 @@ class Function:
         self._write(step.nodes)
 
     def returning(self, results: Sequence[Value], suffix: str | None = None) -> tuple[str, str]:
-        """Its source and a callable for it. The result is a tuple, or one tensor with `suffix`."""
+        """Returns its source and a call of it. It gives a tuple, or one tensor with `suffix`."""
         for value in results:
             if value not in self._names and not value.is_stored:  # it is only passed through
                 self._names[value] = self._arguments[value] = self._tensors.source(value)
@@ -53,7 +53,7 @@ class Function:
             self._read_sizes(node)
 
     def _write_parts(self, node: Node[Op]) -> None:
-        """For a composite that was kept for a kernel's sake, and then did not get one."""
+        """Writes the parts of a composite that was kept for a kernel and did not get one."""
         parts = interpreter.expansion(node.op, [x.type for x in node.inputs])
         for inner, outer in zip(parts.inputs.values(), node.inputs, strict=True):
             self._names[inner] = self._tensor(outer)

@@ -84,7 +84,7 @@ class Product(NamedTuple):
 
 
 def tiles(work: Product) -> Iterator[Tile]:
-    """Those that fit the registers and the shared memory of every card."""
+    """Yields the tiles that fit the registers and the shared memory of every card."""
     # From 128 channels on, Triton no longer loads a prologue's constants ahead of time.
     deepest = min(work.depth, 64 if work.prologue else 128)
     sides = (
@@ -112,7 +112,7 @@ def _warps(work: Product, m: int, n: int, k: int) -> int:
 
 
 def _splits(work: Product, m: int, n: int, k: int) -> Iterator[int]:
-    """A sum is split only to fill the card, and never so that a part is left empty."""
+    """Yields the split-K factors that help to fill the card and leave no part empty."""
     yield 1
     for split in (2, 3, 4, 6, 8, 12, 16):
         is_full = (split - 1) * ceil_div(work.depth, k * split) * k < work.depth
@@ -126,7 +126,7 @@ def _programs(work: Product, m: int, n: int) -> int:
 
 
 def _tile_registers(work: Product, m: int, n: int, k: int) -> int:
-    """The accumulator, what the epilogue loads beside it, and the operands on their way."""
+    """Counts the registers for the accumulator, the epilogue's loads and the operands."""
     addresses = (m + n) * k * work.itemsize // 8
     if work.is_halved:
         return 2 * m * n + 4 * (m + n) * k
@@ -140,7 +140,10 @@ def _shared_bytes(work: Product, m: int, n: int, k: int, buffers: int) -> int:
 
 
 def cycles(work: Product, tile: Tile) -> float:
-    """Programs that share a multiprocessor hide each other's waiting, but not each other's work."""
+    """Estimates the cycles of a product with this tile.
+
+    Programs that share a multiprocessor hide each other's latency, but not each other's work.
+    """
     m, n, k, split, warps, stages = tile
     steps = ceil_div(work.depth, k * split)
     arithmetic, loading = _step_cycles(work, tile)
@@ -162,7 +165,7 @@ def cycles(work: Product, tile: Tile) -> float:
 
 
 def _step_cycles(work: Product, tile: Tile) -> tuple[float, float]:
-    """Of the arithmetic and of the loads, for one `block_k` of the sum."""
+    """The cycles of arithmetic and of loads for one `block_k` of the sum."""
     m, n, k = tile[:3]
     # Hopper's fastest instruction needs 64 rows, and narrow tiles wait for shared memory.
     share = _OWN_SHARE * min(1, n / 256 + 0.5) * (1 if m >= 64 else 0.5)
@@ -175,7 +178,7 @@ def _step_cycles(work: Product, tile: Tile) -> tuple[float, float]:
 
 
 def library_cycles(work: Product) -> float:
-    """A library is taken to be near the card's peak, and pays for an epilogue of its own."""
+    """Estimates the cycles of cuDNN or cuBLAS: near the card's peak, plus a separate epilogue."""
     filters = work.filters * work.groups
     slowdown = 12 if work.is_halved else work.passes  # exact float32 has no tensor cores there
     if work.groups > 1 or work.channels % 8:  # its best kernels take neither

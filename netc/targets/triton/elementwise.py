@@ -61,14 +61,14 @@ def read(kernel: Kernel, fused: Fused, fill: str = "0.0", *, pads: bool = True) 
 
 
 def mean(fused: Fused, total: str, count: str) -> str:
-    """The result of an average pooling."""
+    """The source of `total / count` for an average pooling."""
     if feeds_decision(fused.lead.output):
         return f"tl.div_rn({total}, tl.cast({count}, tl.float32))"
     return f"{total} / {count}"
 
 
 def add_bias(kernel: Kernel, fused: Fused) -> str:
-    """Adds to `acc` that of a convolution or an inner product, if it has one."""
+    """The statements that add the layer's bias to `acc`, if it has one."""
     if not (bias := fused.lead.inputs[2:]):
         return ""
     pointer = kernel.pointer("bias", kernel.tensors.weight(bias[0], "bias"))
@@ -163,7 +163,7 @@ def _load_subsample(kernel: Kernel, subsample: Node[Any]) -> str:
 
 
 class _Tiles(NamedTuple):
-    """What a spelling writes in: the kernel, and the variable or number of each operand."""
+    """The scope of an elementwise spelling: the kernel, and the source of each operand."""
 
     kernel: Kernel
     names: Mapping[Value, str]

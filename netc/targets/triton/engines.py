@@ -36,7 +36,7 @@ def candidates(fused: Fused, sizes: Mapping[str, int], *, tf32: bool) -> list[En
 
 
 def shortlist(ranked: Sequence[Engine]) -> list[Engine]:
-    """Those worth timing: the library, and the best tiles that differ in more than their depth."""
+    """The engines to time: the libraries, and the best tiles that differ in more than depth."""
     distinct: dict[object, Engine] = {}
     for engine in ranked:
         shape = [n for key, n in engine.config if key not in ("block_k", "stages")]
@@ -59,7 +59,10 @@ def is_valid(engine: Engine, kind: str) -> bool:
 
 
 def _row_tiles(fused: Fused, rows: int) -> list[tuple[tuple[str, int], ...]]:
-    """One vector a thread while that leaves the card short of programs, and then two."""
+    """Tile sizes for an elementwise or window kernel, the most promising first.
+
+    A thread takes one vector while that leaves the card short of programs, and then two.
+    """
     if fused.kind == Kind.SOFTMAX:
         n = _power_of_two(fused.columns)
         return [_config(min(max(1024 // n, 1), _power_of_two(rows)), n, min(max(n // 1024, 4), 32))]

@@ -86,7 +86,7 @@ def tiles(fused: Fused, config: Mapping[str, int]) -> Dim:
 
 
 def scratch_bytes(fused: Fused, config: Mapping[str, int]) -> Dim:
-    """What the partial sums of a split reduction need."""
+    """The bytes for the partial sums of a split-K product."""
     if config.get("split", 1) == 1:
         return 0
     return tiles(fused, config) * config["split"] * config["block_m"] * config["block_n"] * 4

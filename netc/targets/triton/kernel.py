@@ -35,7 +35,7 @@ def statements(lines: Iterable[str]) -> str:
 
 
 class Kernel:
-    """Lower-case parameters are pointers, and upper-case ones are sizes.
+    """A kernel under construction. Lower-case parameters are pointers, and upper-case ones sizes.
 
     A size is a compile-time constant unless it is symbolic, so a new input size needs no new code.
     """
@@ -72,14 +72,14 @@ class Kernel:
 
     @property
     def decorator(self) -> str:
-        """Triton would compile again where a number is 1 or a multiple of 16."""
+        """The `@triton.jit` line, which keeps Triton from specialising on symbolic sizes."""
         varying = tuple(name for name, size in self.sizes.items() if not isinstance(size, int))
         if not varying:
             return "@triton.jit"
         return "\n".join(wrapped(call("@triton.jit", do_not_specialize=varying)))
 
     def definition(self) -> str:
-        """All that follows `def name`."""
+        """The kernel's source after `def name`."""
         sizes = [
             f"{name}: tl.constexpr" if isinstance(size, int) else name
             for name, size in self.sizes.items()

@@ -216,7 +216,7 @@ class _Writer:
 
 
 def _is_decisive_product(node: Node[Op]) -> bool:
-    """A fused multiply-add would skip the rounding of its result."""
+    """Whether a product feeds a decision, so that a fused multiply-add must not skip rounding."""
     return isinstance(node.op, ops.Mul) and feeds_decision(node.output)
 
 

@@ -15,7 +15,10 @@ TORCH = Engine("torch")
 
 
 class EngineRanking:
-    """For one graph. Only the leading node of a group carries its engine, and a view has none."""
+    """The engines for each group of one graph, the best first.
+
+    Only the leading node of a group carries its engine, and a view has none.
+    """
 
     def __init__(self, graph: Graph, settings: TritonSettings) -> None:
         self.graph = graph

@@ -97,7 +97,10 @@ def softmax(kernel: Kernel, fused: Fused) -> None:
 
 
 def global_pool(kernel: Kernel, fused: Fused) -> None:
-    """One program for each image and range of channels. BLOCK_M counts pixels of the input."""
+    """Writes a global pooling, with one program for each image and range of channels.
+
+    BLOCK_M counts pixels of the input.
+    """
     across = ceil_div(fused.columns, kernel.config["block_n"])
     kernel.declare(
         ROWS=fused.rows, COLUMNS=fused.columns, TILES_ACROSS=across, PLANE=pixels(fused.x)

@@ -180,7 +180,10 @@ class Plan:
                 wait()
 
     def _check(self, graph: Any) -> None:
-        """A step that starts too early reads NaN from the poisoned arena, not an earlier result."""
+        """Raises unless a replay of the graph gives what its steps give one by one.
+
+        The arena is filled with NaN first, so a step that starts early cannot read an old result.
+        """
         given = [x.clone() for x in self.inputs]
 
         def results(run: Callable[[], None]) -> list[torch.Tensor]:
@@ -207,7 +210,7 @@ class Plan:
             return self.outputs()
 
     def compile(self) -> None:
-        """Compiles side by side. A kernel that fails here fails again, aloud, at its launch."""
+        """Compiles the kernels in parallel. One that fails here raises later, at its launch."""
         with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
             for step in self.steps:
                 if isinstance(step, Launch) and not step.calls_library:
@@ -264,7 +267,7 @@ class Plan:
 
 
 class Network(torch.nn.Module):
-    """For inference only, and bound to the device that it was loaded on."""
+    """A compiled network, for inference on the device that it was loaded on."""
 
     most_plans = 16  # sizes of input whose buffers and graph are kept
 
@@ -323,7 +326,10 @@ class Network(torch.nn.Module):
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Calls share buffers and workspaces, so one on another stream waits for the one before."""
+        """Holds the process's lock, and makes this stream wait for that of the previous call.
+
+        Calls share buffers and workspaces.
+        """
         with LOCK:
             if self.device.type != "cuda":
                 yield

@@ -51,7 +51,7 @@ class Triton(Target[TritonSettings]):
 
     @cached_property
     def machine(self) -> Machine:
-        """Its kernels take only the pointwise ops that they can spell."""
+        """The GPU, with only the pointwise ops that the kernels can spell."""
         spelled = frozenset(kind for kind in GPU.pointwise if kind in elementwise.spells)
         return replace(GPU, pointwise=spelled)
 
@@ -161,7 +161,7 @@ def _load(generated: Any) -> Any:
 
 
 def _with_other_images(inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Labels and regions stay, since not every number is a valid one."""
+    """Flips the images. Labels and regions stay, since not every number is a valid one."""
     return {name: np.flip(x) if np.ndim(x) == 4 else x for name, x in inputs.items()}
 
 

@@ -83,6 +83,6 @@ class Tensors:
 
 
 def _rounded_to_tf32(array: Array) -> Array:
-    """To the nearest number with ten bits of mantissa."""
+    """Rounds to the nearest number with ten bits of mantissa."""
     bits = (array.view(np.int32) + 0x1000) & -0x2000
     return np.where(np.isnan(array), array, bits.view(np.float32))

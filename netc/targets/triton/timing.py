@@ -11,7 +11,7 @@ from netc.targets.timing import Part, Timing, median
 
 
 def time_triton(network: Any, graph: Graph, inputs: Mapping[str, Array], rounds: int) -> Timing:
-    """The parts are the steps of the schedule, each by itself, so their overlap does not show."""
+    """Times a call, and each step of the schedule alone, so their overlap does not show."""
     import torch
     import triton
 

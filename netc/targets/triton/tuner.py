@@ -81,7 +81,7 @@ def _plan(network: Any, graph: Graph) -> Any:
 
 
 def _best_of_each(times: Mapping[Engine, float]) -> list[Engine]:
-    """The runners-up serve a later `--engine`."""
+    """The fastest configuration of each engine. The runners-up serve a later `--engine`."""
     best: dict[str, Engine] = {}
     for engine in sorted(times, key=times.__getitem__):
         if math.isfinite(times[engine]):

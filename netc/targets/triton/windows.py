@@ -83,7 +83,7 @@ def slide(
     finish: str = "",
     sizes: Mapping[str, int] = {},
 ) -> None:
-    """`sizes` are those that the three hooks use besides the window's own."""
+    """Writes a loop over each window from three hooks. `sizes` are further sizes that they use."""
     tile, find_corners = rows.tile(kernel, fused), corners(kernel, fused, has_height=True)
     kernel.declare(**sizes)
     loop = "tl.static_range" if math.prod(fused.window.kernel) <= _MOST_UNROLLED else "range"

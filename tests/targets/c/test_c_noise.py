@@ -5,7 +5,17 @@ import re
 import numpy as np
 import pytest
 from pictures import pictures
-from support import assert_close, blob, conv, data, inner_product, layer, pool, random_inputs
+from support import (
+    assert_close,
+    batch_norm,
+    blob,
+    conv,
+    data,
+    inner_product,
+    layer,
+    pool,
+    random_inputs,
+)
 
 import netc
 
@@ -60,6 +70,10 @@ def test_no_tile_feeds_what_breaks_ties(model, name):
 @pytest.mark.parametrize("name", HARMLESS)
 def test_large_tiles_stay_where_they_are_harmless(model, name):
     assert max(tiles(model, *TRUNK, HARMLESS[name])) > 2
+
+
+def test_the_root_of_a_folded_batch_norm_magnifies_nothing(model):
+    assert min(tiles(model, *TRUNK[:4], batch_norm("y", "b", 32))) > 2
 
 
 def test_a_magnifier_that_is_cut_off_does_not_count(model):
