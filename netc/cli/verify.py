@@ -43,6 +43,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="check this file in place of a fresh build",
     )
     parser.add_argument(
+        "--labels",
+        type=Path,
+        action=flags.Once,
+        metavar="LIST|FOLDER",
+        help="give the accuracy too, from lines of `FILE CLASS` or a subfolder for each class",
+    )
+    parser.add_argument(
         "--layers", action="store_true", help="print each layer's error, also when all pass"
     )
     parser.add_argument("--report", metavar="FILE.html", help="write the result as one page")
@@ -65,7 +72,7 @@ def add_trial(parser: argparse._ActionsContainer) -> None:
         "--tolerance",
         type=_tolerance,
         metavar="X",
-        help="as a share of a blob's largest value (default for float32: 1e-4)",
+        help="the largest relative error that passes (default for float32: 1e-4)",
     )
 
 
@@ -83,6 +90,7 @@ def main(args: argparse.Namespace, console: Console) -> int:
     from netc.tools.verify.subject import Subject
 
     options, tried = _options(args, console), trial(args)
+    tried.labels = args.labels
     tried.is_timed = args.json or args.report is not None
     if args.report is not None:
         report.require()
@@ -98,7 +106,12 @@ def main(args: argparse.Namespace, console: Console) -> int:
         passed = _announce(comparisons, console)
         if args.json or args.report is not None:
             results = results_of(subject, tried, comparisons, list(console), passed=passed)
-        sources = [*compiled.sources, *tried.files, *(subject.files if args.built else ())]
+        sources = [
+            *compiled.sources,
+            *tried.files,
+            *filter(None, [args.labels]),
+            *(subject.files if args.built else ()),
+        ]
     if args.json:
         print(json.dumps(results, indent=2), flush=True)
     if args.report is not None:

@@ -22,10 +22,9 @@ from netc.tools.golden.golden_set import INDEX, LEVELS, PARAMETERS, GoldenSet, n
 from netc.tools.golden.numbers import Saved, check_numbers, kept_numbers
 from netc.tools.golden.outcome import Drift, Outcome
 from netc.tools.verify.difference import Tolerance
-from netc.tools.verify.examiner import Examiner
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Subject
-from netc.tools.verify.trial import Trial
+from netc.tools.verify.trial import Trial, examiner_of
 
 _SUBJECTS = {PARAMETERS: "the weights differ"} | dict.fromkeys(LEVELS, "the IR differs")
 
@@ -94,8 +93,7 @@ def check(
 def _take_numbers(job: Job, trial: Trial) -> tuple[list[str], dict[str, Saved]]:
     """The names of the samples, and what is kept of each by its file."""
     names, numbers = [], {}
-    is_narrow = job.options.settings.precision != "float32"
-    for index, case in enumerate(trial.cases(job.prepare(), job, with_pixels=is_narrow)):
+    for index, case in enumerate(trial.cases(job.prepare(), job, job.options.settings.precision)):
         arrays = case.reference.arrays if case.dumped is None else case.dumped
         numbers[numbers_file(index)] = kept_numbers(case.reference, arrays, case.samples)
         names.append(PurePath(case.sample).name)
@@ -169,11 +167,14 @@ def _run_builds(
     with ExitStack() as stack:
         for name, build in builds.items():
             subject = stack.enter_context(Subject(build))
-            tolerance = max(Tolerance.of(subject.precision, x) for x in (None, golden.tolerance))
-            examiners[name] = Examiner(subject, None, tolerance, every_layer=False)
+            is_wider = golden.tolerance > Tolerance.of(subject.precision).limit
+            limit = golden.tolerance if is_wider else None
+            examiners[name] = examiner_of(subject, None, limit, every_layer=False)
         for sample, reference in references:
             for examiner in examiners.values():
                 examiner.examine(sample, reference)
+        for examiner in examiners.values():
+            examiner.finish()
     for name, examiner in examiners.items():
         if examiner.lacks_runtime:
             message = f"{examiner.comparison.remarks[0].message}, so only its text is checked"

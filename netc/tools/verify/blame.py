@@ -37,7 +37,7 @@ def blame(
         subject.compiled.job.report.progress("looking for the pass at fault", done, len(plan))
         if not step.changed:
             continue
-        after = judge(reference, _interpret(graph, reference), tolerance)
+        after = judge(reference, interpret(graph, reference), tolerance)
         if after.first_failure in suspects:
             advice = advice or f"`--print-after {step.name}` shows what the pass did"
             return mismatch(after, reference, f"after the pass `{step.name}`", advice)
@@ -66,7 +66,7 @@ def mismatch(seen: Judgement, reference: Reference, where: str, advice: str) -> 
     return Diagnostic("error", "mismatch", message, origin.span, label, help=advice)
 
 
-def _interpret(graph: Graph, reference: Reference) -> dict[Value, Array]:
+def interpret(graph: Graph, reference: Reference) -> dict[Value, Array]:
     """What an optimised graph computes, by the value of the source that it stands for."""
     outputs = set(graph.outputs.values())
     with np.errstate(over="ignore"):

@@ -31,7 +31,7 @@ def preprocessing(path: Path, given: Mapping[str, Any], report: Report) -> dict[
         taken["mean"] = _mean_file(taken["mean"], path, given["model"])
     if taken:
         flags = " ".join(f"{DECLARED[name].flags[0]} {_text(x)}" for name, x in taken.items())
-        message = f"`{path}` has preprocessing built in, so the source gets it too: `{flags}`"
+        message = f"`{path}` states its preprocessing, so the source gets it too: `{flags}`"
         report.note("built-in-preprocessing", message)
     return taken
 

@@ -41,7 +41,7 @@ class Comparison:
     tolerance: Tolerance
     runtime: str = ""  # with its version
     is_untrained: bool = False
-    counts_only_outputs: bool = False
+    counted: set[Value] | None = None  # the blobs that decide, if not all do
     samples: int = 0
     failures: int = 0
     failed_samples: list[str] = field(default_factory=list)  # the first of them
@@ -65,6 +65,8 @@ class Comparison:
         """The verdict and its figures, in one line."""
         if self.passed:
             text = f"{self.title} agrees with the source {self._figures()}"
+        elif self.failures and not self.failed_samples:
+            text = f"{self.title} differs from the source over {counted(self.samples, 'sample')}"
         elif self.failures:
             text = f"{self.title} differs from the source in {self.failures:,}"
             text += f" of {counted(self.samples, 'sample')}"
@@ -77,24 +79,31 @@ class Comparison:
         errors: list[float] = []
         inner: list[float] = []
         for value, (gap, _) in self.findings.items():
-            counts = not self.counts_only_outputs or value in value.graph.outputs.values()
+            counts = self.counted is None or value in self.counted
             (errors if counts else inner).append(gap.error)
         agreed = [error for error in errors if error <= limit]
-        text = f"in {counted(len(errors), 'output' if self.counts_only_outputs else 'blob')}"
+        are_outputs = self.counted and all(map(_is_output, self.counted))
+        text = f"in {counted(len(errors), 'output' if are_outputs else 'blob')}"
         text += f" of {self.samples:,} samples" if self.samples > 1 else ""
         text += f", to {max(agreed or errors, default=0):.2g} (allowed: {limit:g})"
+        text += " in relative L2 error" if self.tolerance.precision == "int8" else ""
         if agreed != errors:
             text += (
                 f"; rounding explains {len(errors) - len(agreed)} off by up to {max(errors):.2g}"
             )
         if max(inner, default=0) > limit:
-            text += f"; inner tensors, which do not count, are off by up to {max(inner):.2g}"
+            text += f"; other blobs, which do not count, are off by up to {max(inner):.2g}"
         return text
 
     @property
     def decisions(self) -> list[str]:
         """A line for each output that decides something."""
-        return [f"{task.name}: {task.summary(total)}" for task, total in self.agreements.items()]
+        return [
+            f"{task.name}: {line}"
+            for task, total in self.agreements.items()
+            for line in (task.summary(total), task.accuracy(total))
+            if line
+        ]
 
     def add(
         self, sample: str, reference: Reference, found: Mapping[Value, Array], seen: Judgement
@@ -110,13 +119,19 @@ class Comparison:
         for task, agreement in seen.agreements.items():
             self.agreements.setdefault(task, Agreement()).add(agreement)
 
-        outputs = [x for x in reference.graph.outputs.values() if x in found]
+        outputs = [x for x in reference.graph.outputs.values() if x in seen.findings]
         error = max((seen.findings[x].difference.error for x in outputs), default=0)
-        deciding = [task.output for task in seen.agreements]
+        deciding = [task.output for task in seen.agreements if task.output in found]
         arrays = ({x: run[x] for x in deciding} for run in (reference.arrays, found))
         exhibit = Exhibit(sample, passed, error, seen.agreements, reference.inputs, *arrays)
         ranked = sorted([*self.worst, exhibit], key=lambda each: each.severity, reverse=True)
         self.worst = ranked[:_EXHIBITS]
+
+    def fail_all(self, fault: Diagnostic) -> None:
+        """Records a fault that shows only in the sum of the samples."""
+        self.failures = self.samples
+        self.worst = [exhibit._replace(passed=False) for exhibit in self.worst]
+        self.remarks.append(fault)
 
     def _excuses(self) -> list[Diagnostic]:
         """A warning for each output that differs from the source's, but passes as rounding."""
@@ -125,10 +140,14 @@ class Comparison:
         for value, (gap, verdict) in self.findings.items():
             if tied.get(value):
                 what = f"{Verdict.CLOSE_CALL.value}, at {counted(tied[value], 'near-tie')}"
-            elif verdict.is_rounding and value in value.graph.outputs.values():
+            elif verdict.is_rounding and _is_output(value):
                 what = f"it is off by {gap.error:.2g} though every layer is right: {verdict.value}"
             else:
                 continue
             message = f"in `{value.name}` of {self.title}, {what}"
             warnings.append(Diagnostic("warning", "rounding", message, value.node.origin.span))
         return warnings
+
+
+def _is_output(value: Value) -> bool:
+    return value in value.graph.outputs.values()

@@ -9,8 +9,9 @@ import numpy as np
 
 from netc.ir import Array
 from netc.ir.types import FLT_MAX, describe
+from netc.passes.quantize import MAX_ERROR
 
-TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1, "int8": 0.25}
+TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1, "int8": 3 * MAX_ERROR}
 _WIDEST_TIE = 0.05  # of the largest score; no `--tolerance` makes a wider gap a tie
 
 
@@ -43,7 +44,7 @@ class Tolerance(NamedTuple):
     @property
     def geometry(self) -> float:
         """The limit for prior boxes and the decoding of boxes, which stay in float32."""
-        return self.limit / 10
+        return (TOLERANCES["float16"] if self.precision == "int8" else self.limit) / 10
 
     @property
     def tie(self) -> float:
@@ -85,11 +86,13 @@ def distances(found: Array, expected: Array) -> Array:
     return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, gaps)
 
 
-def distance(found: Array, expected: Array) -> float:
-    """The Euclidean distance."""
+def squares(found: Array, expected: Array) -> Array:
+    """The sum of the squared differences, and that of the squares of the finite expected values."""
     if found.shape != expected.shape:
-        return math.inf
-    return float(np.linalg.norm(distances(found, expected).astype(np.float64)))
+        return np.array([math.inf, 0])
+    gaps = distances(found, expected).astype(np.float64).ravel()
+    values = expected[np.abs(expected) < FLT_MAX].astype(np.float64)
+    return np.array([gaps @ gaps, values @ values])
 
 
 def _magnitude(array: Array) -> float:

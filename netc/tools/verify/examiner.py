@@ -15,6 +15,7 @@ from netc.tools.verify.difference import Tolerance, difference
 from netc.tools.verify.judge import Finding, Judgement, Verdict, judge
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Loaded, Subject
+from netc.tools.verify.tasks.classes import Classifier
 
 _TIMED_RUNS, _TIMED_SECONDS = 9, 0.2
 
@@ -29,19 +30,23 @@ class Examiner:
         self,
         subject: Subject,
         runtime: str | None,
-        tolerance: Tolerance,
+        limit: float | None,
         *,
         every_layer: bool = True,
     ) -> None:
         self.subject, self.runtime, self.every_layer = subject, runtime, every_layer
+        tolerance = Tolerance.of(subject.precision, limit)
         self.comparison = Comparison(runtime or subject.target.name, tolerance)
-        self.comparison.counts_only_outputs = subject.is_foreign
+        if subject.is_foreign:
+            self.comparison.counted = set(subject.source.outputs.values())
         self._shipped: Loaded | None = None
         self._probe: Loaded | None = None
         self._can_probe = True
         self.has_stopped = self.lacks_runtime = False
 
-    def examine(self, sample: str, reference: Reference) -> None:
+    def examine(
+        self, sample: str, reference: Reference, labels: Mapping[Classifier, int] = {}
+    ) -> None:
         """Adds a sample to the comparison, unless the runtime has failed on an earlier one."""
         if self.has_stopped:
             return
@@ -58,7 +63,16 @@ class Examiner:
         if seen.first_failure is not None and not comparison.failures:
             fault = blame(self.subject, self.runtime, reference, seen, comparison.tolerance)
             comparison.remarks.append(on(sample, fault))
+        for task, label in labels.items():
+            counts = seen.agreements[task].counts
+            if counts["items"]:  # or else the build's output has another shape
+                counts["labelled"] = 1
+                counts.update(task.hits(reference.arrays[task.output], label, "source"))
+                counts.update(task.hits(found[task.output], label, "build"))
         comparison.add(sample, reference, found, seen)
+
+    def finish(self) -> None:
+        """Settles what only all the samples together can tell."""
 
     def time(self, inputs: Mapping[str, Array]) -> None:
         """Times the build, which `examine` has warmed up."""
@@ -79,9 +93,7 @@ class Examiner:
             outputs = judge(reference, found, tolerance)
             if outputs.first_failure is None:
                 return outputs
-        probed = self._layers(reference.inputs)
-        if not self.subject.is_fresh:
-            probed = _closest_versions(probed, reference)
+        probed = self._layers(reference)
         if self.subject.is_foreign:
             # Another converter may give a blob's name to something else, so its outputs decide.
             outputs = judge(reference, found, tolerance)
@@ -90,18 +102,19 @@ class Examiner:
                 return outputs._replace(findings=inner | outputs.findings)
         return judge(reference, found, tolerance, probed)
 
-    def _layers(self, inputs: Mapping[str, Array]) -> dict[Value, Array]:
+    def _layers(self, reference: Reference) -> dict[Value, Array]:
         if not self._can_probe:
             return {}
         try:
             self._probe = self._probe or self.subject.load_probe(self.runtime)
-            return self._probe.run(inputs)
+            probed = self._probe.run(reference.inputs)
         except NetcError as refusal:
             self._can_probe = False
             reason = refusal.diagnostics[0].message
             message = f"only the outputs were compared, as the layers cannot be read: {reason}"
             self.comparison.remarks.append(Diagnostic("note", "outputs-only", message))
             return {}
+        return probed if self.subject.is_fresh else _closest_versions(probed, reference)
 
 
 def median_seconds(call: Callable[[], object]) -> float:

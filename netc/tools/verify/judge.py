@@ -14,10 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from netc.ir import Array, Trait, Value, ops
-from netc.ir.types import agree
-from netc.tools.verify.difference import Difference, Tolerance, difference, distance
+from netc.tools.verify.difference import Difference, Tolerance, difference, squares
 from netc.tools.verify.noise import Noise
-from netc.tools.verify.reference import Reference, decides, nodes_behind
+from netc.tools.verify.reference import Reference, decides, nodes_behind, substitutes
 from netc.tools.verify.tasks.classes import Choice
 from netc.tools.verify.tasks.detector import Detector
 from netc.tools.verify.tasks.task import Agreement, Task
@@ -33,7 +32,7 @@ class Verdict(Enum):
     AGREES = ""
     CLOSE_CALL = "rounding changed a choice"
     SENSITIVE = "rounding alone moves it this far"
-    IGNORED = "differs, but only the outputs count"
+    IGNORED = "differs, but does not count"
     INHERITS = "differs because its input does"
     DRIFTS = "DIFFERS, as small errors add up"
     DECIDES_OTHERWISE = "DIFFERS in a decision"
@@ -77,15 +76,17 @@ def judge(
     probed: Mapping[Value, Array] = {},
 ) -> Judgement:
     """A finding for each value in `found`, or in `probed`, a second run that shows more blobs."""
-    shipped = _Run(reference, found, tolerance)
-    probe = _Run(reference, {**found, **probed}, tolerance) if probed else shipped
+    shipped = Run(reference, found, tolerance)
+    probe = Run(reference, {**found, **probed}, tolerance) if probed else shipped
     findings = dict(probe.findings)
     if probed:
         findings |= {x: _as_shipped(x, shipped, probe) for x in shipped.gaps}
     agreements = {}
-    for task in (task for task in reference.tasks if task.output in found):
+    for task in (task for task in reference.tasks if task.output in probe.found):
         numbers = findings.get(task.output)
-        agreements[task] = shipped.decisions(task, numbers)
+        agreements[task] = (shipped if task.output in found else probe).decisions(task, numbers)
+        if agreements[task].changed and _is_narrow_rounding(task, agreements[task], probe):
+            agreements[task].excuse()
         findings[task.output] = _decided(agreements[task], numbers)
     for value, gap in probe.misplaced_boxes().items():
         if not findings[value].verdict.fails:
@@ -93,7 +94,7 @@ def judge(
     return Judgement({x: findings[x] for x in reference.arrays if x in findings}, agreements)
 
 
-class _Run:
+class Run:
     """The blobs of one run of a build. `gaps` has those that are compared element by element."""
 
     def __init__(
@@ -135,9 +136,9 @@ class _Run:
         return Verdict.SENSITIVE if is_noise else Verdict.DRIFTS
 
     def _is_right_by_itself(self, value: Value) -> bool:
-        if value not in self._replayed:
+        if value not in self.replayed:
             return False
-        own_error = difference(self.found[value], self._replayed[value]).error
+        own_error = difference(self.found[value], self.replayed[value]).error
         return own_error <= self.tolerance.limit or self._own_noise.explains(
             value, self.found[value]
         )
@@ -156,7 +157,7 @@ class _Run:
                 for slack in self._noise.bounds(task.scores)
             )
         if is_rounding:
-            agreement.near_ties, agreement.changed = agreement.near_ties + agreement.changed, 0
+            agreement.excuse()
         return agreement
 
     def misplaced_boxes(self) -> dict[Value, Difference]:
@@ -174,44 +175,42 @@ class _Run:
         node = value.node
         if not node.op.has(Trait.GIVES_INDICES) or value is not node.outputs[0]:
             return None
-        is_isolated = not any(x.op.has(Trait.NARROWS) for x in nodes_behind(value, self.gaps))
+        is_isolated = self._is_isolated(value)
         for task in self.reference.tasks:
             if task.output is value and isinstance(task, Detector):
                 return self._box_shift(task, is_isolated=is_isolated)
-        if is_isolated and not decides(node) and value in self._replayed:
-            return difference(found, self._replayed[value])
+        if is_isolated and not decides(node) and value in self.replayed:
+            return difference(found, self.replayed[value])
         return None
 
     def _box_shift(self, task: Detector, *, is_isolated: bool) -> Difference | None:
         """The worst box, if the decoder's own operands are known. Otherwise the median box."""
         found, limit = self.found[task.output], self.tolerance.limit
-        if is_isolated and task.output in self._replayed:
-            return max(task.shifts(found, self._replayed, limit), default=None)
+        if is_isolated and task.output in self.replayed:
+            return max(task.shifts(found, self.replayed, limit), default=None)
+        if self.tolerance.precision == "int8":
+            return None
         shifts = task.shifts(found, self.reference.arrays, limit, self.tolerance.rounding / 4)
         median = shifts[(len(shifts) - 1) // 2] if shifts else Difference(0.0)
         return median if median.error > 2 * self.tolerance.geometry else None
 
-    @cached_property
-    def _given(self) -> dict[Value, Array]:
-        """The build's blobs that the source can go on from."""
-        return {
-            value: array.astype(value.dtype.numpy, copy=False)
-            for value, array in self.found.items()
-            if agree(array.shape, value.shape)
-        }
+    def decodes_rightly(self, task: Task) -> bool:
+        """Whether all blobs pass, and the source picks the same boxes from them."""
+        if any(x.verdict.fails for x in self.findings.values()):
+            return False
+        if not self._is_isolated(task.output) or task.output not in self.replayed:
+            return False
+        found = self.found[task.output]
+        return not task.compare(found, self.replayed, self.tolerance.limit).changed
+
+    def _is_isolated(self, value: Value) -> bool:
+        """Whether no layer with weights lies between it and the blobs that the run shows."""
+        return not any(node.op.has(Trait.NARROWS) for node in nodes_behind(value, self.gaps))
 
     @cached_property
-    def _replayed(self) -> dict[Value, Array]:
+    def replayed(self) -> dict[Value, Array]:
         """What the source's layers make of the build's own blobs."""
-        arrays = {}
-
-        def substitute(value: Value, array: Array) -> Array:
-            if value in self.reference.arrays:
-                arrays[value] = array
-            return self._given.get(value, array)
-
-        self.reference.rerun(substitute)
-        return arrays
+        return self.reference.replay(self.found)
 
     @cached_property
     def _noise(self) -> Noise:
@@ -219,7 +218,7 @@ class _Run:
 
     @cached_property
     def _own_noise(self) -> Noise:
-        return Noise(self.reference, self.tolerance, self._replayed, self._given)
+        return Noise(self.reference, self.tolerance, self.replayed, substitutes(self.found))
 
 
 def _holds_priors(value: Value) -> bool:
@@ -228,15 +227,25 @@ def _holds_priors(value: Value) -> bool:
     return is_moved or isinstance(node.op, ops.PriorBox)
 
 
-def _as_shipped(value: Value, shipped: _Run, probe: _Run) -> Finding:
+def _as_shipped(value: Value, shipped: Run, probe: Run) -> Finding:
     """The finding for an output without the probes, which change what a runtime fuses."""
     gap, probed = shipped.gaps[value], probe.findings[value]
     if gap.error <= shipped.tolerance.limit:
         return probed if probed.verdict.fails else Finding(gap, Verdict.AGREES)
-    ours, theirs = (distance(x.found[value], x.reference.arrays[value]) for x in (shipped, probe))
-    if probed.verdict is not Verdict.AGREES and ours <= _RUN_TO_RUN * theirs:
+    ours, theirs = (squares(x.found[value], x.reference.arrays[value])[0] for x in (shipped, probe))
+    if probed.verdict is not Verdict.AGREES and ours <= _RUN_TO_RUN**2 * theirs:
         return Finding(gap, probed.verdict)
     return shipped.findings[value]
+
+
+def _is_narrow_rounding(task: Task, shipped: Agreement, probe: Run) -> bool:
+    """Whether a right decoder changed its boxes because its operands have only 16 bits."""
+    tolerance = probe.tolerance
+    is_default = tolerance.limit <= Tolerance.of(tolerance.precision).limit
+    if not (isinstance(task, Detector) and tolerance.is_narrow and is_default):
+        return False
+    probed = task.compare(probe.found[task.output], probe.reference.arrays, tolerance.limit)
+    return shipped.changed <= _RUN_TO_RUN * probed.changed and probe.decodes_rightly(task)
 
 
 def _decided(agreement: Agreement, numbers: Finding | None) -> Finding:

@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from netc.ir import Array, Blob, Graph, Node, Op, Value, interpreter, ops
+from netc.ir.types import agree
 from netc.support.diagnostics import NetcError, Report, error
 from netc.tools.verify.tasks import tasks_of
+from netc.tools.verify.tasks.regions import regions_of
 
 _DECIDING: tuple[type[Op], ...] = (
     *(ops.ArgMax, ops.MaxPoolMask, ops.Threshold, ops.Filter, ops.Accuracy, ops.DetectionOutput),
@@ -47,12 +49,18 @@ def nodes_behind(value: Value, seen: Container[Value]) -> set[Node[Op]]:
     return nodes
 
 
+def substitutes(found: Mapping[Value, Array]) -> dict[Value, Array]:
+    """Those of a build's blobs that the source can go on from, in the source's types."""
+    fitting = (value for value in found if agree(found[value].shape, value.shape))
+    return {value: found[value].astype(value.dtype.numpy, copy=False) for value in fitting}
+
+
 class Reference:
     """`arrays` has the blobs, the outputs, and what the outputs' choices are made from."""
 
     def __init__(self, graph: Graph, inputs: Mapping[str, Array], report: Report) -> None:
         self.graph, self.inputs = graph, inputs
-        self.blobs, self.tasks = blobs_of(graph), tasks_of(graph)
+        self.blobs, self.tasks = blobs_of(graph), [*tasks_of(graph), *regions_of(graph)]
         wanted = {*graph.outputs.values(), *(x for task in self.tasks for x in task.evidence)}
         total = sum(len(node.outputs) for node in graph.nodes)
         self.arrays: dict[Value, Array] = {}
@@ -86,6 +94,18 @@ class Reference:
                     f"{origin} is the first to give NaN or infinity"
                 )
                 raise error("not-finite", message, origin.span, help=advice)
+
+    def replay(self, found: Mapping[Value, Array]) -> dict[Value, Array]:
+        """What each layer gives when the blobs in `found` take the place of the source's own."""
+        arrays, given = {}, substitutes(found)
+
+        def substitute(value: Value, array: Array) -> Array:
+            if value in self.arrays:
+                arrays[value] = array
+            return given.get(value, array)
+
+        self.rerun(substitute)
+        return arrays
 
     def rerun(self, alter: Callable[[Value, Array], Array]) -> None:
         """Runs the graph for as long as it can, going on from what `alter` makes of each value."""

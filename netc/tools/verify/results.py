@@ -116,6 +116,7 @@ def _tasks(agreements: Mapping[Task, Agreement]) -> list[dict[str, Any]]:
             "output": task.name,
             "kind": task.kind,
             "summary": task.summary(agreement),
+            **({"accuracy": text} if (text := task.accuracy(agreement)) else {}),
             **agreement.counts,
             **{f"largest_{name}": size for name, size in agreement.largest.items()},
             "near_ties": agreement.near_ties,

@@ -160,15 +160,16 @@ def _variants(compiled: Compiled) -> Iterator[Compiled]:
         graph = compiled.graph if opt == options.build.opt else None
         for more in [{}, {"embed_weights": True}] if options.target == "c" else [{}]:
             with suppress(NetcError):
-                job = Job(options.recorded().replace(opt=opt, **more), Report())
-                build = Compiled.of(job, compiled.model, graph)
-                graph = build.graph
-                yield build
+                job = silent(compiled.job, opt=opt, **more)
+                graph = graph or job.optimise(compiled.model.graph)
+                yield Compiled.of(job, compiled.model, graph)
 
 
-def silent(job: Job) -> Job:
-    """A copy of the job that measures nothing and reports nothing."""
-    return Job(job.options.recorded(), Report())
+def silent(job: Job, **options: object) -> Job:
+    """A copy of the job that reports nothing, and neither measures nor calibrates again."""
+    copy = Job(job.options.recorded().replace(**options), Report())
+    copy.context.calibration = job.context.calibration
+    return copy
 
 
 def sha256(chunks: Iterable[files.Chunk]) -> str:

@@ -14,16 +14,20 @@ from netc.driver.job import Job
 from netc.driver.samples import Samples
 from netc.frontends.model import Model
 from netc.ir import Array, Value, interpreter
-from netc.support.diagnostics import Diagnostic, NetcError, Report, listing
+from netc.support.diagnostics import Diagnostic, NetcError, Report, error, listing
 from netc.tools.verify.blame import mismatch
 from netc.tools.verify.comparison import Comparison
 from netc.tools.verify.difference import Tolerance
 from netc.tools.verify.dumps import Dump
 from netc.tools.verify.examiner import Examiner, median_seconds, on
 from netc.tools.verify.judge import judge
+from netc.tools.verify.labels import Labels
 from netc.tools.verify.made_up import complete_inputs, holds_images
+from netc.tools.verify.quantized import Int8Examiner
 from netc.tools.verify.reference import Reference
 from netc.tools.verify.subject import Subject
+from netc.tools.verify.tasks import tasks_of
+from netc.tools.verify.tasks.classes import Classifier
 
 _OTHER_MEANING = "unless the weights or inputs differ, its writer computes this layer another way"
 _REAL_SAMPLE = "pass a real sample with `--input`"
@@ -34,7 +38,9 @@ class Case(NamedTuple):
     sample: str  # empty where it has no file
     samples: int  # how many were given
     reference: Reference
-    dumped: dict[Value, Array] | None
+    dumped: dict[Value, Array] | None = None
+    labels: Mapping[Classifier, int] = {}  # the true class
+    paths: Mapping[str, Path] = {}  # by input
 
 
 @dataclass
@@ -42,6 +48,7 @@ class Trial:
     inputs: Sequence[str] = ()  # as `--input` takes them
     against: Path | None = None
     tolerance: float | None = None
+    labels: Path | None = None
     files: list[Path] = field(default_factory=list)  # all that was read
     made_up: list[str] = field(default_factory=list)  # the inputs that were not given
     is_timed: bool = False
@@ -54,19 +61,20 @@ class Trial:
 
     def examine(self, subject: Subject, runtimes: Sequence[str | None] = ()) -> list[Comparison]:
         """Compares the source with the dump, if there is one, and with each runtime."""
-        tolerance, comparisons = Tolerance.of(subject.precision, self.tolerance), []
-        examiners = [Examiner(subject, runtime, tolerance) for runtime in runtimes or [None]]
-        compiled = subject.compiled
-        for case in self.cases(compiled.model, compiled.job, with_pixels=tolerance.is_narrow):
+        compiled, comparisons = subject.compiled, []
+        examiners = [examiner_of(subject, x, self.tolerance) for x in runtimes or [None]]
+        for case in self.cases(compiled.model, compiled.job, subject.precision):
             if case.dumped is not None:
                 comparisons.append(self._against_dump(case.reference, case.dumped))
             for examiner in examiners:
-                examiner.examine(case.sample, case.reference)
+                examiner.examine(case.sample, case.reference, case.labels)
             if self.is_timed and self.source_seconds is None:
                 self._time(case.reference, examiners)
             if all(examiner.has_stopped for examiner in examiners):
                 break
-        comparisons += [examiner.comparison for examiner in examiners]
+        for examiner in examiners:
+            examiner.finish()
+            comparisons.append(examiner.comparison)
         for comparison in comparisons:
             comparison.remarks += _if_nothing_was_compared(comparison)
             if comparison.failed_samples == [_PIXELS]:
@@ -82,10 +90,16 @@ class Trial:
         for examiner in examiners:
             examiner.time(inputs)
 
-    def cases(self, model: Model, job: Job, *, with_pixels: bool = False) -> Iterator[Case]:
+    def cases(self, model: Model, job: Job, precision: str) -> Iterator[Case]:
         """The source's run on each sample, completed from the dump or by made-up inputs."""
         graph, report = model.graph, job.report
+        labels = Labels(self.labels, tasks_of(graph)) if self.labels else None
+        self.inputs = self.inputs or (labels.inputs if labels else ())
+        if precision == "int8" and not self.inputs and self.against is None:
+            yield from self._held_out(model, job)
+            return
         samples = Samples(self.inputs, model, job.options, report)
+        classes = labels.assign(samples.files, report) if labels else {}
         dump = None
         if self.against is not None:
             samples.only("--against")
@@ -99,14 +113,26 @@ class Trial:
                 self.files = [*samples.files, *(dump.files if dump else ())]
             progress = report if len(samples) == 1 else Report()
             reference = self._run(sample.name, given, model, job, progress)
-            yield Case(sample.name, len(samples), reference, dump.beside(graph) if dump else None)
+            label = next((classes[x] for x in sample.paths.values() if x in classes), None)
+            truth = {} if labels is None or label is None else dict.fromkeys(labels.tasks, label)
+            dumped = dump.beside(graph) if dump else None
+            yield Case(sample.name, len(samples), reference, dumped, truth, sample.paths)
         images = {name for name, value in graph.inputs.items() if holds_images(value)}
-        if with_pixels and images and images.isdisjoint(given):
+        if precision in ("float16", "bfloat16") and images and images.isdisjoint(given):
             reference = self._run(_PIXELS, given, model, job, report, pixels=True)
-            yield Case(_PIXELS, len(samples), reference, None)
+            yield Case(_PIXELS, len(samples), reference)
         if self.made_up and any(node.op.defines for node in graph.nodes):
             message = "the inputs are made up, and what picks boxes or rows may find none in noise"
             report.note("made-up-inputs", message, help=_REAL_SAMPLE)
+
+    def _held_out(self, model: Model, job: Job) -> Iterator[Case]:
+        """Runs the source on the samples of `--calibrate` that the quantiser only measured on."""
+        if job.context.samples is None:
+            message = "an int8 build can be checked only on samples like those of its calibration"
+            raise error("missing-input", message, help="pass some with `--input`")
+        _, samples = job.context.samples
+        for name, given in samples.runs("verifying"):
+            yield Case(name, len(samples), self._run(name, given, model, job, Report()))
 
     def _run(
         self,
@@ -141,9 +167,18 @@ class Trial:
         return comparison
 
 
+def examiner_of(
+    subject: Subject, runtime: str | None, limit: float | None, *, every_layer: bool = True
+) -> Examiner:
+    if subject.precision == "int8":
+        return Int8Examiner(subject, runtime, limit)
+    return Examiner(subject, runtime, limit, every_layer=every_layer)
+
+
 def _if_nothing_was_compared(comparison: Comparison) -> list[Diagnostic]:
     """An error if only a detector's output can be read, and it finds nothing."""
-    empty = {task.output for task, sum in comparison.agreements.items() if not sum.counts.total()}
+    totals = comparison.agreements.items()
+    empty = {task.output for task, total in totals if task.is_discrete and not total.counts.total()}
     if not comparison.passed or comparison.findings.keys() - empty:
         return []
     message = f"nothing was compared in {comparison.title}, as the samples give no box"

@@ -51,9 +51,9 @@ def _pixels(image: Array) -> Array:
 
 
 def _changed_pixels(exhibit: Exhibit) -> Array | None:
-    for task in exhibit.agreements:
+    for task in (task for task in exhibit.agreements if isinstance(task, Segmenter)):
         ours, theirs = exhibit.expected[task.output], exhibit.found[task.output]
-        if isinstance(task, Segmenter) and ours.ndim == 4 and ours.shape == theirs.shape:
+        if ours.ndim == 4 and ours.shape == theirs.shape:
             differs = (task.ranking(ours) != task.ranking(theirs))[0, 0].reshape(ours.shape[2:])
             return np.where(differs[..., None], _MARK, 0).astype(np.uint8)
     return None

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from netc.ir import Array
+from netc.tools.verify.difference import Difference
+from netc.tools.verify.tasks.task import Agreement
 
 _SAME_OBJECT = 0.5  # the overlap from which two boxes match, as in PASCAL VOC
 
@@ -26,15 +29,60 @@ class Box(NamedTuple):
 
 
 def rows_of(output: Array) -> Array:
-    """Without padding, and without the row that stands for "nothing found"."""
+    """A detector's output as rows of 7, without its padding and placeholders."""
     rows = np.asarray(output, np.float64).reshape(-1, 7)
     return rows[~(rows[:, 1] < 0)]
 
 
-def match(ours: Array, theirs: Array, tolerance: float) -> tuple[Array, Array]:
-    """The row numbers, as [2, pairs], of the pairs within the tolerance and of those that moved.
+class Matching(NamedTuple):
+    """The boxes of two runs. `same` and `moved` are [2, pairs, 7], the source's first."""
 
-    The closest go first, and each box is in one pair at most.
+    same: Array
+    moved: Array
+    missed: Array
+    added: Array
+
+    @classmethod
+    def of(cls, ours: Array, theirs: Array, tolerance: float) -> Matching:
+        (i, j), (moved_i, moved_j) = match(ours, theirs, tolerance)
+        return cls(
+            np.stack([ours[i], theirs[j]]),
+            np.stack([ours[moved_i], theirs[moved_j]]),
+            np.delete(ours, [*i, *moved_i], 0),
+            np.delete(theirs, [*j, *moved_j], 0),
+        )
+
+    def agreement(self) -> Agreement:
+        (ours, theirs), moved = self.same, self.moved.shape[1]
+        counts = Counter(
+            boxes=len(ours) + moved + len(self.missed),
+            matched=len(ours),
+            moved=moved,
+            missed=len(self.missed),
+            added=len(self.added),
+        )
+        gaps = np.nan_to_num(np.abs(ours - theirs)).max(0, initial=0)
+        largest = {"shift": float(gaps[3:].max()), "score_change": float(gaps[2])}
+        error = float(distance(ours, theirs).max(initial=0))
+        return Agreement(counts, largest, gap=Difference(error))
+
+
+def figures(agreement: Agreement) -> str:
+    """A `Matching`'s counts in words."""
+    counts = agreement.counts
+    if not (counts["boxes"] or counts["added"]):
+        return "no boxes"
+    parts = [f"{counts['matched']:,} of {counts['boxes']:,} boxes match"]
+    if counts["matched"]:
+        parts.append(f"largest shift {agreement.largest['shift']:.2g}")
+    parts += [f"{counts[way]:,} {way}" for way in ("missed", "added", "moved") if counts[way]]
+    return ", ".join(parts)
+
+
+def match(ours: Array, theirs: Array, tolerance: float) -> tuple[Array, Array]:
+    """Pairs the boxes, the closest first and each at most once.
+
+    Returns the row numbers, as [2, pairs], of the pairs within the tolerance and of the others.
     """
     candidates = []
     for i, box in enumerate(ours):
@@ -65,7 +113,7 @@ def distance(a: Array, b: Array) -> Array:
 
 
 def _area(rows: Array) -> Array:
-    """0 for a box that is inside out or not finite."""
+    """Each box's area, or 0 for one that is inside out or not finite."""
     with np.errstate(invalid="ignore"):
         area = np.maximum(rows[..., -2:] - rows[..., -4:-2], 0).prod(-1)
     return np.where(np.isfinite(area), area, 0)

@@ -13,7 +13,7 @@ import numpy as np
 from netc.ir import Array, Dim, Value
 from netc.ir.dims import product
 from netc.support.diagnostics import counted
-from netc.tools.verify.difference import Difference, difference, tie_margin
+from netc.tools.verify.difference import Difference, difference, squares, tie_margin
 from netc.tools.verify.tasks.task import Agreement, Task
 
 
@@ -87,6 +87,12 @@ class Choice(Task):
             agreement.gap = Difference(float(gaps.max()), agreement.worst_change)
         return agreement
 
+    def squares(self, found: Array, source: Mapping[Value, Array]) -> Array:
+        expected, scores = source[self.output], self._table(source[self.scores])
+        if found.shape != expected.shape:
+            return squares(found, expected)
+        return squares(*(_scores_of(self.ranking(x), scores) for x in (found, expected)))
+
     def _table(self, array: Array) -> Array:
         raise NotImplementedError
 
@@ -111,8 +117,28 @@ class Classifier(Choice):
             counts["top5"] = int(same_set.sum())
         return counts
 
+    def hits(self, output: Array, label: int, side: str) -> Counter[str]:
+        """Whether the batch's first item has `label` as its best class, and among its best five."""
+        ranked = self.ranking(output)[0, :, 0]
+        counts = Counter({f"{side}_top1": int(ranked[0] == label)})
+        if len(ranked) == self.depth and self.classes != self.depth:
+            counts[f"{side}_top5"] = int(label in ranked)
+        return counts
+
+    def accuracy(self, agreement: Agreement) -> str:
+        """The source's and the build's side by side. It is empty without labels."""
+        counts = agreement.counts
+        parts = [
+            f"top-{n} {counts[f'source_top{n}'] / counts['labelled']:.2%} in the source, "
+            f"{counts[f'build_top{n}'] / counts['labelled']:.2%} in the build"
+            for n in (1, 5)
+            if f"source_top{n}" in counts
+        ]
+        samples = counted(counts["labelled"], "labelled sample")
+        return f"accuracy on {samples}: {'; '.join(parts)}" if parts else ""
+
     def _has_ties(self, agreement: Agreement) -> bool:
-        """`near_ties` counts first places only, since the tail of a softmax ties all the time."""
+        # `near_ties` counts first places only, since the tail of a softmax ties all the time.
         counts = agreement.counts
         return agreement.near_ties > 0 or counts.get("top5", math.inf) < counts["items"]
 
@@ -141,7 +167,7 @@ class Segmenter(Choice):
 
 
 def _scores_of(classes: Array, scores: Array) -> Array:
-    """NaN for what is no class at all."""
+    """The score of each of these classes, or NaN for a number that is no class."""
     is_class = np.isin(classes, np.arange(scores.shape[1]))
     taken = np.take_along_axis(scores, np.where(is_class, classes, 0).astype(np.intp), 1)
     return np.where(is_class, taken, np.nan)

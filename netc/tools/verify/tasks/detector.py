@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,11 +10,12 @@ import numpy as np
 from netc.ir import Array, Value, ops
 from netc.ir.types import describe
 from netc.tools.verify.difference import Difference
-from netc.tools.verify.tasks.boxes import Box, distance, match, rows_of
+from netc.tools.verify.tasks.boxes import Box, Matching, distance, figures, overlap, rows_of
 from netc.tools.verify.tasks.suppression import Suppressing, Ties
 from netc.tools.verify.tasks.task import Agreement, Task, first_image
 
-_SMALL_BOX = 0.01
+_SMALL_BOX = 0.01  # added to a box's size, so that a point can move a little
+_COVERS = 0.8  # of the overlap at which one box suppresses another
 
 
 class Detector(Task):
@@ -28,7 +28,7 @@ class Detector(Task):
 
     @property
     def labels(self) -> list[int]:
-        """Those that a box can have."""
+        """The labels that a box can have."""
         if isinstance(self.op, ops.YoloOutput):
             return list(range(1, self.op.classes + 1))
         return [label for label in range(self.op.classes) if label != self.op.background]
@@ -44,38 +44,52 @@ class Detector(Task):
         if found.shape[-1:] != (7,):
             detail = f"the shape is {describe(found.shape)}, expected rows of 7"
             return Agreement(changed=1, gap=Difference(math.inf, detail), worst_change=detail)
-        ours, theirs = rows_of(source[self.output]), rows_of(found)
-        (i, j), (moved_i, moved_j) = match(ours, theirs, tolerance)
-        missed, added = np.delete(ours, [*i, *moved_i], 0), np.delete(theirs, [*j, *moved_j], 0)
-        counts = Counter(
-            boxes=len(ours),
-            matched=len(i),
-            moved=len(moved_i),
-            missed=len(missed),
-            added=len(added),
+        theirs = rows_of(found)
+        _, moved, missed, added = matching = Matching.of(
+            rows_of(source[self.output]), theirs, tolerance
         )
-        gaps = np.nan_to_num(np.abs(ours[i] - theirs[j])).max(0, initial=0)
-        largest = {"shift": float(gaps[3:].max()), "score_change": float(gaps[2])}
-        error = float(distance(ours[i], theirs[j]).max(initial=0))
-        agreement = Agreement(counts, largest, gap=Difference(error))
-        if len(i) == len(ours) == len(theirs):
+        agreement = matching.agreement()
+        if not (differing := moved.shape[1] + len(missed) + len(added)):
             return agreement
 
         ties = Ties(self.op, [source[value] for value in self.evidence], theirs, tolerance)
         # The size of a fault is how far the box moved, or the score of one that came or went.
         faults = [
             (float(distance(a, b)), f"{Box(*a)} became {Box(*b)}")
-            for a, b in zip(ours[moved_i], theirs[moved_j], strict=True)
+            for a, b in zip(*moved, strict=True)
             if not (ties.may_drop(a) and ties.may_keep(b))
         ]
         faults += [(abs(a[2]), f"{Box(*a)} is missed") for a in missed if not ties.may_drop(a)]
         faults += [(abs(b[2]), f"{Box(*b)} is added") for b in added if not ties.may_keep(b)]
         agreement.changed = len(faults)
-        agreement.near_ties = len(moved_i) + len(missed) + len(added) - len(faults)
+        agreement.near_ties = differing - len(faults)
         if faults:
             size, agreement.worst_change = max(faults)
-            agreement.gap = Difference(max(error, float(size)), agreement.worst_change)
+            agreement.gap = max(
+                agreement.gap or Difference(0), Difference(float(size), agreement.worst_change)
+            )
         return agreement
+
+    def squares(self, found: Array, source: Mapping[Value, Array]) -> Array:
+        """A box of either run is off by as much as it outscores the other's boxes at its place."""
+        if found.shape[-1:] != (7,) or np.isnan(found).any():
+            return np.array([math.inf, 0])
+        ours, theirs = rows_of(source[self.output]), rows_of(found)
+        # A box that only just made the list is no great loss.
+        is_cut = len(ours) >= (getattr(self.op, "keep_top_k", None) or math.inf)
+        least = ours[:, 2].min() if is_cut else max(self.op.min_score, 0)
+        limit = (
+            self.op.max_overlap if isinstance(self.op, ops.YoloOutput) else self.op.nms_threshold
+        )
+        noise = 0.0
+        for boxes, others in ((ours, theirs), (theirs, ours)):
+            for box in boxes:
+                alike = others[(others[:, :2] == box[:2]).all(1)]
+                is_near = overlap(alike, box) >= _COVERS * min(limit, 0.5)
+                is_near |= distance(alike, box) < _SMALL_BOX
+                noise += max(box[2] - alike[is_near, 2].max(initial=least), 0) ** 2
+        # The 1 stands for the background, so that a sample with only weak boxes weighs little.
+        return np.array([noise, np.square(ours[:, 2]).sum() + 1])
 
     def shifts(
         self, found: Array, source: Mapping[Value, Array], tolerance: float, slack: float = 0
@@ -95,11 +109,4 @@ class Detector(Task):
         return sorted(shifts)
 
     def _figures(self, agreement: Agreement) -> str:
-        counts = agreement.counts
-        if not (counts["boxes"] or counts["added"]):
-            return "no boxes"
-        parts = [f"{counts['matched']:,} of {counts['boxes']:,} boxes match"]
-        if counts["matched"]:
-            parts.append(f"largest shift {agreement.largest['shift']:.2g}")
-        parts += [f"{counts[way]:,} {way}" for way in ("missed", "added", "moved") if counts[way]]
-        return ", ".join(parts)
+        return figures(agreement)

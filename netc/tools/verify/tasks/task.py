@@ -14,7 +14,7 @@ from netc.tools.verify.difference import Difference
 
 @dataclass
 class Agreement:
-    """Of one sample, or the sum of several."""
+    """How the decisions of two runs agree, on one sample or summed over several."""
 
     counts: Counter[str] = field(default_factory=Counter)
     largest: dict[str, float] = field(default_factory=dict)
@@ -22,8 +22,17 @@ class Agreement:
     changed: int = 0  # the others
     gap: Difference | None = None  # for an output that cannot be compared element by element
     worst_change: str = ""
+    is_judged: bool = True  # or else it is only counted
+
+    def excuse(self) -> None:
+        """Counts the changed decisions as near-ties."""
+        self.near_ties, self.changed = self.near_ties + self.changed, 0
+
+    def unjudged(self) -> Agreement:
+        return Agreement(self.counts, self.largest, is_judged=False)
 
     def add(self, other: Agreement) -> None:
+        self.is_judged = other.is_judged
         self.counts.update(other.counts)
         for name, size in other.largest.items():
             self.largest[name] = max(size, self.largest.get(name, 0))
@@ -51,11 +60,20 @@ class Task:
     def compare(self, found: Array, source: Mapping[Value, Array], tolerance: float) -> Agreement:
         raise NotImplementedError
 
+    def squares(self, found: Array, source: Mapping[Value, Array]) -> Array:
+        """For a discrete output, `difference.squares` of the scores that its decisions have."""
+        raise NotImplementedError
+
     def summary(self, agreement: Agreement) -> str:
         figures = self._figures(agreement)
+        if not agreement.is_judged:
+            return figures
         if agreement.changed:
             return f"{figures}; {counted(agreement.changed, 'change')} that no near-tie explains"
         return f"{figures}; near-ties explain the rest" if self._has_ties(agreement) else figures
+
+    def accuracy(self, agreement: Agreement) -> str:
+        return ""
 
     def _has_ties(self, agreement: Agreement) -> bool:
         return agreement.near_ties > 0
