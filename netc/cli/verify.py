@@ -35,13 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="where to run ONNX: onnxruntime (default), opencv, openvino",
     )
-    parser.add_argument(
-        "--built",
-        type=Path,
-        action=flags.Once,
-        metavar="FILE",
-        help="check this file in place of a fresh build",
-    )
+    add_built(parser, "check this file in place of a fresh build")
     parser.add_argument(
         "--labels",
         type=Path,
@@ -76,6 +70,10 @@ def add_trial(parser: argparse._ActionsContainer) -> None:
     )
 
 
+def add_built(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--built", type=Path, action=flags.Once, metavar="FILE", help=help)
+
+
 def trial(args: argparse.Namespace) -> Trial:
     from netc.tools.verify.trial import Trial
 
@@ -89,7 +87,11 @@ def main(args: argparse.Namespace, console: Console) -> int:
     from netc.tools.verify.results import results_of
     from netc.tools.verify.subject import Subject
 
-    options, tried = _options(args, console), trial(args)
+    options, tried = build_options(args, console), trial(args)
+    if args.runtimes and options.target != "onnx":
+        args.usage_error(f"--runtime is for the target onnx, not {options.target}")
+    if args.json and args.report == "-":
+        args.usage_error("--json and --report cannot both go to standard output")
     tried.labels = args.labels
     tried.is_timed = args.json or args.report is not None
     if args.report is not None:
@@ -106,26 +108,20 @@ def main(args: argparse.Namespace, console: Console) -> int:
         passed = _announce(comparisons, console)
         if args.json or args.report is not None:
             results = results_of(subject, tried, comparisons, list(console), passed=passed)
-        sources = [
-            *compiled.sources,
-            *tried.files,
-            *filter(None, [args.labels]),
-            *(subject.files if args.built else ()),
-        ]
+        sources = [*compiled.sources, *tried.files, *(subject.files if args.built else ())]
+        sources += filter(None, [args.labels])
     if args.json:
         print(json.dumps(results, indent=2), flush=True)
     if args.report is not None:
         path = files.output_path(args.report, f"{options.reading.model.stem}.html")
-        page, typed = (
-            report.render(results, comparisons),
-            files.typed(args.report, *report.SUFFIXES),
-        )
+        page = report.render(results, comparisons)
+        typed = files.typed(args.report, *report.SUFFIXES)
         files.save({path: [page]}, sources=sources, typed=typed, force=args.force)
     return 0 if passed else 1
 
 
 def conclude(comparisons: Sequence[Comparison], console: Console) -> None:
-    """Stops unless all of them passed."""
+    """Reports the diagnostics, and stops unless every comparison passed."""
     for comparison in comparisons:
         console.extend(comparison.diagnostics)
     console.flush()
@@ -149,27 +145,24 @@ def _announce(comparisons: Sequence[Comparison], console: Console) -> bool:
     return passed
 
 
-def _options(args: argparse.Namespace, console: Console) -> Options:
-    implied = implied_by(args.built.suffix) if args.built else None
-    options = flags.options(args, target=args.target or implied)
-    if args.runtimes and options.target != "onnx":
-        args.usage_error(f"--runtime is for the target onnx, not {options.target}")
-    if args.built and options.target == "ir":
-        args.usage_error("netc does not read IR text, so --built cannot check it")
-    if args.json and args.report == "-":
-        args.usage_error("--json and --report cannot both go to standard output")
-    if args.built:
-        files.view(args.built)  # a misspelt name need not wait for the build
-    if args.built and options.target == "onnx":
-        from netc.tools.verify.built import preprocessing
+def build_options(args: argparse.Namespace, console: Console) -> Options:
+    """The options as typed, completed by what the file of `--built` says about itself."""
+    if not args.built:
+        return flags.options(args)
+    from netc.tools.verify.built import stated_options
 
-        given = {name: value for name, value in vars(args).items() if value is not None}
-        return options.replace(**preprocessing(args.built, given, console))
-    return options
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    # An int8 file is checked as it is, so it needs no samples to build it again.
+    dtype = None if args.dtype == "int8" and not args.calibrate else args.dtype
+    options = flags.options(args, target=args.target or implied_by(args.built.suffix), dtype=dtype)
+    if options.target == "ir":
+        args.usage_error("netc does not read IR text, so --built cannot check it")
+    files.view(args.built)  # a misspelt name need not wait for the build
+    return options.replace(**stated_options(args.built, options.target, given, console))
 
 
 def _table(graph: Graph, comparisons: Sequence[Comparison]) -> str:
-    """The worst error of each blob."""
+    """The table of each blob's error."""
     from netc.tools.verify.results import computed_blobs
 
     rows = [["layer", "type", "blob", *(comparison.title for comparison in comparisons), ""]]

@@ -3,17 +3,38 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from netc.driver.options import DECLARED
+from netc.support import files
 from netc.support.diagnostics import Report, error
+from netc.tools.verify.difference import TOLERANCES
 from netc.tools.verify.onnx_file import OnnxFile
 
+_NARROW_FLOATS = ("float16", "bfloat16")
 
-def preprocessing(path: Path, given: Mapping[str, Any], report: Report) -> dict[str, Any]:
-    """The options for the preprocessing in an ONNX file's metadata, but for those `given`."""
+
+def stated_options(
+    path: Path, target: str, given: Mapping[str, Any], report: Report
+) -> dict[str, Any]:
+    """The options that the file states, but for those `given`."""
+    if target == "onnx":
+        return _preprocessing(path, given, report)
+    if target == "c" and "dtype" not in given and (dtype := c_precision(path)) in _NARROW_FLOATS:
+        return {"dtype": dtype}
+    return {}
+
+
+def c_precision(path: Path) -> str | None:
+    stated = re.search(rb'^#define \w+_PRECISION "(\w+)"', files.view(path), re.MULTILINE)
+    precision = stated[1].decode() if stated else None
+    return precision if precision in TOLERANCES else None
+
+
+def _preprocessing(path: Path, given: Mapping[str, Any], report: Report) -> dict[str, Any]:
     file = OnnxFile(path)
     if file.producer != "netc" or "preprocessing" not in file.metadata:
         return {}
@@ -48,7 +69,7 @@ def _steps(image: Mapping[str, Any], takes_bytes: bool) -> dict[str, Any]:
 
 
 def _mean_file(name: str, built: Path, model: Path) -> Path:
-    """The metadata has only the file's name."""
+    """Finds the mean image, of which the metadata has only the name."""
     for folder in (model.parent, built.parent, Path()):
         if (path := folder / Path(name).name).is_file():
             return path

@@ -20,6 +20,7 @@ from netc.support.diagnostics import NetcError, Report, error
 from netc.support.names import Namer
 from netc.targets.artifact import Artifact
 from netc.targets.target import Runner
+from netc.tools.verify.built import c_precision
 from netc.tools.verify.onnx_file import OnnxFile
 from netc.tools.verify.reference import blobs_of, last_versions
 
@@ -79,11 +80,12 @@ class Subject:
             return [self.path, *self._onnx.companions]
         return [path for path in self.compiled.emit(self.path) if path.is_file()]
 
-    @property
+    @cached_property
     def precision(self) -> str:
         if self.existing and self._onnx:
             return self._onnx.precision
-        return self.compiled.job.options.settings.precision
+        stated = self.existing and self.target.name == "c" and c_precision(self.existing)
+        return stated or self.compiled.job.options.settings.precision
 
     def load(self, runtime: str | None = None) -> Loaded:
         """Loads the build as it is shipped. Without `runtime`, in the target's own."""

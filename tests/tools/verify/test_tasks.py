@@ -1,7 +1,10 @@
 """Which outputs decide something, and which changes of a decision are near-ties."""
 
+import re
+
 import numpy as np
 import pytest
+from catalogue import compile_sample, sample_inputs
 from support import conv, data, inner_product, layer
 
 import netc
@@ -174,3 +177,34 @@ class TestBoxes:
         assert found[0, 0, 0, 1] == 1
         found[0, 0, 0, 1] = 2
         assert judge(reference, found)[0].name == expected
+
+
+DECODERS = [
+    *("Proposal", "BoxOutput", "BoxGroupOutput", "YoloDetectionOutput", "Yolov3DetectionOutput"),
+    *("DetectionOutput", "Python:layers.text_proposal_layer.ProposalLayer"),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [*((x, {}) for x in DECODERS), ("DetectionOutput", {"detections": "boxes"})],
+)
+def test_every_decoders_boxes_are_matched(tmp_path, kind, options):
+    compiled = compile_sample(kind, tmp_path, target="ir", **options)
+    reference = Reference(compiled.model.graph, sample_inputs(compiled), Report())
+    (task,) = reference.tasks
+    right = reference.arrays[task.output]
+    counts = task.compare(right, reference.arrays, 1e-4).counts
+    assert task.kind == "detector" and counts["matched"] == counts["boxes"] > 0
+    wrong = right.copy()
+    wrong[..., -1] += 0.1 * np.abs(wrong[..., -1]).max()
+    assert task.compare(wrong, reference.arrays, 1e-4).counts["matched"] == 0
+
+
+def test_the_boxes_of_a_darknet_head_are_matched(cli, tmp_path):
+    head = "[convolutional]\nfilters=7\nsize=1\nactivation=linear\n[yolo]\nmask=0\nanchors=4,6"
+    (tmp_path / "net.cfg").write_text(
+        f"[net]\nwidth=8\nheight=8\nchannels=3\n{head}\nclasses=2\nnum=1\n"
+    )
+    status, _, err = cli("verify", "net.cfg", "--dtype", "float16")
+    assert status == 0 and re.search(r"yolo_1: (\d+) of \1 boxes match", err)
