@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_force(record)
     verify.add_trial(record)
+    verify.add_built(record, "pin this file in place of a fresh build")
     flags.add_model(record)
     flags.add_target(record)
 
@@ -60,13 +61,16 @@ def _record(args: argparse.Namespace, console: Console) -> int:
     if args.output == Path("-"):
         args.usage_error("a golden set is a folder, so -o cannot be -")
     folder = args.output or Path(f"{args.model.stem}.golden")
-    options, trial = flags.options(args), verify.trial(args)
-    outcome = record(options, folder, trial, console, console.flush, force=args.force)
+    options, trial = verify.build_options(args, console), verify.trial(args)
+    outcome = record(
+        options, folder, trial, console, console.flush, built=args.built, force=args.force
+    )
     if drifts := [*outcome.changes, *outcome.faults]:
         _show(drifts, console)
         console.say(f"nothing was recorded in {folder}")
         return 1
-    console.say(f"recorded {listing(outcome.contents)} in {folder}")
+    names = [*outcome.contents, *([str(args.built)] if args.built else [])]
+    console.say(f"recorded {listing(names)} in {folder}")
     return 0
 
 

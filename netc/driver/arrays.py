@@ -53,14 +53,16 @@ def read_mean(edits: Edits, read: list[Path]) -> Array | None:
     return np.array(edits.mean, np.float32) if edits.mean else None
 
 
-def npz(arrays: Mapping[str, Array]) -> list[memoryview]:
+def npz(arrays: Mapping[str, Array], *, is_compressed: bool = False) -> list[memoryview]:
     """The contents of an `.npz`. `np.savez` stamps the time, and cannot take the key `file`."""
     import zipfile
 
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
+            info = zipfile.ZipInfo(f"{name}.npy")
+            info.compress_type = zipfile.ZIP_DEFLATED if is_compressed else zipfile.ZIP_STORED
+            with archive.open(info, "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
     return [buffer.getbuffer()]
 

@@ -36,17 +36,19 @@ def options_to_json(options: Options, folder: Path, *, defaults: bool = False) -
     return stored
 
 
-def options_from_json(stored: Mapping[str, Any], folder: Path) -> Options:
-    def located(path: StrPath) -> Path:
-        whole = folder / path
-        return whole.parent.resolve().joinpath(whole.name) if ".." in whole.parts else whole
+def located(path: StrPath, folder: Path) -> Path:
+    """The inverse of `relative`."""
+    whole = folder / path
+    return _short(whole.parent.resolve().joinpath(whole.name) if ".." in whole.parts else whole)
 
+
+def options_from_json(stored: Mapping[str, Any], folder: Path) -> Options:
     values = dict(stored)
     for name, declared in DECLARED.items():
         if declared.holds_paths and name in values:
-            values[name] = _with_paths(values[name], lambda path: _short(located(path)))
+            values[name] = _with_paths(values[name], lambda path: located(path, folder))
     values["plugins"] = [
-        located(name) if "/" in name else name for name in values.get("plugins", ())
+        located(name, folder) if "/" in name else name for name in values.get("plugins", ())
     ]
     return Options.of(**values)
 

@@ -8,18 +8,19 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import netc
-from netc.driver.arrays import npz
 from netc.driver.compiler import Compiled
 from netc.driver.job import Job
 from netc.driver.options import Options
 from netc.driver.outline import Outline
+from netc.driver.stored import located, relative
 from netc.frontends.model import Model
 from netc.ir import Graph, Node, Op, ops
+from netc.support import files
 from netc.support.diagnostics import Diagnostic, NetcError, Report, error
 from netc.support.names import Namer
-from netc.tools.golden import texts
-from netc.tools.golden.golden_set import INDEX, LEVELS, PARAMETERS, GoldenSet, numbers_file
-from netc.tools.golden.numbers import Saved, check_numbers, kept_numbers
+from netc.tools.golden import stored, texts
+from netc.tools.golden.golden_set import INDEX, LEVELS, PARAMETERS, GoldenSet, Pin, numbers_file
+from netc.tools.golden.numbers import check_numbers
 from netc.tools.golden.outcome import Drift, Outcome
 from netc.tools.verify.difference import Tolerance
 from netc.tools.verify.reference import Reference
@@ -36,21 +37,26 @@ def record(
     report: Report,
     before_writing: Callable[[], None],
     *,
+    built: Path | None = None,
     force: bool = False,
 ) -> Outcome:
-    """Starts a set, or adds a build to one. What a set already holds is never changed here."""
+    """Starts a set, or adds a build or the file `built` to one. It changes nothing in the set."""
     network, build = GoldenSet.split(options, folder)
-    numbers: dict[str, Saved] = {}
+    pinned = relative(built, folder) if built else None
+    numbers: dict[str, stored.Saved] = {}
     if (folder / INDEX).exists():
         golden = GoldenSet.read(folder)
-        _check_addition(golden, network, build, trial)
+        is_known = pinned in golden.pins if pinned else build in golden.builds.values()
+        _check_addition(golden, network, trial, is_known=is_known or options.target == "ir")
         added = set()
     else:
         tolerance = Tolerance.of("float32", trial.tolerance).limit
         golden = GoldenSet(folder, network, tolerance, from_dump=trial.against is not None)
         golden.samples, numbers = _take_numbers(Job(options, report), trial)
         added = {*LEVELS, PARAMETERS, *numbers}
-    if build not in golden.builds.values() and build != {"target": "ir", "opt": options.build.opt}:
+    if pinned:
+        golden.pins[pinned] = Pin(build, {})
+    elif build != {"target": "ir", "opt": options.build.opt}:
         name = _name_for(build, golden)
         golden.builds[name] = build
         added.add(name)
@@ -60,7 +66,7 @@ def record(
         raise error("golden-exists", message, help=advice)
 
     outcome = _examine(golden, report, numbers)
-    outcome.contents |= {name: npz(arrays) for name, arrays in numbers.items()}
+    outcome.contents |= {name: stored.to_bytes(saved) for name, saved in numbers.items()}
     if outcome.contents.keys() <= added:
         outcome.changes.clear()
         if not outcome.faults:
@@ -73,7 +79,7 @@ def record(
 def check(
     folder: Path, report: Report, *, update: bool = False, numbers_only: bool = False
 ) -> Outcome:
-    """With `update`, saves the changes unless there are faults."""
+    """Checks a model against its set. With `update`, saves the changes unless it has faults."""
     try:
         golden = GoldenSet.read(folder)
         outcome = _examine(golden, report, {}, numbers_only=numbers_only)
@@ -90,12 +96,11 @@ def check(
     return outcome
 
 
-def _take_numbers(job: Job, trial: Trial) -> tuple[list[str], dict[str, Saved]]:
+def _take_numbers(job: Job, trial: Trial) -> tuple[list[str], dict[str, stored.Saved]]:
     """The names of the samples, and what is kept of each by its file."""
-    names, numbers = [], {}
-    for index, case in enumerate(trial.cases(job.prepare(), job, job.options.settings.precision)):
-        arrays = case.reference.arrays if case.dumped is None else case.dumped
-        numbers[numbers_file(index)] = kept_numbers(case.reference, arrays, case.samples)
+    names, numbers, model = [], {}, job.prepare()
+    for index, case in enumerate(trial.cases(model, job, job.options.settings.precision)):
+        numbers[numbers_file(index)] = stored.recorded(case, model, job.options)
         names.append(PurePath(case.sample).name)
     return names, numbers
 
@@ -108,14 +113,14 @@ def _name_for(build: Mapping[str, Any], golden: GoldenSet) -> str:
 
 
 def _check_addition(
-    golden: GoldenSet, network: Mapping[str, Any], build: Mapping[str, Any], trial: Trial
+    golden: GoldenSet, network: Mapping[str, Any], trial: Trial, *, is_known: bool
 ) -> None:
     advice = "name another folder with `-o`, or delete this one to start again"
     if network != golden.network:
         reason = "for another model, or with other options for it"
     elif trial.inputs or trial.against or trial.tolerance:
         reason = "with its own inputs, numbers and tolerance"
-    elif build in golden.builds.values() or build["target"] == "ir":
+    elif is_known:
         reason, advice = "with this build", "`netc golden check --update` accepts changes"
     else:
         return
@@ -123,7 +128,11 @@ def _check_addition(
 
 
 def _examine(
-    golden: GoldenSet, report: Report, unsaved: Mapping[str, Saved], *, numbers_only: bool = False
+    golden: GoldenSet,
+    report: Report,
+    unsaved: Mapping[str, stored.Saved],
+    *,
+    numbers_only: bool = False,
 ) -> Outcome:
     outcome, options = Outcome(), golden.options()
     plain = options.pop(LEVELS[0])
@@ -142,11 +151,22 @@ def _examine(
         report.progress(f"{golden.folder}: {name}", done, len(options))
         with outcome.catching():
             builds[name] = _build(model, options[name])
-    references = check_numbers(golden, model.graph, outcome, report, unsaved)
-    unrun = _run_builds(builds, references, golden, outcome)
+    with ExitStack() as stack:
+        subjects = {name: stack.enter_context(Subject(build)) for name, build in builds.items()}
+        for name, pin in golden.pins.items():
+            with outcome.catching():
+                path = located(name, golden.folder)
+                files.view(path)  # so that a missing file is named as that
+                build = _build(model, golden.options_for(pin.options))
+                subjects[name] = stack.enter_context(Subject(build, path))
+        references = check_numbers(golden, model, plain, outcome, report, unsaved)
+        unrun = _run_builds(subjects, references, golden.tolerance, outcome)
+        for name in golden.pins.keys() & (unrun if numbers_only else subjects.keys()):
+            with outcome.catching():
+                _compare_pin(subjects[name], golden.pins[name], outcome)
 
     told = len(outcome.changes)
-    for name in unrun if numbers_only else builds:
+    for name in (name for name in builds if name in unrun or not numbers_only):
         with outcome.catching():
             graph, target = builds[name].graph, builds[name].job.target
             lines = _lines(graph) if name in LEVELS else ()
@@ -157,36 +177,41 @@ def _examine(
 
 
 def _run_builds(
-    builds: Mapping[str, Compiled],
+    subjects: Mapping[str, Subject],
     references: Iterable[tuple[str, Reference]],
-    golden: GoldenSet,
+    tolerance: float,
     outcome: Outcome,
-) -> list[str]:
-    """Gives the names of those that have no runtime here."""
-    examiners, unrun = {}, []
-    with ExitStack() as stack:
-        for name, build in builds.items():
-            subject = stack.enter_context(Subject(build))
-            is_wider = golden.tolerance > Tolerance.of(subject.precision).limit
-            limit = golden.tolerance if is_wider else None
-            examiners[name] = examiner_of(subject, None, limit, every_layer=False)
-        for sample, reference in references:
-            for examiner in examiners.values():
-                examiner.examine(sample, reference)
+) -> set[str]:
+    """Runs each on every sample, and returns the names of those that have no runtime here."""
+    examiners, unrun = {}, set()
+    for name, subject in subjects.items():
+        limit = tolerance if tolerance > Tolerance.of(subject.precision).limit else None
+        examiners[name] = examiner_of(subject, None, limit, every_layer=False)
+    for sample, reference in references:
         for examiner in examiners.values():
-            examiner.finish()
+            examiner.examine(sample, reference)
     for name, examiner in examiners.items():
+        examiner.finish()
         if examiner.lacks_runtime:
             message = f"{examiner.comparison.remarks[0].message}, so only its text is checked"
             outcome.notes.append(Diagnostic("note", "text-only", message))
-            unrun.append(name)
+            unrun.add(name)
         else:
             outcome.fail(examiner.comparison.remarks)
     return unrun
 
 
+def _compare_pin(subject: Subject, pin: Pin, outcome: Outcome) -> None:
+    """Brings the pin's hashes up to date. If it had others, that is a change."""
+    hashes = {path.name: files.sha256(path) for path in subject.files}
+    if pin.sha256 and hashes != pin.sha256:
+        outcome.changes.append(Drift.of(f"`{subject.path}` is not the file that was pinned"))
+        outcome.contents[INDEX] = []  # `GoldenSet.save` writes it
+    pin.sha256 = hashes
+
+
 def _lower(options: Options, golden: GoldenSet, outcome: Outcome) -> Model:
-    """A changed stride often breaks a later layer, and then the diff still has to find it."""
+    """Reads the model. If it is broken, as by a changed stride, the diff still shows where."""
     outline = Outline.read(options)
     outcome.fail(outline.diagnostics)
     if not outline.is_whole:
@@ -206,7 +231,7 @@ def _lines(graph: Graph) -> list[Node[Op] | None]:
 def _compare(
     name: str, text: str, lines: Sequence[Node[Op] | None], golden: GoldenSet, outcome: Outcome
 ) -> None:
-    """`lines` has the node that each line of `text` stands for, where that is known."""
+    """Compares `text` with the set's. `lines` has the node of each line, where that is known."""
     path, old = golden.folder / name, golden.text(name)
     if old == text:
         return

@@ -1,4 +1,4 @@
-"""A golden set as it lies on disk. docs/golden.md describes the format."""
+"""Reads, writes and finds golden sets. docs/golden.md describes the format."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,15 @@ INDEX = "golden.json"
 PARAMETERS = "parameters.txt"
 LEVELS = ("O0.ir", "O1.ir", "O2.ir")
 
-_FORMAT, _VERSION = "netc-golden", 2
+_FORMAT, _VERSION = "netc-golden", 3
+
+
+@dataclass
+class Pin:
+    """A file that is shipped."""
+
+    options: dict[str, Any]  # of its build, as JSON
+    sha256: dict[str, str]  # of it and its companions, by name
 
 
 @dataclass
@@ -32,6 +40,7 @@ class GoldenSet:
     from_dump: bool  # netc cannot make these numbers again, so it never replaces them
     builds: dict[str, dict[str, Any]] = field(default_factory=dict)  # options by file name
     samples: list[str] = field(default_factory=lambda: [""])  # their names, for messages
+    pins: dict[str, Pin] = field(default_factory=dict)  # by the file's path from the set
     writer: str = netc.__version__  # empty in a set of version 1
 
     @classmethod
@@ -53,12 +62,17 @@ class GoldenSet:
                 golden.writer, golden.samples = str(index["netc"]), index["samples"]
                 if not isinstance(golden.samples, list) or not golden.samples:
                     raise ValueError("it lists no samples")
+            if index["version"] > 2:
+                golden.pins = {name: Pin(**pin) for name, pin in index["pins"].items()}
             for name in golden.builds:
                 if not re.fullmatch(r"\w+-O\d[\w-]*\.txt", name):
                     raise ValueError(f"`{name}` is not the name of a build")
-            for options in (golden.network, *golden.builds.values()):
+            pinned = [pin.options for pin in golden.pins.values()]
+            for options in (golden.network, *golden.builds.values(), *pinned):
                 if unknown := options.keys() - DECLARED.keys():
                     raise ValueError(f"netc has no option `{min(unknown)}`")
+            for options in pinned:
+                golden.options_for(options)
             golden.options()
         except KeyError as fault:
             raise _damaged(path, f"it lacks or misspells {fault}") from None
@@ -68,19 +82,19 @@ class GoldenSet:
 
     @staticmethod
     def split(options: Options, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The options that say which network it is, and those that say how to build it."""
+        """Splits options into those that choose the network and those that build it, as JSON."""
         stored, names = options_to_json(options.recorded(), folder), declared_in(*NETWORK_GROUPS)
         network = {name: value for name, value in stored.items() if name in names}
         build = {name: value for name, value in stored.items() if name not in names}
         return network, {"target": options.target, "opt": options.build.opt} | build
 
     def options(self) -> dict[str, Options]:
-        """How to make each text but the parameters', by its file name. The first is unoptimised."""
+        """The options of each level and build, by its file name. The first is unoptimised."""
         levels = {name: {"target": "ir", "opt": opt} for opt, name in enumerate(LEVELS)}
-        return {
-            name: options_from_json(self.network | build, self.folder)
-            for name, build in (levels | self.builds).items()
-        }
+        return {name: self.options_for(build) for name, build in (levels | self.builds).items()}
+
+    def options_for(self, build: dict[str, Any]) -> Options:
+        return options_from_json(self.network | build, self.folder)
 
     @property
     def numbers(self) -> dict[str, str]:
@@ -88,12 +102,12 @@ class GoldenSet:
         return {numbers_file(index): sample for index, sample in enumerate(self.samples)}
 
     def text(self, name: str) -> str | None:
-        """As recorded, whichever line ends a checkout gave it."""
+        """Reads a recorded text, whichever line ends a checkout gave it."""
         path = self.folder / name
         return path.read_text("utf-8", "replace") if path.is_file() else None
 
     def save(self, contents: Mapping[str, Iterable[files.Chunk]], sources: list[Path]) -> None:
-        """Replaces `contents`, which the caller knows to be the set's own files."""
+        """Writes `contents` and the index. The caller has checked that they are the set's files."""
         index = {
             "format": _FORMAT,
             "version": _VERSION,
@@ -103,6 +117,7 @@ class GoldenSet:
             "samples": self.samples,
             "tolerance": self.tolerance,
             "builds": dict(sorted(self.builds.items())),
+            "pins": {name: asdict(pin) for name, pin in sorted(self.pins.items())},
         }
         contents = {**contents, INDEX: json_bytes(index)}
         paths = {self.folder / name: data for name, data in contents.items()}
@@ -135,7 +150,7 @@ def find_sets(path: Path) -> list[Path]:
 
 
 def is_set(folder: Path) -> bool:
-    """Other tools write a `golden.json` too. One of ours that is damaged must still be found."""
+    """Whether the `golden.json` here is netc's, even if damaged. Other tools write one too."""
     return (folder / LEVELS[0]).exists() or _FORMAT.encode() in bytes(files.view(folder / INDEX))
 
 

@@ -32,7 +32,7 @@ def complete_inputs(
 ) -> dict[str, Array]:
     """`given`, and something made up from the seed for each input that it lacks.
 
-    With `pixels` an image goes from black to white, whatever the model seems to expect.
+    With `pixels` an image goes from black to white, times the scale that its input declares.
     """
     missing = {name: value for name, value in graph.inputs.items() if name not in given}
     sizes = _choose_sizes(graph, given, declared_sizes) if missing else {}
@@ -51,8 +51,8 @@ def complete_inputs(
         shape = shapes[name]
         if (valid := _draw_valid(value, shape, extents, random)) is not None:
             arrays[name] = valid
-        elif pixels and holds_images(value):
-            arrays[name] = _draw_picture(shape, random)
+        elif pixels and holds_images(value) and (source := value.produced_by(ops.Input)):
+            arrays[name] = _draw_picture(shape, random) * source.op.scale
         elif _takes_pixels(value, options):
             arrays[name] = random.uniform(0, 255, shape).astype(value.dtype.numpy)
         else:
@@ -61,7 +61,7 @@ def complete_inputs(
 
 
 def holds_images(value: Value) -> bool:
-    """Or the frames of a video."""
+    """Whether it has the axes of images, or of a video's frames."""
     return value.rank >= 4
 
 
@@ -74,7 +74,7 @@ def _takes_pixels(value: Value, options: Options) -> bool:
 
 
 def _draw_picture(shape: Ints, random: np.random.RandomState) -> Array:
-    """Noise alone averages out to grey in a filter, so it lies on a ramp that ends in white."""
+    """Noise on a ramp from white to black. Noise alone would average out to grey in a filter."""
     ramp = np.linspace(319, -64, shape[-2])[:, None]
     return np.asarray(np.clip(ramp + random.uniform(-64, 64, shape), 0, 255).round())
 
@@ -82,7 +82,7 @@ def _draw_picture(shape: Ints, random: np.random.RandomState) -> Array:
 def _draw_valid(
     value: Value, shape: Ints, image: Ints, random: np.random.RandomState
 ) -> Array | None:
-    """For an input that holds labels, indices or regions."""
+    """Valid values for an input that holds labels, indices or regions; None for any other."""
     for node, position in _readers(value):
         match node.op, position:
             case op, 1 if isinstance(op, (*_CLASSIFIERS, ops.Recurrent)):

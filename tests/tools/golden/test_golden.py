@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, oracle
+from PIL import Image
+from support import ROOT, conv, data, oracle
 
 import netc
 from netc.ir import ops
@@ -140,7 +141,7 @@ def test_record_does_not_overwrite(cli, golden, lenet):
 @pytest.mark.parametrize(
     ("old", "new", "code"),
     [
-        ('"version": 2', '"version": 3', "newer-format"),
+        ('"version": 3', '"version": 4', "newer-format"),
         ('"onnx-O2.txt"', '"../lenet.prototxt"', "damaged"),
         ('"tolerance"', '"tolerence"', "damaged"),
         ('"model"', '"modle"', "damaged"),
@@ -209,19 +210,20 @@ def test_a_build_that_cannot_run_is_still_held_to_its_text(cli, golden, lenet):
     assert cli("golden", "check", "--numbers-only")[0] == 1
 
 
-def test_a_set_of_version_1_opens_whole(cli):
-    """netc 0.1.0 recorded it. Its index has another name here, so that pytest passes it by."""
-    folder = Path(shutil.copytree(Path(__file__).with_name("version1"), "set"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_set_opens_whole(cli, version):
+    """A release recorded it. Its index has another name here, so that pytest passes it by."""
+    folder = Path(shutil.copytree(Path(__file__).with_name(f"version{version}"), "set"))
     old = json.loads((folder / "index.json").rename(folder / "golden.json").read_text())
     before = snapshot(folder)
-    assert old["version"] == 1
+    assert old["version"] == version
     assert cli("golden", "check", "--numbers-only")[0] == 0
     assert snapshot(folder) == before
 
     (folder / "O2.ir").unlink()
     assert cli("golden", "check", "--update")[0] == 0
     new = json.loads((folder / "golden.json").read_text())
-    assert new == old | {"version": 2, "netc": netc.__version__, "samples": [""]}
+    assert new == {"samples": [""]} | old | {"version": 3, "netc": netc.__version__, "pins": {}}
     assert snapshot(folder)["numbers.npz"] == before["numbers.npz"]
     edit(folder / "net.prototxt", "0.125", "0.25")
     assert cli("golden", "check", "--numbers-only")[0] == 1
@@ -236,3 +238,50 @@ def test_files_that_are_not_the_sets_own_are_spared(cli, lenet):
     assert cli("golden", "check", "--update")[0] == 1
     assert Path("parameters.txt").read_text() == "mine"
     assert cli("golden", "record", lenet, "-o", ".", "--force")[0] == 0
+
+
+@pytest.mark.parametrize("side", [16, 256])
+def test_a_set_is_about_the_size_of_its_photographs(cli, model, side):
+    Path("photos").mkdir()
+    for index in range(4):
+        coarse = np.random.RandomState(index).randint(256, size=(128, 128, 3), dtype=np.uint8)
+        Image.fromarray(coarse).resize((480, 480)).save(f"photos/{index}.jpg", quality=95)
+    path = model(data(1, 3, side, side), conv("map", "data", 8, "kernel_size: 3"))
+    assert cli("golden", "record", path, "--input", "photos")[0] == 0
+    photos, kept = (sum(map(len, snapshot(Path(x)).values())) for x in ("photos", "net.golden"))
+    assert kept < (1.3 if side == 256 else 0.1) * photos
+    shutil.rmtree("photos")
+    assert cli("golden", "check")[0] == 0
+
+    edit(path, "kernel_size: 3", "kernel_size: 3 bias_term: false")
+    assert cli("golden", "check", "--numbers-only")[0] == 1
+    assert cli("golden", "check", "--update")[0] == 0
+    assert cli("golden", "check")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["shipped.onnx", "shipped.py"])
+def test_a_set_pins_the_file_that_is_shipped(cli, golden, lenet, name):
+    assert cli(lenet, "-O2", "-o", name)[0] == 0
+    assert cli("golden", "record", lenet, "--built", name)[0] == 0
+    assert cli("golden", "record", lenet, "--built", name)[0] == 1
+    assert cli("golden", "check")[0] == 0
+
+    assert cli(lenet, "-O0", "-o", name)[0] == 0
+    status, _, err = cli("golden", "check")
+    assert status == 1 and f"`{name}` is not the file that was pinned" in err
+    assert cli("golden", "check", "--numbers-only")[0] == 0
+    assert cli("golden", "check", "--update")[0] == 0
+    assert cli("golden", "check")[0] == 0
+
+    before = snapshot(golden)
+    assert cli(lenet, "--reinit", "conv2", "-o", name)[0] == 0
+    status, _, err = cli("golden", "check", "--update")
+    assert status == 1 and f"differs in `{name}`" in err and snapshot(golden) == before
+    Path(name).unlink()
+    assert f"cannot read `{name}`" in cli("golden", "check")[2]
+
+
+def test_a_wrong_file_starts_no_set(cli, lenet):
+    assert cli(lenet, "--reinit", "conv2", "-o", "wrong.onnx")[0] == 0
+    assert cli("golden", "record", lenet, "--built", "wrong.onnx")[0] == 1
+    assert not Path("lenet.golden").exists()

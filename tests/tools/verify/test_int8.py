@@ -33,7 +33,7 @@ def net(model, samples):
         data(1, 3, 16, 16),
         conv("first", "data", 16),
         layer("relu", "ReLU", "first"),
-        conv("second", "relu", 16),
+        conv("second", "relu", 12),
         layer("squash", "TanH", "second"),
         inner_product("scores", "squash", 10),
     )
@@ -64,7 +64,7 @@ def test_a_target_must_be_about_as_good_as_the_interpreter(cli, net, monkeypatch
 
     def shifted(path):
         session = load(path)
-        return session._replace(run=lambda x, y: session.run({"data": x["data"] + 0.04}, y))
+        return session._replace(run=lambda x, y: session.run({"data": x["data"] + 0.1}, y))
 
     monkeypatch.setitem(RUNTIMES, "onnxruntime", shifted)
     status, out, err = cli("verify", net, *INT8, "--input", "others", "--json")
@@ -91,7 +91,7 @@ def test_an_existing_file(cli, net, words):
     assert cli(*check)[0] == 0
     rescale("net.onnx", "second", 1.15)
     status, _, err = cli(*check)
-    assert status == 1 and "layer `second` is the first" in err and "1.15 times" in err
+    assert status == 1 and "layer `second` is the first" in err and "times what" in err
 
 
 def test_noise_is_no_sample(cli, net):

@@ -61,7 +61,8 @@ class Matching(NamedTuple):
             missed=len(self.missed),
             added=len(self.added),
         )
-        gaps = np.nan_to_num(np.abs(ours - theirs)).max(0, initial=0)
+        with np.errstate(invalid="ignore"):
+            gaps = np.nan_to_num(np.abs(ours - theirs)).max(0, initial=0)
         largest = {"shift": float(gaps[3:].max()), "score_change": float(gaps[2])}
         error = float(distance(ours, theirs).max(initial=0))
         return Agreement(counts, largest, gap=Difference(error))
