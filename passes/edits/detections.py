@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from netc.ir import Blob, Graph, Node, Op, Trait, Value, ops
+from netc.ir import Blob, Dim, Graph, Node, Op, Trait, Value, ops
 from netc.ir.dims import symbol
 from netc.ir.ops.boxes import corners, no_detections
 from netc.passes.context import Context
@@ -51,6 +51,25 @@ class YoloBoxes(Op):
     def decompose(self, *heads: Value) -> tuple[Value, Value]:
         boxes = (corners(x.slice(2, 0, 4)) for x in heads)
         return ops.Concat(1)(*boxes), ops.Concat(1)(*(x.slice(2, 5, x.shape[2]) for x in heads))
+
+
+@dataclass(frozen=True)
+class LikelyRows(Op):
+    """The `count` rows of a `YoloHead` whose score is above `min_score` in some class and image.
+
+    The first row always stays, since runtimes fail on empty tensors.
+    """
+
+    count: Dim
+    min_score: float
+
+    traits = Trait.GIVES_INDICES
+    sensitivity = ()
+
+    def decompose(self, rows: Value) -> Value:
+        best = ops.ReduceMax((0, 2))(rows.slice(2, 5, rows.shape[2]))
+        is_kept = (best > self.min_score) | (rows.graph.arange(rows.shape[1]) < 1)
+        return ops.Take(1)(rows, ops.NonZero(self.count)(is_kept))
 
 
 class _Padded(Op):
@@ -151,15 +170,18 @@ def _join_heads(graph: Graph, context: Context) -> None:
     if len({x.shape[2] for x in heads}) > 1:
         message = "the heads differ in their `classes`, so `--detections` cannot join them"
         raise error("bad-option", message, help="choose among them with `--outputs`")
-    with graph.at(*(x.node.origin for x in reversed(heads))):
-        boxes, scores = YoloBoxes().apply(*heads)
-        (batch, rows, classes), name = scores.shape, "detections"
-        assert isinstance(classes, int)
+    with graph.at(*(x.node.origin for x in heads)):
         min_score, max_overlap = context.edits.thresholds or DARKNET_THRESHOLDS
-        count = symbol(Namer(graph.symbol_sources())(name))
+        name, fresh, parts = "detections", Namer(graph.symbol_sources()), heads
+        if context.edits.detections == "all":  # the other forms keep every shape static
+            # Half the threshold leaves `verify` the rows that rounding could lift over it.
+            parts = [LikelyRows(symbol(fresh("likely")), min_score / 2)(x) for x in heads]
+        boxes, scores = YoloBoxes().apply(*parts)
+        batch, rows, classes = scores.shape
+        assert isinstance(classes, int)
         # As offsets from priors of zero, the boxes stay as they are.
         detector = ops.DetectionOutput(
-            *(count, classes, -1, "CORNER", max_overlap, min_score, _MOST_OF_A_CLASS),
+            *(symbol(fresh("count")), classes, -1, "CORNER", max_overlap, min_score, _MOST_OF_A_CLASS),
             variance_in_target=True,
         )
         priors = ops.Expand((1, 2, 4 * rows))(graph.constant(0))
