@@ -24,8 +24,15 @@ STAGES = {
         *("band-lrn", "hoist-strides", "pool-first", "pool-to-mean"),
         *("merge-siblings", "pad-channels"),
     ),
-    "quantize": ("quantize",),
-    "legalize": ("order-outputs", "narrow-floats", "expand", "rename-in-place", "assign-engines"),
+    "quantize": ("quantize", "fold-scales"),
+    "legalize": (
+        "order-outputs",
+        "narrow-floats",
+        "narrow-weights",
+        "expand",
+        "rename-in-place",
+        "assign-engines",
+    ),
     "schedule": (
         *("fit-kernels", "group-kernels", "fuse-pointwise", "fuse-lrn", "fuse-epilogues"),
         *("fuse-prologues", "fuse-separable", "fuse-subsamples", "share-buffers"),
@@ -36,7 +43,6 @@ _FOLDERS = {name: stage for stage, names in STAGES.items() for name in names}
 _O1 = ("dead-code", "no-ops", "merge-batch-norm", "fold-constants")
 _O2 = (*_O1, "freeze", "fold-constants", "fold-affine", "fold-input", "no-ops")
 LEVELS = (("dead-code",), _O1, _O2)
-_NARROWING = {"float32": (), "int8": ("freeze", "dead-code", "quantize")}
 
 
 class PassRun(NamedTuple):
@@ -67,10 +73,9 @@ def plan(context: Context) -> tuple[str, ...]:
         chosen = (*LEVELS[level], *(target.tuning if level == 2 else ()))
     else:
         chosen = tuple(name for name in build.passes if name not in STAGES["edits"])
-    narrowing = _NARROWING.get(target.dtype, ("narrow-floats",))
     reorders = target.settings.leads_with_last_layer and not context.has_output_order
     ordering = ("order-outputs",) if reorders else ()  # while each layer still has its own nodes
-    return (*ordering, *chosen, *narrowing, "expand", "dead-code", *target.finishing)
+    return (*ordering, *chosen, *target.narrowing, "expand", "dead-code", *target.finishing)
 
 
 def steps(names: Iterable[str], graph: Graph, context: Context) -> Iterator[PassRun]:

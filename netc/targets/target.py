@@ -103,6 +103,14 @@ class Target(Generic[S]):
         return ()
 
     @property
+    def narrowing(self) -> tuple[str, ...]:
+        """Passes that take the network to `--dtype`, before composites are expanded."""
+        if self.dtype == "int8":
+            folding = ("fold-scales",) if self.scales_channels else ()
+            return ("freeze", "dead-code", "quantize", *folding)
+        return () if self.dtype == "float32" else ("narrow-floats",)
+
+    @property
     def finishing(self) -> tuple[str, ...]:
         """Passes that end every pipeline."""
         return ()

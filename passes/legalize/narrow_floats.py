@@ -84,7 +84,7 @@ class _Narrower:
     def _stored(self, value: Value, dtype: DType) -> Value:
         op = value.node.op
         if dtype != value.dtype:
-            array = _narrowed(value, dtype)
+            array = narrowed(value, dtype)
             if isinstance(op, ops.Parameter):
                 op = replace(op, trained=array)
             else:
@@ -93,7 +93,7 @@ class _Narrower:
             return self.graph.add(op).output
 
 
-def _narrowed(value: Value, dtype: DType) -> Array:
+def narrowed(value: Value, dtype: DType) -> Array:
     with np.errstate(over="ignore"):
         array = value.array.astype(dtype.numpy)
     if not np.isfinite(array).all() and np.isfinite(value.array).all():

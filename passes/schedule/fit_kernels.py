@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netc.ir import Graph, Node, Value, ops
+from netc.ir import Array, Graph, Node, Value, ops
 from netc.ir.dims import product
 from netc.ir.types import pinned
 from netc.passes.context import Context
@@ -18,6 +18,10 @@ _VECTOR = 8  # filters
 def run(graph: Graph, context: Context) -> bool:
     convolutions = line_as_image, volume_as_images, widen_groups
     return apply(graph, context, product_as_linear, *convolutions, mean_as_pool)
+
+
+def _like(weight: Value, array: Array) -> Value:
+    return weight.graph.constant(array, weight.dtype)
 
 
 @rewrite(ops.MatMul)
@@ -38,14 +42,14 @@ def line_as_image(node: Node[ops.Convolution], context: Context) -> Value | None
         return None
     planar = type(op)((1, *op.stride), ((0, 0), *op.pads), (1, *op.dilation), op.groups)
     image = x.reshape(*x.shape[:2], 1, x.shape[2])
-    return planar(image, weight.array[:, :, None], *bias).reshape(*node.output.shape)
+    return planar(image, _like(weight, weight.array[:, :, None]), *bias).reshape(*node.output.shape)
 
 
 @rewrite(ops.Conv)
 def volume_as_images(node: Node[ops.Conv], context: Context) -> Value | Declined | None:
     """Writes a 3-D convolution as a 2-D one, with the slices under a window as channels."""
     (x, weight, *bias), op = node.inputs, node.op
-    if x.rank != 5 or not weight.is_constant:
+    if x.rank != 5 or not weight.is_constant or not x.dtype.is_float:
         return None
     if op.groups > 1:
         return Declined("stacking the slices would mix its groups")
@@ -77,7 +81,7 @@ def widen_groups(node: Node[ops.Convolution], context: Context) -> Value | None:
     for i in range(joined):
         diagonal[:, i, :, i] = blocks[:, i]
     wide = diagonal.reshape(len(weight.array), -1, *weight.array.shape[2:])
-    return replace(op, groups=op.groups // joined)(x, wide, *bias)
+    return replace(op, groups=op.groups // joined)(x, _like(weight, wide), *bias)
 
 
 @rewrite(ops.ReduceMean)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netc.ir import Graph
+from netc.ir import DType, Graph
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
 from netc.passes.schedule.fusion import Step, fuse
@@ -17,6 +17,8 @@ def run(graph: Graph, context: Context) -> bool:
 def epilogue(producer: Step, consumer: Step) -> Kind | Declined | None:
     """Of two convolutions that meet in a sum, the later takes it and reads the other's result."""
     if consumer.kind != Kind.POINTWISE or producer.kind in (Kind.POINTWISE, Kind.PACK):
+        return None
+    if producer.output.dtype == DType.UINT8:  # 8 bits are what goes through memory
         return None
     if is_subsample(producer.nodes[-1]):  # it is better off in the epilogue of another
         return None

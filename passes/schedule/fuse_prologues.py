@@ -12,7 +12,7 @@ from netc.ir import Graph, Trait
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined
 from netc.passes.schedule.fusion import Step, fuse
-from netc.passes.schedule.kernels import extended, is_pointwise
+from netc.passes.schedule.kernels import extended, is_int8, is_pointwise
 from netc.passes.schedule.machine import Kind, Machine
 
 
@@ -31,9 +31,8 @@ def prologue(machine: Machine, producer: Step, consumer: Step) -> Kind | Decline
     if not all(node.op.has(Trait.CHEAP) for node in producer.nodes):
         return Declined("it costs too much to repeat for each window")
     stored = [x for x in producer.inputs if x.is_stored]
-    if [(x.shape, x.dtype.is_float) for x in producer.inputs if not x.is_stored] != [
-        (y.shape, True)
-    ]:
+    read = [x for x in producer.inputs if not x.is_stored]
+    if [(x.shape, x.dtype.is_float or is_int8(x, machine)) for x in read] != [(y.shape, True)]:
         return Declined("it reads other than one tensor of floats")
     if any(x.type.size != extended(x, y.rank)[1] for x in stored):
         return Declined("it does not act on whole channels")

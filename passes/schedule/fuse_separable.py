@@ -31,6 +31,8 @@ def separable(sizes: Mapping[str, int], producer: Step, consumer: Step) -> Kind 
     first, second, y = Fused.of(producer), Fused.of(consumer), producer.output
     if second.prologue or second.x is not y or width(first.x) != width(y):
         return None
+    if not (y.dtype.is_float and first.x.dtype.is_float):  # bytes stay in the cache anyway
+        return None
     if (
         not second.window.is_one_pixel
         or typical(y.type.size // y.shape[0], sizes) <= _CACHED_VALUES

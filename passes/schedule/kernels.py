@@ -32,19 +32,29 @@ def kind_of(node: Node[Op], machine: Machine) -> Kind:
 def _kind(node: Node[Op], machine: Machine) -> Kind:
     if len(node.outputs) != 1 or not node.inputs or not _is_matrix(node.output):
         return Kind.COLD
-    is_cast_of_bytes = isinstance(node.op, ops.Cast) and node.inputs[0].dtype == DType.UINT8
-    if is_cast_of_bytes and not machine.casts_bytes:
+    if machine.has_int8 and _casts_input(node):
         return Kind.COLD
     if type(node.op) in machine.pointwise:
         return Kind.POINTWISE if _fits_rows(node) else Kind.COLD
     if _is_view(node):
         return Kind.VIEW
     x, *parameters = node.inputs
-    if x.is_stored or not _is_matrix(x) or not x.dtype.is_float:
+    if x.is_stored or not _is_matrix(x) or not (x.dtype.is_float or is_int8(x, machine)):
         return Kind.COLD
     if not all(parameter.is_stored for parameter in parameters):
         return Kind.COLD
     return _kernel(node.op, x, node.output, machine)
+
+
+def _casts_input(node: Node[Op]) -> bool:
+    x = node.inputs[0]
+    is_given = x.dtype == DType.UINT8 and isinstance(x.node.op, ops.Input | ops.Transpose)
+    return is_given and isinstance(node.op, ops.Cast)
+
+
+def is_int8(value: Value, machine: Machine) -> bool:
+    """Whether the value is an 8-bit activation, which the machine's kernels read."""
+    return machine.has_int8 and value.dtype == DType.UINT8
 
 
 def _kernel(op: Op, x: Value, y: Value, machine: Machine) -> Kind:

@@ -38,11 +38,13 @@ class Layout:
 
     def rows(self, value: Value) -> Rows:
         if buffer := self._buffers.get(value):
-            stride = self._machine.row_stride(buffer.stop - buffer.start)
+            stride = self._machine.row_stride(buffer.stop - buffer.start, value.dtype)
             first = buffer.columns[value]
             return Rows(stride, first - buffer.start, first + value.shape[1] == buffer.stop)
         channels = value.shape[1] if value.rank > 1 else 1
-        return Rows(self._machine.row_stride(channels) if isinstance(channels, int) else channels)
+        if not isinstance(channels, int):
+            return Rows(channels)
+        return Rows(self._machine.row_stride(channels, value.dtype))
 
     def bytes(self, value: Value) -> Dim:
         """Of all the memory of its owner."""

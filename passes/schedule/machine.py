@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from netc.ir import Node, Op, Value, ops
+from netc.ir import DType, Node, Op, Value, ops
 
 
 class Kind(StrEnum):
@@ -47,9 +47,13 @@ class Machine:
     # to start as a kernel.
     replays: bool
     reads_planar: Callable[[Node[Op]], bool]  # whether this user takes Caffe's own layout
-    row_stride: Callable[[int], int]  # the elements to a pixel, for so many channels
+    row_stride: Callable[[int, DType], int]  # the elements to a pixel, for so many channels
     element_bytes: Callable[[Value], int]
-    casts_bytes: bool = True  # whether its kernels read an input of uint8
+
+    @property
+    def has_int8(self) -> bool:
+        """Whether its kernels pass uint8 to each other. An input of uint8 is then cast apart."""
+        return ops.Saturate in self.pointwise
 
 
 def _is_layout_free(node: Node[Op]) -> bool:
@@ -74,6 +78,6 @@ GPU = Machine(
     widest_softmax=1 << 15,  # a row has to fit the registers of one block
     replays=True,
     reads_planar=_is_layout_free,
-    row_stride=lambda channels: channels,
+    row_stride=lambda channels, dtype: channels,
     element_bytes=lambda value: value.dtype.numpy.itemsize,
 )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from netc.support.settings import option
-from netc.targets.settings import WithEngines
+from netc.targets.settings import WithEngines, WithInt8
 
 
 @dataclass(frozen=True, kw_only=True)
-class CSettings(WithEngines):
+class CSettings(WithEngines, WithInt8):
     name = "c"
     suffixes = (".c",)
 
@@ -18,8 +18,8 @@ class CSettings(WithEngines):
     )
 
     @property
-    def takes_uint8(self) -> bool:
-        return True
+    def io_precision(self) -> str:
+        return "float32"
 
 
 SETTINGS = CSettings

@@ -55,10 +55,17 @@ def _inlined(path: Path, seen: dict[Path, None]) -> str:
 
     def included(line: re.Match[str]) -> str:
         if line["simd"]:
-            return for_each_isa(_inlined(LIBRARY / line["simd"], seen))
+            return for_each_isa(_vector_code(LIBRARY / line["simd"]))
+        if "simd/" in line["name"]:
+            return _vector_code(path.parent / line["name"])
         return _inlined((path.parent / line["name"]).resolve(), seen)
 
     return _INCLUDE.sub(included, _read(path)) + "\n"
+
+
+def _vector_code(path: Path) -> str:
+    """A file of `simd/`, which may come many times, without what lets it compile alone."""
+    return re.sub(r'(?m)^#include ".*"\n', "", _read(path))
 
 
 def _read(path: Path) -> str:

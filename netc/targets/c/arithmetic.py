@@ -28,6 +28,7 @@ FORMS: dict[type[Op], Forms] = {
     ops.Div: _both("{0} / {1}"),
     ops.Neg: _both("-{0}"),
     ops.Cast: _both("{0}"),
+    ops.Saturate: Forms("to_byte({0})", "{0}"),  # a vector is rounded as it is stored
     ops.Identity: _both("{0}"),
     ops.Pow: Forms("powf({0}, {1})", "power({0}, {1}[0])"),
     ops.Max: Forms("max_or_nan({0}, {1})", "maximum({0}, {1})", "{0} > {1} ? {0} : {1}"),

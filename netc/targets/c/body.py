@@ -11,7 +11,7 @@ from netc.targets.c import text
 from netc.targets.c.unit import Unit
 from netc.targets.c.views import View
 
-_ELEMENT_BYTES = {"float": 4, "double": 8, "int64_t": 8}
+_ELEMENT_BYTES = {"uint8_t": 1, "float": 4, "double": 8, "int64_t": 8}
 
 
 class _Axis(NamedTuple):
@@ -66,7 +66,7 @@ class Body:
         self.loops("copy", "y[{y}] = x[{x}];", y=y, x=x)
 
     def fill(self, y: View, value: float) -> None:
-        is_integer = self.unit.memory.element_type(y) == "int64_t"
+        is_integer = self.unit.memory.element_type(y) in ("int64_t", "uint8_t")
         self.loops("fill", f"y[{{y}}] = {int(value) if is_integer else text.number(value)};", y=y)
 
     def loops(self, purpose: str, statement: str, complaint: str = "", **views: View) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from netc.ir import Graph, Node, Op, noise, ops
 from netc.ir.schedule import Engine
-from netc.ir.types import pinned
 from netc.passes.schedule import fusion
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fuse_separable import halves
@@ -23,8 +22,7 @@ class Choices:
         self.steps = fusion.steps(graph)
         self._layout = Layout(list(self.steps.values()), CPU)
         self._sizes = typical_sizes(graph, batch=1)
-        stored = (node.output.type.size for node in graph.find(ops.Stored))
-        self._model_bytes = 4 * pinned(sum(stored), "the weights")
+        self._model_bytes = sum(node.output.array.nbytes for node in graph.find(ops.Stored))
         self._sensitivities = noise.by_layer(graph.source)
 
     def ranked(self, node: Node[Op]) -> list[Engine]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.ir import Array, Sensitivity, Trait, Value, ops
+from netc.ir import Array, DType, Node, Op, Sensitivity, Trait, Value, ops
 from netc.ir.dims import ceil_div
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
@@ -24,6 +24,8 @@ CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may
 _RECTIFIED, _POOLED = 0.6, 0.75  # the values that a ReLU leaves, and a max pooling after it
 _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
 _CACHED_MODEL = 12 << 20  # bytes of weights that stay in the last-level cache from run to run
+_LONGEST_INTEGER_SUM = 1 << 18  # terms; `expand` splits a longer one into floats
+_DEPTHWISE_WORDS = 192  # as in kernels/depthwise_int8.c
 _POINTS = (4, 5, 6, 7, 8)
 
 
@@ -42,6 +44,7 @@ class Problem(NamedTuple):
     may_skip: bool  # a zero times an infinite weight is NaN, so that product has to be taken
     bandwidth: float  # bytes of weights that arrive in a cycle
     sensitivity: Sensitivity  # of the network's outputs to noise in its result
+    dtype: DType  # of its weights
 
     @classmethod
     def of(
@@ -56,7 +59,7 @@ class Problem(NamedTuple):
         window, y = fused.window, fused.y
         height, breadth = (typical(n, sizes) for n in y.shape[2:] or (1, 1))
         with np.errstate(all="ignore"):
-            is_finite = bool(np.isfinite(fused.lead.inputs[1].array.sum()))
+            is_finite = bool(np.isfinite(fused.lead.inputs[1].array.sum(dtype=np.float32)))
         if sensitivity and _has_blind_taps(fused.lead.inputs[1].array):
             sensitivity = Sensitivity.TIES  # even the smallest tile mixes in what they ignore
         return cls(
@@ -72,6 +75,7 @@ class Problem(NamedTuple):
             is_finite and not is_planar and window.groups == 1,
             6 if model_bytes > _CACHED_MODEL else 20,
             sensitivity,
+            fused.lead.inputs[1].dtype,
         )
 
     @property
@@ -111,7 +115,7 @@ def _density(value: Value, depth: int = 64) -> float:
     """The share of its elements that is taken not to be zero."""
     node = value.node
     match node.op:
-        case ops.ReLU(slope=0) | ops.Clip(low=0):
+        case ops.ReLU(slope=0) | ops.Clip(low=0) | ops.Saturate():
             return _RECTIFIED
         case ops.MaxPool(kernel=kernel) if depth and kernel != (1, 1):
             return max(_density(node.inputs[0], depth - 1), _POOLED)
@@ -128,15 +132,40 @@ def is_product(fused: Fused) -> bool:
     return fused.kind in (Kind.CONV, Kind.LINEAR)
 
 
+def suits_integers(layer: Node[Op]) -> bool:
+    """Whether this float32 Conv or Linear has a kernel of bytes that is faster."""
+    x, weight = layer.inputs[0], layer.inputs[1].array
+    if x.rank > 4 or weight[0].size > _LONGEST_INTEGER_SUM:
+        return False
+    if isinstance(layer.op, ops.Conv) and layer.op.groups == width(x) == len(weight) > 1:
+        rows, reach = weight.shape[2], layer.op.reach(layer.inputs[1].type)[-1]
+        return reach * ceil_div(rows, 4) <= _DEPTHWISE_WORDS
+    return True
+
+
 def ranked(problem: Problem, *, is_whole: bool) -> list[Engine]:
     """The engines by cost, with those last whose noise the network would magnify.
 
     `is_whole` says that the one window of an image covers all of it.
     """
-    costs = dict([_direct(problem), *_sparse(problem), *_winograd(problem)])
+    costs = dict([_direct(problem, 4 if problem.dtype == DType.INT8 else 1)])
+    if problem.dtype != DType.INT8:
+        costs |= dict([*_sparse(problem), *_winograd(problem)])
     if is_whole and problem.may_skip and not problem.has_prologue:
         costs[Engine("linear")] = _linear(problem)
+    if _suits_bf16_dot(problem):
+        dot, cycles = _direct(problem, 2)
+        choice = (("bf16_pixels", dict(dot.config)["pixels"]),)
+        slower = [x for x in costs if x.name != "linear" and costs[x] > cycles]
+        # Each is what runs where the processor lacks the dot product, and breaks the tie.
+        costs |= {x._replace(config=x.config + choice): cycles + 1e-6 * costs[x] for x in slower}
     return sorted(costs, key=lambda engine: (_is_too_noisy(engine, problem), costs[engine]))
+
+
+def _suits_bf16_dot(p: Problem) -> bool:
+    """Whether a processor with that dot product could run it, on pairs of channels."""
+    is_paired = p.window.groups == 1 or p.channels % 2 == 0
+    return p.dtype == DType.BFLOAT16 and is_paired and not p.is_planar
 
 
 def _is_too_noisy(engine: Engine, p: Problem) -> bool:
@@ -163,13 +192,14 @@ def _product_cycles(rows: int, depth: int, filters: int) -> float:
     return rows * (depth * step + 2 * vectors + 2) + 20 * vectors
 
 
-def _direct(p: Problem) -> tuple[Engine, float]:
-    depth = p.taps * p.channels
+def _direct(p: Problem, per_word: int) -> tuple[Engine, float]:
+    """A step takes one word, which holds so many channels."""
+    words = ceil_div(p.channels, per_word)
+    depth = p.taps * words
     cycles = _product_cycles(p.pixels, depth, p.filters) + p.pixels * p.spacing * p.channels / 8
-    floats = (p.channels * p.spacing + p.filters / 2) * p.window.groups
-    return Engine("direct", (("pixels", band_pixels(floats)),)), p.with_weights(
-        cycles, depth * p.filters
-    )
+    floats = (words * p.spacing + p.filters / 2 / (4 if per_word == 4 else 1)) * p.window.groups
+    engine = Engine("direct", (("pixels", band_pixels(floats)),))
+    return engine, p.with_weights(cycles, depth * p.filters)
 
 
 def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:
@@ -210,4 +240,5 @@ def _winograd(p: Problem) -> Iterator[tuple[Engine, float]]:
 def _linear(p: Problem) -> float:
     rows = p.taps * p.channels * p.density
     cycles = p.images * (rows * ceil_div(p.filters, 8) * 0.7 + 2 * p.taps * p.channels)
-    return p.with_weights(cycles, rows * p.filters * ceil_div(p.images, 8))
+    words = rows * p.filters / {DType.INT8: 4, DType.BFLOAT16: 2}.get(p.dtype, 1)
+    return p.with_weights(cycles, words * ceil_div(p.images, 8))

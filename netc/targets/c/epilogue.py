@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from netc.ir import Array, Node, Op, Value, ops
+from netc.ir import Array, DType, Node, Op, Value, ops
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.kernels import extended
 
@@ -21,6 +21,8 @@ class Epilogue:
     low: float = 0
     high: float = 0
     slope: Array | None = None
+    # Stored tensors by their members of `Layer`, which make floats or bytes of integer sums.
+    scales: dict[str, Array | None] = field(default_factory=dict)
 
     @classmethod
     def split(cls, sums: Value, nodes: Sequence[Node[Op]], *, adds_residual: bool) -> Epilogue:
@@ -29,6 +31,60 @@ class Epilogue:
             epilogue._take_residual()
         epilogue._take_activation()
         return epilogue
+
+    @classmethod
+    def split_integer(
+        cls, sums: Value, nodes: Sequence[Node[Op]], *, adds_residual: bool
+    ) -> Epilogue:
+        """Takes the parts of saturate(activation(x * scale + bias + residual) * gain + shift)."""
+        epilogue = cls(sums, list(nodes))
+        for name, kind, neutral in ("scale", ops.Mul, 1), ("bias", ops.Add, 0):
+            found = epilogue._take_constant(kind)
+            epilogue.scales[name] = np.full(width(sums), neutral, "f") if found is None else found
+        if adds_residual:
+            epilogue._take_residual_of_bytes()
+        if adds_residual and epilogue.residual is None:
+            epilogue._take_residual()
+        epilogue._take_activation()
+        epilogue.scales["gain"] = epilogue._take_constant(ops.Mul)
+        epilogue.scales["shift"] = epilogue._take_constant(ops.Add)
+        if len(epilogue.rest) == 1 and isinstance(epilogue.rest[0].op, ops.Saturate):
+            epilogue._take(*epilogue.rest)
+        return epilogue
+
+    def _other_operand(self, kind: type[Op]) -> tuple[Node[Op], Value] | None:
+        """The only reader of `x`, if it is of this kind, and what else it reads."""
+        match self._readers():
+            case [node] if isinstance(node.op, kind):
+                return node, node.inputs[node.inputs[0] is self.x]
+        return None
+
+    def _take_constant(self, kind: type[Op]) -> Array | None:
+        found = self._other_operand(kind)
+        if found is None or (numbers := per_channel(found[1], self.x)) is None:
+            return None
+        self._take(found[0])
+        return numbers
+
+    def _take_residual_of_bytes(self) -> None:
+        """x + cast(q) * scale, as `fold-scales` leaves it."""
+        if not (found := self._other_operand(ops.Add)):
+            return
+        add, scaled = found
+        product = scaled.produced_by(ops.Mul) if scaled.is_private_to(add) else None
+        if product is None or not product.inputs[0].is_private_to(product):
+            return
+        cast, scale = (
+            product.inputs[0].produced_by(ops.Cast),
+            per_channel(product.inputs[1], self.x),
+        )
+        if (
+            cast in self.rest
+            and scale is not None
+            and cast.inputs[0].type == (DType.UINT8, self.x.shape)
+        ):
+            self.residual, self.scales["residual_scale"] = cast.inputs[0], scale
+            self._take(cast, product, add)
 
     def _take(self, *nodes: Node[Op]) -> None:
         self.rest = [node for node in self.rest if node not in nodes]
@@ -39,13 +95,12 @@ class Epilogue:
         return readers if all(node in self.rest for node in readers) else []
 
     def _take_residual(self) -> None:
-        match self._readers():
-            case [node] if isinstance(node.op, ops.Add):
-                other = node.inputs[node.inputs[0] is self.x]
-                is_in_memory = not other.is_stored and other.node.group is not node.group
-                if is_in_memory and other.shape == self.x.shape:
-                    self.residual = other
-                    self._take(node)
+        if found := self._other_operand(ops.Add):
+            node, other = found
+            is_in_memory = not other.is_stored and other.node.group is not node.group
+            if is_in_memory and other.shape == self.x.shape:
+                self.residual = other
+                self._take(node)
 
     def _take_activation(self) -> None:
         match self._readers():
@@ -94,6 +149,8 @@ def affine(x: Value, prologue: Sequence[Node[Op]]) -> Array | None:
         return None
     gain, shift = np.ones(width(x)), np.zeros(width(x))
     for node in prologue:
+        if isinstance(node.op, ops.Saturate):  # the kernel rounds, as it takes bytes
+            break
         is_first = node.inputs[0] is x
         numbers = per_channel(node.inputs[is_first], x)
         assert numbers is not None, "`fuse-prologues` takes only what acts on whole channels"

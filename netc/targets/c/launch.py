@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netc.ir import Array, Shape, Value
+from netc.ir import Array, DType, Shape, Value, ops
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fuse_separable import halves
@@ -11,13 +11,14 @@ from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.machine import Kind
 from netc.targets.c import text
 from netc.targets.c.body import Body
+from netc.targets.c.elements import element, member
 from netc.targets.c.epilogue import Epilogue, affine
 from netc.targets.c.layers import RECIPES, Recipe
 from netc.targets.c.maps import Map, write_map
 from netc.targets.c.unit import Kernel
 
 _BY_PIXEL = (Kind.POINTWISE, Kind.LRN, Kind.SOFTMAX)
-_WIDEST_VECTOR = 16
+_WIDEST_VECTOR = 64  # bytes
 
 
 def launch(body: Body, step: Step) -> None:
@@ -35,58 +36,83 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
     unit = body.unit
     engine, layout = fused.lead.engine, unit.memory.layout
     assert engine is not None
-    x = fused.x if fused.core else None
+    x, y = fused.x if fused.core else None, fused.y
     is_planar = x is not None and layout.is_planar(x)
-    recipe = RECIPES[engine.name]
+    takes_bytes = x is not None and fused.core[0].inputs[0].dtype == DType.UINT8
+    name, config = f"{engine.name}_int8" if takes_bytes else engine.name, dict(engine.config)
+    recipe, bf16_pixels = RECIPES[name], config.pop("bf16_pixels", 0)
     epilogue = _epilogue(fused, recipe)
     before = Map() if is_planar else write_map(unit, fused.prologue, x)
     after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
-
-    def stored(array: Array | None) -> int:
-        return 0 if array is None else unit.weights.store(array)
-
-    own, matrix, variant = recipe.describe(fused, dict(engine.config))
-    has_bias = matrix is not None and len(fused.lead.inputs) > 2
+    own, matrix, variant = recipe.describe(fused, config)
+    tensors = {
+        "affine": affine(fused.x, fused.prologue) if is_planar else None,
+        **(_parameters(fused) if matrix else {}),
+        "slope": epilogue.slope,
+        **epilogue.scales,
+    }
     members = {
-        "channels": width(x if x is not None else fused.y),
-        "filters": width(fused.y),
+        "x_type": x is not None and member(x.dtype),
+        "y_type": member(y.dtype),
+        "weight_type": matrix and member(DType.of(matrix.array)),
+        "result_type": member(epilogue.x.dtype),
+        "channels": width(x if x is not None else y),
+        "filters": width(y),
         "groups": 1,
         **own,
+        **{key: unit.weights.store(array) for key, array in tensors.items() if array is not None},
         "is_planar": int(is_planar),
-        "affine": stored(affine(fused.x, fused.prologue)) if is_planar else 0,
         "before": before.name,
         "has_source": int(bool(source)),
-        "bias": stored(fused.lead.inputs[2].array) if has_bias else 0,
+        "has_residual": int(takes_bytes and epilogue.residual is not None),
         "activation": epilogue.activation,
-        "slope": stored(epilogue.slope),
         "low": epilogue.low and text.number(epilogue.low),
         "high": epilogue.high and text.number(epilogue.high),
         "after": after.name,
         "is_serial": int(_reads_beside_its_result(body, step)),
     }
+    if bf16_pixels:
+        changes = {"pixels": bf16_pixels, "tile": 0}
+        preferred = unit.initialiser(
+            Kernel("direct_bf16", "direct_bf16"), matrix, members | changes
+        )
+        members["preferred"] = f"&(const Layer){preferred}"
+
     residual = epilogue.residual
     is_flat = not source and _is_one_product(fused, engine, is_planar)
+    rounds_later = y.dtype == DType.UINT8 != epilogue.x.dtype and fused.kind not in _BY_PIXEL
     call = text.designated(
         sizes=_sizes(body, fused, x, is_flat=is_flat),
         x=x is not None and not source and body.pointer(body.view(x)),
-        y=fused.y is step.output and body.pointer(body.result(fused.y)),
-        y_stride=layout.rows(fused.y).stride,
-        writable=unit.memory.writable(fused.y),
+        y=y is step.output and body.pointer(body.result(y)),
+        y_stride=layout.rows(y).stride,
+        writable=unit.memory.writable(y),
+        result=rounds_later and body.pointer(body.temporary((fused.rows, -(-width(y) // 16) * 16))),
         residual=residual is not None and body.pointer(body.view(residual)),
         residual_stride=residual is not None and layout.rows(residual).stride,
         before=before.operands,
         after=after.operands,
         source=source,
     )
-    return unit.layer(
-        Kernel(engine.name + variant, recipe.file), matrix, **members
-    ), f"&(Call){call}"
+    return unit.layer(Kernel(name + variant, recipe.file), matrix, **members), f"&(Call){call}"
+
+
+def _parameters(fused: Fused) -> dict[str, Array]:
+    """The bias of a layer with weights, or else the zero points of the channels that it reads."""
+    match fused.lead.op, fused.lead.inputs:
+        case ops.IntegerConv() | ops.IntegerLinear(), [_, _, zero]:
+            return {"zero": zero.array.reshape(width(fused.x), -1)[:, 0]}
+        case _, [_, _, bias]:
+            return {"bias": bias.array}
+    return {}
 
 
 def _epilogue(fused: Fused, recipe: Recipe) -> Epilogue:
     if not recipe.activates:
         return Epilogue(fused.lead.output, fused.epilogue)
-    return Epilogue.split(fused.lead.output, fused.epilogue, adds_residual=recipe.adds_residual)
+    is_integer = isinstance(fused.lead.op, ops.IntegerConv | ops.IntegerLinear)
+    split = Epilogue.split_integer if is_integer else Epilogue.split
+    return split(fused.lead.output, fused.epilogue, adds_residual=recipe.adds_residual)
 
 
 def _sizes(body: Body, fused: Fused, x: Value | None, *, is_flat: bool) -> str:
@@ -115,4 +141,4 @@ def _reads_beside_its_result(body: Body, step: Step) -> bool:
     """Whether the last vector of an operand can reach into the columns that the step writes."""
     layout = body.unit.memory.layout
     neighbours = (x for x in step.inputs if layout.owner(x) is layout.owner(step.output))
-    return any(width(x) % _WIDEST_VECTOR for x in neighbours)
+    return any(width(x) * element(x.dtype).bytes % _WIDEST_VECTOR for x in neighbours)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.ir import Array, Ints, ops
+from netc.ir import Array, DType, Ints, ops
 from netc.ir.dims import ceil_div
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fused import Fused, Window
@@ -57,7 +57,11 @@ def _product(fused: Fused, config: dict[str, int]) -> Description:
 
 
 def _linear(fused: Fused, config: dict[str, int]) -> Description:
-    return Description({}, Tensor(_matrices(fused), row_multiple=16))
+    """A row has a whole number of runs of 16 words."""
+    dtype = fused.lead.inputs[1].dtype
+    per_word = {DType.BFLOAT16: 2, DType.INT8: 4}.get(dtype, 1)
+    variant = "_bf16" if dtype == DType.BFLOAT16 else ""
+    return Description({}, Tensor(_matrices(fused), row_multiple=16 * per_word), variant)
 
 
 def _winograd(fused: Fused, config: dict[str, int]) -> Description:
@@ -76,7 +80,7 @@ def _winograd(fused: Fused, config: dict[str, int]) -> Description:
 
 def _padded(array: Array, extents: Ints) -> Array:
     """With zeros after its first two axes."""
-    padded = np.zeros((*extents, *array.shape[2:]), np.float32)
+    padded = np.zeros((*extents, *array.shape[2:]), array.dtype)
     padded[: array.shape[0], : array.shape[1]] = array
     return padded
 
@@ -92,7 +96,7 @@ def _undilated(fused: Fused) -> tuple[Window, Array]:
     assert isinstance(op, ops.Deconv)
     taps = weight.array.transpose(2, 3, 0, 1)
     if op.dilation != (1, 1):
-        filled = np.zeros((*op.reach(weight.type), *taps.shape[2:]), np.float32)
+        filled = np.zeros((*op.reach(weight.type), *taps.shape[2:]), taps.dtype)
         filled[:: op.dilation[0], :: op.dilation[1]], taps = taps, filled
     return Window(taps.shape[:2], op.stride, op.pads, (1, 1), op.groups), taps
 
@@ -144,6 +148,10 @@ RECIPES = {
     "deconv": Recipe("deconv", _deconv, activates=True, adds_residual=True),
     "depthwise": Recipe("depthwise", _depthwise, activates=True),
     "depthwise_deconv": Recipe("depthwise_deconv", _depthwise_deconv, activates=True),
+    "direct_int8": Recipe("direct_int8", _product, activates=True, adds_residual=True),
+    "linear_int8": Recipe("linear_int8", _linear, activates=True, adds_residual=True),
+    "depthwise_int8": Recipe("depthwise_int8", _depthwise, activates=True),
+    "max_pool_int8": Recipe("max_pool_int8", _pool),
     "max_pool": Recipe("pool", _pool),
     "average_pool": Recipe("pool", _pool),
     "lrn": Recipe("lrn", _lrn),

@@ -2,50 +2,52 @@
 
 from __future__ import annotations
 
-from netc.ir import Node, Op, Value, ops
+from netc.ir import DType, Node, Op, ops
 from netc.passes.schedule.machine import Kind, Machine, kind_of_group
 from netc.support import limits
 from netc.targets.c.arithmetic import FORMS
+from netc.targets.c.elements import element
 
+_CACHE_LINE = 64
 _STEM_CHANNELS = 4  # up to here, to put the channels last would leave most of a vector empty
 
 
-def _reads_planar(node: Node[Op]) -> bool:
-    """Plain loops do, and so does a convolution of an image, through a scale and a shift."""
+def _reads_planar(node: Node[Op], *, has_prologue: bool = False) -> bool:
+    """Plain loops do, and so does a convolution of an image of floats, which it may scale, shift
+    and round to bytes."""
     kind = kind_of_group(node)
     if kind != Kind.CONV:
         return kind in (None, Kind.COLD)
     if isinstance(node.op, ops.Conv):
-        channels = node.inputs[0].shape[1]
-        return isinstance(channels, int) and channels <= _STEM_CHANNELS
-    if not isinstance(node.op, ops.Add | ops.Sub | ops.Mul) or len(node.output.users) != 1:
+        x, channels = node.inputs[0], node.inputs[0].shape[1]
+        is_image = isinstance(channels, int) and channels <= _STEM_CHANNELS
+        return is_image and (has_prologue or x.dtype.is_float)
+    is_affine = isinstance(node.op, ops.Add | ops.Sub | ops.Mul) and any(
+        x.is_stored for x in node.inputs
+    )
+    if not (is_affine or isinstance(node.op, ops.Saturate)) or len(node.output.users) != 1:
         return False
     (user,) = node.output.users
-    is_affine = any(x.is_stored for x in node.inputs)
-    return is_affine and user.group is node.group and _reads_planar(user)
+    return user.group is node.group and _reads_planar(user, has_prologue=True)
 
 
-def _row_stride(channels: int) -> int:
-    """Whole vectors of AVX2, and no multiple of 1 KB, which would crowd a few sets of the cache."""
-    stride = channels + -channels % 8
-    return stride if stride % 256 else stride + 16
-
-
-def _element_bytes(value: Value) -> int:
-    return max(value.dtype.numpy.itemsize, 4)
+def _row_stride(channels: int, dtype: DType) -> int:
+    """Whole vectors, and no multiple of 1 KB, which would crowd a few sets of the cache."""
+    size = element(dtype).bytes
+    stride = channels + -channels % (16 if dtype == DType.UINT8 else 8)
+    return stride if stride * size % 1024 else stride + _CACHE_LINE // size
 
 
 CPU = Machine(
     kinds=frozenset(Kind) - {Kind.LRN_POOL, Kind.PACK},
     pointwise=frozenset(FORMS),
     fusion=("fuse-pointwise", "fuse-epilogues", "fuse-prologues", "fuse-separable"),
-    prologue_hosts=frozenset({Kind.CONV}),
+    prologue_hosts=frozenset({Kind.CONV, Kind.LRN}),
     streams=1,
     lrn_reach=limits.WINDOW_CELLS,
     widest_softmax=limits.BLOB_ELEMENTS,
     replays=False,
     reads_planar=_reads_planar,
     row_stride=_row_stride,
-    element_bytes=_element_bytes,
-    casts_bytes=False,
+    element_bytes=lambda value: element(value.dtype).bytes,
 )

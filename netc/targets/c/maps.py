@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from netc.ir import Node, Op, Value, ops
+from netc.ir import DType, Node, Op, Value, ops
 from netc.ir.types import pinned_shape
 from netc.passes.schedule.fused import pixels
 from netc.passes.schedule.kernels import extended, is_literal
 from netc.targets.c import arithmetic, text
+from netc.targets.c.elements import element
 from netc.targets.c.unit import Unit
 
 
@@ -24,12 +25,13 @@ def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
     """The function reads `x` from its span, and gives the result of the last node."""
     if not nodes:
         return Map()
+    if any(y.dtype == DType.UINT8 for node in nodes for y in (*node.inputs, node.output)):
+        unit.sources.add("bytes.h")
     writer = _Writer(unit, nodes[-1].output)
     if x is not None:
-        writer.outer.append("const float *x = element(s.x, i * s.x_stride, F32);")
-        writer.define(x, "load(x + c)")
-    # A fused multiply-add rounds differently, which a floor or a comparison would show.
-    decides = any(isinstance(node.op, ops.Floor | ops.Comparison) for node in nodes)
+        writer.define(x, writer.load("x", "s.x", "i * s.x_stride", x.dtype))
+    # A fused multiply-add rounds differently, which these ops would show.
+    decides = any(isinstance(node.op, ops.Floor | ops.Comparison | ops.Saturate) for node in nodes)
     for node in nodes:
         name = writer.define(node.output, arithmetic.vector(node, [*map(writer.name, node.inputs)]))
         if decides and isinstance(node.op, ops.Mul):
@@ -38,12 +40,17 @@ def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
     return Map(unit.map(writer.body()), operands)
 
 
+def _row(name: str, base: str, index: str, dtype: DType) -> str:
+    c_type, _, type = element(dtype)
+    return f"{c_type} *{name} = element({base}, {index}, {type});"
+
+
 class _Writer:
     def __init__(self, unit: Unit, y: Value) -> None:
         self.unit, self.y = unit, y
         self.names: dict[Value, str] = {}
         self.operands: list[str] = []
-        self.outer = ["float *y = element(s.y, i * s.y_stride, F32);"]  # once for each pixel
+        self.outer = [_row("y", "s.y", "i * s.y_stride", y.dtype)]  # once for each pixel
         self.inner: list[str] = []  # once for each vector of its channels
 
     def define(self, value: Value, expression: str) -> str:
@@ -54,8 +61,14 @@ class _Writer:
     def name(self, value: Value) -> str:
         return self.names.get(value) or self.define(value, self._read(value))
 
+    def load(self, name: str, base: str, index: str, dtype: DType) -> str:
+        """Declares the row `name`, and returns the expression for a vector of its channels."""
+        self.outer.append(f"const {_row(name, base, index, dtype)}")
+        return f"{'load_bytes' if dtype == DType.UINT8 else 'load'}({name} + c)"
+
     def body(self) -> list[str]:
-        store = f"store_some(y + c, {self.names[self.y]}, s.writable - c);"
+        function = "store_bytes" if self.y.dtype == DType.UINT8 else "store_some"
+        store = f"{function}(y + c, {self.names[self.y]}, s.writable - c);"
         channels = text.function(
             "for (int c = s.first; c < s.end; c += LANES)", [*self.inner, store]
         )
@@ -76,12 +89,11 @@ class _Writer:
             index = "(s.pixel + i)"
         else:
             index = f"(s.pixel + i) {'/' if has_batch else '%'} {operand}.plane"
-        start = f"element({operand}.data, {index} * {operand}.stride, F32)"
-        self.outer.append(f"const float *{row} = {start};")
+        vector = self.load(row, f"{operand}.data", f"{index} * {operand}.stride", value.dtype)
         self.operands.append(
             text.braces((*self._rows(value), self.unit.memory.size(pixels(self.y))))
         )
-        return f"splat(*{row})" if channels == 1 else f"load({row} + c)"
+        return f"splat(*{row})" if channels == 1 else vector
 
     def _rows(self, value: Value) -> tuple[str, str]:
         """The pointer to a value with its channels last, and the stride of its pixels."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from netc.ir import Dim, DType, Graph, Value
+from netc.ir import Dim, Graph, Value
 from netc.ir.dims import symbols
 from netc.passes.schedule import streams
 from netc.passes.schedule.arena import Arena
 from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.layout import Layout
 from netc.passes.schedule.machine import Kind
-from netc.targets.c import text
+from netc.targets.c.elements import element
 from netc.targets.c.machine import CPU
 from netc.targets.c.sizes import Sizes
 from netc.targets.c.views import Given, Scratch, View, moved
@@ -52,12 +52,11 @@ class Memory:
 
     def given(self, value: Value) -> View:
         """The caller's own array for an input."""
-        element = "uint8_t" if value.dtype == DType.UINT8 else "float"
-        return View.dense(Given(self._inputs[value], element), value.shape)
+        return View.dense(Given(self._inputs[value], element(value.dtype).c_type), value.shape)
 
     def element_type(self, view: View) -> str:
         home = view.home
-        return text.element_type(home.dtype) if isinstance(home, Value) else home.element
+        return element(home.dtype).c_type if isinstance(home, Value) else home.element
 
     def pointer(self, view: View) -> str:
         home, element = view.home, self.element_type(view)

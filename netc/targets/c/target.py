@@ -22,7 +22,7 @@ from netc.targets.c.weights import weights_paths
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing, median
 
-_TYPES = (DType.FLOAT32, DType.INT64, DType.BOOL)
+_HALVES = (DType.FLOAT16, DType.BFLOAT16)
 
 
 class C(Target[CSettings]):
@@ -40,9 +40,21 @@ class C(Target[CSettings]):
         return ("hoist-strides", "pool-first", "merge-siblings")
 
     @property
+    def narrowing(self) -> tuple[str, ...]:
+        return super().narrowing if self.dtype == "int8" else ()
+
+    @property
+    def scales_channels(self) -> bool:
+        return True
+
+    def prefers_integers(self, node: Node[Op]) -> bool:
+        return engines.suits_integers(node)
+
+    @property
     def finishing(self) -> tuple[str, ...]:
-        fusion = CPU.fusion if self.build.opt else ()
-        kernels = ("fit-kernels", "group-kernels", *fusion, "share-buffers")
+        fusion = CPU.fusion if self.build.opt or self.dtype == "int8" else ()
+        halving = ("narrow-weights",) if self.dtype in _HALVES else ()
+        kernels = ("fit-kernels", *halving, "group-kernels", *fusion, "share-buffers")
         return ("freeze", "fold-constants", *kernels, "assign-engines")
 
     @property
@@ -52,8 +64,7 @@ class C(Target[CSettings]):
     def spells(self, node: Node[Op]) -> bool:
         if isinstance(node.op, ops.Input):
             return node.output.dtype in (DType.FLOAT32, DType.UINT8)
-        types = (*_TYPES, DType.UINT8) if isinstance(node.op, ops.Transpose | ops.Cast) else _TYPES
-        if any(x.dtype not in types for x in (*node.inputs, *node.outputs)):
+        if any(x.dtype in _HALVES for x in (*node.inputs[:1], *node.outputs)):
             return False
         if fuses_in_parts(node, CPU):
             return False
@@ -64,7 +75,10 @@ class C(Target[CSettings]):
             self._choices = Choices(node.graph)
         if not (ranked := self._choices.ranked(node) if self._choices else []):
             return None
-        return next((engine for engine in ranked if engine.name == forced), ranked[0])
+        named = (engine for engine in ranked if engine.name == forced)
+        # A forced engine runs on every processor, and the dot product of bfloat16 is `direct`'s.
+        kept = (x for x in named if forced == "direct" or "bf16_pixels" not in dict(x.config))
+        return next(kept, ranked[0])
 
     def emit(self, graph: Graph, path: Path) -> Files:
         if path.suffix in (".h", ".weights") or not path.name:

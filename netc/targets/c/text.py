@@ -9,8 +9,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from netc.ir import DType
-
 _BYTES = [
     chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
     for byte in range(256)
@@ -39,11 +37,6 @@ def number(value: float) -> str:
     if math.isfinite(single):
         return f"{single!s}f"
     return "NAN" if math.isnan(single) else "INFINITY" if single > 0 else "-INFINITY"
-
-
-def element_type(dtype: DType) -> str:
-    """A truth value is a float, 0 or 1, so that it can stay in a kernel's vectors."""
-    return "int64_t" if dtype == DType.INT64 else "float"
 
 
 def braces(items: Iterable[object]) -> str:

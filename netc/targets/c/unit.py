@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from netc.ir import Graph
@@ -42,12 +42,18 @@ class Unit:
         self.sources.add("vector_math.h")
         return self.maps.setdefault(tuple(body), f"map_{len(self.maps) + 1}")
 
-    def layer(self, kernel: Kernel, matrix: Tensor | None = None, **members: object) -> int:
-        """Adds a row to the table of layers, and returns its number."""
+    def initialiser(
+        self, kernel: Kernel, matrix: Tensor | None, members: Mapping[str, object]
+    ) -> str:
+        """A `Layer` that runs on this kernel."""
         self.sources.add(f"kernels/{kernel.file}.c")
         self.kernels[kernel.name] = None
         size = matrix.bytes if matrix else 0
-        initialiser = text.designated(kernel=f"&{kernel.name}", weight_bytes=size, **members)
+        return text.designated(kernel=f"&{kernel.name}", weight_bytes=size, **members)
+
+    def layer(self, kernel: Kernel, matrix: Tensor | None = None, **members: object) -> int:
+        """Adds a row to the table of layers, and returns its number."""
+        initialiser = self.initialiser(kernel, matrix, members)
         key = initialiser, matrix.identity if matrix else None
         if key not in self._layer_numbers:
             self._layer_numbers[key] = len(self.layers)

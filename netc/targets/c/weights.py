@@ -27,7 +27,8 @@ class Tensor(NamedTuple):
 
     @property
     def _dtype(self) -> np.dtype[np.generic]:
-        return np.dtype("<i8" if self.array.dtype == np.int64 else "<f4")
+        dtype = self.array.dtype
+        return np.dtype("<f4") if dtype in (np.bool_, np.float64) else dtype
 
     @property
     def _shape(self) -> tuple[int, ...]:

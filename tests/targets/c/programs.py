@@ -18,8 +18,8 @@ SANITIZE = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 _IS_X86 = platform.machine() == "x86_64"
 _CPU = Path("/proc/cpuinfo").read_text().split() if Path("/proc/cpuinfo").exists() else []
 _WITHOUT_AVX512 = {
-    'target("avx512f,': 'target("',
-    "(b & bit_AVX512F) && (saved & ZMM_STATE) == ZMM_STATE": "1",
+    'target("avx512f,avx512bw,': 'target("',
+    "(b & avx512) == avx512 && (saved & ZMM_STATE) == ZMM_STATE": "1",
     '"+v"(value)': '"+m"(value)',
     "#include <immintrin.h>": '#include "avx512_in_c.h"',
 }

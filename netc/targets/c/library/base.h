@@ -69,6 +69,14 @@ HELPER void *element(const void *base, Int index, Type type) {
     return (char *)base + index * size_of(type);
 }
 
+/* Copies `count` elements of a narrow type to places `step` apart. */
+HELPER void scatter(void *y, Int step, const void *x, Int count, Type type) {
+    if (size_of(type) == 1)
+        for (Int i = 0; i < count; i++) ((uint8_t *)y)[i * step] = ((const uint8_t *)x)[i];
+    else
+        for (Int i = 0; i < count; i++) ((uint16_t *)y)[i * step] = ((const uint16_t *)x)[i];
+}
+
 HELPER Int min(Int a, Int b) { return a < b ? a : b; }
 HELPER Int max(Int a, Int b) { return a > b ? a : b; }
 HELPER Int ceil_div(Int a, Int b) { return (a + b - 1) / b; }

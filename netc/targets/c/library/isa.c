@@ -7,11 +7,12 @@
 static Isa best_x86_isa(void) {
     enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 }; /* the registers that the system must save */
     const unsigned basics = bit_FMA | bit_OSXSAVE | bit_AVX, avx2 = bit_AVX2 | bit_BMI;
+    const unsigned avx512 = bit_AVX512F | bit_AVX512BW;
     unsigned a, b, c, d, saved;
     if (!__get_cpuid(1, &a, &b, &c, &d) || (c & basics) != basics) return NO_ISA;
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || (b & avx2) != avx2) return NO_ISA;
-    if (NETC_AVX512 && (b & bit_AVX512F) && (saved & ZMM_STATE) == ZMM_STATE) return AVX512;
+    if (NETC_AVX512 && (b & avx512) == avx512 && (saved & ZMM_STATE) == ZMM_STATE) return AVX512;
     return (saved & YMM_STATE) == YMM_STATE ? AVX2 : NO_ISA;
 }
 #endif

@@ -60,6 +60,10 @@ API const char *isa_name(Isa isa);
 #define JOIN(a, b) PASTE(a, b)
 #define SIMD(name) JOIN(name##_, ISA)
 
+/* A file that is also compiled for each FORM of the dot product, and each type of SUMS. */
+#define FORMED(name) JOIN(JOIN(name##_, FORM), JOIN(_, ISA))
+#define TYPED(name) JOIN(JOIN(name##_, SUMS), JOIN(_, ISA))
+
 /* clang-format off */
 #define DISPATCH(isa, name) (                           \
     IF_AVX512((isa) == AVX512 ? name##_avx512 :)        \

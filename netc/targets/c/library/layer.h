@@ -7,8 +7,8 @@
 #ifndef NETC_LAYER_H
 #define NETC_LAYER_H
 
-#include "block.h"
 #include "isa.h"
+#include "weights.h"
 
 enum {
     FILTER_BLOCK = 64,     /* filters that are packed together, whatever the length of a vector */
@@ -44,11 +44,24 @@ typedef void Map(Isa isa, const Span *span);
 #define DEFINE_MAP(name) \
     static void name(Isa isa, const Span *span) { DISPATCH(isa, name)(span); }
 
+/* What becomes of integer sums. Each array has a number for each filter, and only `scale` and the
+   bias must be there: y = activation(sum * scale + bias + residual) * gain + shift. */
+typedef struct {
+    const uint8_t *zero;  /* of each channel of the input */
+    const int32_t *start; /* of each sum */
+    const float *scale, *gain, *shift;
+    const float *residual; /* the scale of a residual of bytes */
+    Type type;             /* of y */
+    int is_common;         /* it gives bytes, with a leaky ReLU and a shift or with neither */
+} Scales;
+
 /* Where sums go, and what happens to them on the way: y = activation(sum + residual). */
 typedef struct {
     void *y;
     const void *residual;
     const float *bias, *slope;
+    const Scales *scales; /* which count from `filter` before the others */
+    int filter;
     Int stride, residual_stride;
     int writable;
     Activation activation;
@@ -58,8 +71,15 @@ typedef struct {
 typedef struct State State;
 typedef struct Work Work;
 typedef struct Row Row;
+typedef struct Layer Layer;
+typedef struct Product Product;
+typedef void Multiply(const Product *product);
 
 typedef struct {
+    /* 16-bit weights are widened for a kernel that takes floats. One of S8 takes bytes as input. */
+    Type weight_type;
+    /* Whether it can run on this processor. NULL means on any. */
+    int (*suits)(Isa isa);
     /* Turns the matrix that the weights file has into `state->weights`. NULL keeps it as it is. */
     int (*pack)(State *state, const void *matrix);
     /* Sets the tasks and the scratch for `state->sizes`. */
@@ -70,9 +90,11 @@ typedef struct {
 } Kernel;
 
 /* All of a layer that is known before it runs. `filters` and `channels` count all groups. */
-typedef struct {
+struct Layer {
     const Kernel *kernel;
+    const Layer *preferred; /* what runs instead, where its kernel suits the processor */
     Type x_type, y_type, weight_type;
+    Type result_type; /* of the kernel, ahead of `after` */
     int channels, filters, groups;
     int kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w;
     int pad_top, pad_left, pad_bottom, pad_right;
@@ -81,17 +103,18 @@ typedef struct {
     int fold;   /* the side of the squares of pixels that are staged as one */
     int phases_h, phases_w, crop_top, crop_left; /* of a deconvolution */
     int64_t weight_bytes;
-    int bias, slope, affine; /* stored tensors, from 1 */
-    Map *before, *after;     /* the prologue, and the part of the epilogue that `Output` lacks */
+    int bias, slope, affine;                      /* stored tensors, from 1 */
+    int zero, scale, gain, shift, residual_scale; /* the same, for `Scales` */
+    Map *before, *after; /* the prologue, and the part of the epilogue that `Output` lacks */
     Activation activation;
     float low, high;
     int size; /* of LRN, as are the next three */
     float alpha, beta, offset;
-    int counts_pads;
+    int counts_pads, has_residual;
     int has_source; /* its input is in no memory: `Call.source` computes it, a band at a time */
     int is_planar;  /* its input has any strides, and no slack to load whole vectors from */
     int is_serial;  /* it loads ignored lanes from columns that another task would be writing */
-} Layer;
+};
 
 typedef struct {
     Int batch, height, width, out_height, out_width;
@@ -105,6 +128,7 @@ typedef struct {
     void *y;
     Int y_stride, residual_stride;
     int writable;
+    float *result; /* for floats that `after` rounds to bytes, at `result_stride` */
     const Operand *before, *after;
     const Work *source;
 } Call;
@@ -123,8 +147,12 @@ struct State {
     const Layer *layer;
     Isa isa;
     Type staged_type; /* what its inner loops read */
-    Block weights, tables;
+    Block weights, tables, start;
     const float *bias, *slope, *affine;
+    Scales scales;
+    Multiply *multiply;
+    /* Stages `count` pixels of a row of a planar image as bytes. */
+    void (*quantize_row)(const State *state, void *y, const float *x, Int count);
     Sizes sizes;
     int threads;
     Bands bands;
@@ -138,24 +166,38 @@ struct Work {
     Int scratch_stride;
 };
 
+/* Reads and packs a layer's weights. `matrix` is memory that all layers may use for that. */
+API int load_layer(State *state, const Layer *layer, Isa isa, const Block *stored, Reader *reader,
+                   Block *matrix);
+API void unload_layer(State *state);
+
 HELPER Int weight_count(const Layer *layer) {
     return (Int)layer->weight_bytes / size_of(layer->weight_type);
 }
+
+HELPER Int result_stride(const Layer *layer) { return round_up(layer->filters, 16); }
 
 /* The output from `pixel` and `filter` on, which may be written as far as the filter `end`. */
 HELPER Output output_at(const Work *work, Int pixel, int filter, int end) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     const Call *call = work->call;
+    Int stride = call->result ? result_stride(layer) : call->y_stride;
+    int writable = end < layer->filters ? end : call->result ? (int)stride : call->writable;
     Int residual = pixel * call->residual_stride + filter;
     return (Output){
-        .y = element(call->y, pixel * call->y_stride + filter, layer->y_type),
-        .residual = call->residual ? element(call->residual, residual, F32) : NULL,
+        .y = element(call->result ? call->result : call->y, pixel * stride + filter,
+                     layer->result_type),
+        .residual = call->residual
+                        ? element(call->residual, residual, layer->residual_scale ? U8 : F32)
+                        : NULL,
         .bias = state->bias ? state->bias + filter : NULL,
         .slope = state->slope ? state->slope + filter : NULL,
-        .stride = call->y_stride,
+        .scales = &state->scales,
+        .filter = filter,
+        .stride = stride,
         .residual_stride = call->residual_stride,
-        .writable = (end == layer->filters ? call->writable : end) - filter,
+        .writable = writable - filter,
         .activation = layer->activation,
         .low = layer->low,
         .high = layer->high,
@@ -167,10 +209,11 @@ HELPER void map_after(const Work *work, Int pixel, Int count, int first, int end
     const Layer *layer = work->state->layer;
     const Call *call = work->call;
     if (!layer->after) return;
+    Output from = output_at(work, pixel, 0, end);
     void *y = element(call->y, pixel * call->y_stride, layer->y_type);
     int writable = end == layer->filters ? call->writable : end;
-    Int stride = call->y_stride;
-    Span span = {y, y, stride, stride, pixel, count, first, end, writable, call->after};
+    Span span = {y,     from.y, call->y_stride, from.stride, pixel, count,
+                 first, end,    writable,       call->after};
     layer->after(work->state->isa, &span);
 }
 

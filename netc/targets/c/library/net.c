@@ -6,22 +6,6 @@
 #define SIMD_SOURCE "simd/inputs.h"
 #include "each_isa.h"
 
-static int load_layer(Net *net, int number, Reader *reader, Block *matrix) {
-    const Layer *layer = &net->model->layers[number];
-    State *state = &net->states[number];
-    /* Eight filters would leave half of every 512-bit vector idle. */
-    int is_narrow = layer->filters / (layer->kernel->pack ? layer->groups : 1) <= 8;
-    state->layer = layer;
-    state->isa = is_narrow && net->isa == AVX512 ? AVX2 : net->isa;
-    state->bias = stored(net, layer->bias);
-    state->slope = stored(net, layer->slope);
-    state->affine = stored(net, layer->affine);
-    if (!layer->weight_bytes) return OK;
-    if (!layer->kernel->pack) return read_block(reader, &state->weights, layer->weight_bytes);
-    TRY(read_block(reader, matrix, layer->weight_bytes));
-    return layer->kernel->pack(state, matrix->data);
-}
-
 static int load_weights(Net *net, Reader *reader, const char *header) {
     const Model *model = net->model;
     TRY(read_header(reader, header));
@@ -30,7 +14,8 @@ static int load_weights(Net *net, Reader *reader, const char *header) {
     Block matrix = {0};
     int status = OK;
     for (int i = 0; i < model->layer_count && !status; i++)
-        status = load_layer(net, i, reader, &matrix);
+        status =
+            load_layer(&net->states[i], &model->layers[i], net->isa, net->stored, reader, &matrix);
     release(&matrix);
     return status ? status : read_checksum(reader);
 }
@@ -68,10 +53,7 @@ API void net_destroy(Net *net) {
     const Model *model = net->model;
     for (int i = 0; net->slots && i < model->slot_count; i++) release(&net->slots[i]);
     for (int i = 1; net->stored && i <= model->stored_count; i++) release(&net->stored[i]);
-    for (int i = 0; net->states && i < model->layer_count; i++) {
-        release(&net->states[i].weights);
-        release(&net->states[i].tables);
-    }
+    for (int i = 0; net->states && i < model->layer_count; i++) unload_layer(&net->states[i]);
     for (int i = 0; net->converted && i < model->input_count; i++)
         release(&net->converted[i].block);
     release(&net->scratch);

@@ -9,7 +9,7 @@
 #include <immintrin.h>
 
 #define ISA avx512
-#define TARGET_avx512 __attribute__((target("avx512f,avx2,fma,bmi")))
+#define TARGET_avx512 __attribute__((target("avx512f,avx512bw,avx2,fma,bmi")))
 #define LANES_avx512 16
 #define NR_avx512 4
 #define MR_avx512(vectors) ((vectors) == 4 ? 6 : 8)

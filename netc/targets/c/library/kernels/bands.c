@@ -57,7 +57,7 @@ API void plan_bands(State *state, Int out_height, Int out_width, int unit, int i
     }
     Int plane = bands->height * bands->width,
         stride = padded_stride(layer->channels, state->staged_type);
-    if (layer->is_planar && in_place)
+    if (layer->is_planar && in_place && state->staged_type == F32)
         bands->strides = (Strides){layer->channels * plane, plane, bands->width, 1};
     else
         bands->strides = (Strides){plane * stride, 1, bands->width * stride, stride};

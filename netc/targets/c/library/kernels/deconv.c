@@ -14,7 +14,9 @@ static Int coarse_width(const State *state) {
 }
 
 static int plan_deconv(State *state, int threads) {
-    return plan_windows(state, coarse_height(state), coarse_width(state), threads);
+    plan_bands(state, coarse_height(state), coarse_width(state), 1, 1, threads);
+    state->scratch = state->bands.staged;
+    return list_tables(state, coarse_width(state), state->bands.strides);
 }
 
 /* Computes the row of the result that begins at `pixel`, from the windows that begin at `window`.
@@ -34,7 +36,7 @@ static void deconvolve_row(const Work *work, const void *x, Int window, Int pixe
             product.out = output_at(work, pixel + column, group * filters, (group + 1) * filters);
             product.out.stride *= step;
             product.out.residual_stride *= step;
-            multiply(state->isa, &product);
+            state->multiply(&product);
         }
     }
     map_after(work, pixel, state->sizes.out_width, 0, layer->filters);

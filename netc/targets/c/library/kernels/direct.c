@@ -1,73 +1,101 @@
 #include "direct.h"
 
-/* The floats of one group's packed weights. */
-static Int packed_floats(const State *state) {
+/* The words of one group's packed weights. */
+static Int packed_words(const State *state) {
     const Layer *layer = state->layer;
     return depth_of(layer) * round_up(layer->filters / layer->groups, lanes_of(state->isa));
 }
 
-API int pack_direct(State *state, const void *matrix) {
+static int pack_matrices(State *state, const float *words) {
     const Layer *layer = state->layer;
     int filters = layer->filters / layer->groups, depth = depth_of(layer);
     Int matrices = layer->groups * max(layer->phases_h * layer->phases_w, 1);
-    TRY(reserve_floats(&state->weights, matrices * packed_floats(state)));
+    TRY(reserve_floats(&state->weights, matrices * packed_words(state)));
     float *to = state->weights.data;
     for (Int i = 0; i < matrices; i++)
-        to = pack_panels(to, element(matrix, i * depth * filters, F32), filters, depth, filters,
-                         state->isa);
+        to = pack_panels(to, words + i * depth * filters, filters, depth, filters, state->isa);
     return OK;
 }
 
-API int plan_windows(State *state, Int out_height, Int out_width, int threads) {
+API int pack_direct(State *state, const void *matrix) {
+    state->multiply = multiply_floats(state->isa);
+    return pack_matrices(state, matrix);
+}
+
+API int pack_words(State *state, const void *matrix) {
+    const Layer *layer = state->layer;
+    Type type = layer->kernel->weight_type;
+    Int channels = layer->channels / layer->groups, filters = layer->filters / layer->groups;
+    Int taps = layer->groups * layer->kernel_h * layer->kernel_w, words = words_of_group(layer);
+    Int per_word = 4 / size_of(type);
+    Block joined = {0};
+    TRY(reserve_floats(&joined, taps * words * filters));
+    memset(joined.data, 0, joined.bytes);
+    for (Int tap = 0; tap < taps; tap++)
+        for (Int c = 0; c < channels; c++) {
+            Int first = (tap * words + c / per_word) * filters * per_word + c % per_word;
+            scatter(element(joined.data, first, type), per_word,
+                    element(matrix, (tap * channels + c) * filters, type), filters, type);
+        }
+    int status = pack_matrices(state, joined.data);
+    release(&joined);
+    return status;
+}
+
+API int list_tables(State *state, Int out_width, Strides s) {
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
-    plan_bands(state, out_height, out_width, 1, 1, threads);
-    state->scratch = bands->staged;
     Int entries = depth_of(layer) + bands->images * bands->rows * out_width;
     TRY(reserve(&state->tables, times(entries, sizeof(Int))));
-    Strides s = bands->strides;
-    Strides taps = {s.row * layer->dilation_h, 0, s.column * layer->dilation_w, s.channel};
+    Int size = size_of(layer->kernel->weight_type), row = s.row * size, column = s.column * size;
+    Strides taps = {row * layer->dilation_h, 0, column * layer->dilation_w, 4 * s.channel};
     Int *windows = list_windows(state->tables.data, layer->kernel_h, layer->kernel_w,
-                                layer->channels / layer->groups, taps);
-    Strides steps = {s.image, 0, s.row * layer->stride_h, s.column * layer->stride_w};
+                                words_of_group(layer), taps);
+    Strides steps = {s.image * size, 0, row * layer->stride_h, column * layer->stride_w};
     list_windows(windows, bands->images, bands->rows, out_width, steps);
     return OK;
 }
 
 API int plan_direct(State *state, int threads) {
-    return plan_windows(state, state->sizes.out_height, state->sizes.out_width, threads);
+    plan_bands(state, state->sizes.out_height, state->sizes.out_width, 1, 1, threads);
+    state->scratch = state->bands.staged;
+    return list_tables(state, state->sizes.out_width, state->bands.strides);
 }
 
 API Product group_product(const State *state, const void *x, int group, Int number) {
     const Layer *layer = state->layer;
     const Int *tables = state->tables.data;
+    Int first = group * (layer->channels / layer->groups) * state->bands.strides.channel;
     return (Product){
-        .x = element(x, group * (layer->channels / layer->groups) * state->bands.strides.channel,
-                     state->staged_type),
+        .x = element(x, first, layer->kernel->weight_type),
         .rows = tables + depth_of(layer),
         .taps = tables,
         .depth = depth_of(layer),
-        .weights = (const float *)state->weights.data + number * packed_floats(state),
+        .weights = element(state->weights.data, number * packed_words(state), F32),
         .end = layer->filters / layer->groups,
     };
 }
 
-API void run_direct(const Work *work, Int task, void *scratch) {
+API void multiply_band(const Work *work, const Band *band, const void *x) {
     const State *state = work->state;
     const Layer *layer = state->layer;
-    Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
-    const void *x = stage(work, &band, scratch);
     int blocks = blocks_of_group(layer), filters = layer->filters / layer->groups;
-    for (int group = band.first / blocks; group * blocks < band.end; group++) {
+    for (int group = band->first / blocks; group * blocks < band->end; group++) {
         Product product = group_product(state, x, group, group);
-        product.count = band.pixels;
-        product.first = (int)max(band.first - group * blocks, 0) * FILTER_BLOCK;
-        product.end = (int)min((band.end - group * blocks) * FILTER_BLOCK, filters);
+        product.count = band->pixels;
+        product.first = (int)max(band->first - group * blocks, 0) * FILTER_BLOCK;
+        product.end = (int)min((band->end - group * blocks) * FILTER_BLOCK, filters);
         product.weights = element(product.weights, (Int)product.first * product.depth, F32);
-        product.out = output_at(work, band.pixel, group * filters, group * filters + product.end);
-        multiply(state->isa, &product);
+        product.out = output_at(work, band->pixel, group * filters, group * filters + product.end);
+        state->multiply(&product);
     }
-    finish_band(work, &band);
+    finish_band(work, band);
+}
+
+API void run_direct(const Work *work, Int task, void *scratch) {
+    const Sizes *sizes = &work->state->sizes;
+    Band band = band_of(work->state, task, sizes->out_height, sizes->out_width);
+    multiply_band(work, &band, stage(work, &band, scratch));
 }
 
 API const Kernel direct = {.pack = pack_direct, .plan = plan_direct, .run = run_direct};

@@ -10,4 +10,9 @@ API int plan_pixels(State *state, int threads);
 /* The pixels of a task. */
 API Span span_of(const Work *work, Int task);
 
+typedef void PixelFunction(const State *state, const Span *span, float *scratch);
+
+/* Runs `function` on the pixels of a task, between the prologue and the epilogue. */
+API void run_pixels(const Work *work, Int task, float *scratch, PixelFunction *function);
+
 #endif

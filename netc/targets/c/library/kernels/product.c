@@ -2,21 +2,17 @@
 
 #include "../epilogue.h"
 
-/* The vectors of filters in the panel at `filter`. A last odd one joins its neighbours, since a
-   microkernel of one vector spends its time on loads. */
-HELPER int panel_vectors(int filter, int end, int lanes, int panel) {
-    int left = (int)ceil_div(min(end - filter, FILTER_BLOCK - filter % FILTER_BLOCK), lanes);
-    return left == 3 ? 3 : (int)min(left, panel);
-}
-
-#define SIMD_SOURCE "simd/product.h"
+#define SIMD_SOURCE "simd/float_dot.h"
 #include "../each_isa.h"
 
-API void multiply(Isa isa, const Product *product) {
-    assert(product->depth > 0 && product->first % FILTER_BLOCK == 0);
-    assert(product->end <= product->out.writable);
-    DISPATCH(isa, multiply_floats)(product);
-}
+#define SUMS floats
+#define FORM float
+#define SIMD_SOURCE "simd/product.h"
+#include "../each_isa.h"
+#undef FORM
+#undef SUMS
+
+API Multiply *multiply_floats(Isa isa) { return DISPATCH(isa, multiply_float); }
 
 API int lanes_of(Isa isa) { return DISPATCH(isa, LANES); }
 
@@ -25,7 +21,8 @@ API float *pack_panel(float *to, const float *from, Int stride, Int depth, int w
         if (present >= width) {
             for (int f = 0; f < width; f += 4) memcpy(to + f, from + f, 4 * sizeof(float));
         } else {
-            for (int f = 0; f < width; f++) to[f] = f < present ? from[f] : 0;
+            memcpy(to, from, present * sizeof(float));
+            memset(to + present, 0, (width - present) * sizeof(float));
         }
     }
     return to;

@@ -22,7 +22,7 @@ API void fill_rows(const Work *work, Int first, Int count, Int pixel) {
     };
     for (Int i = 0; i < count; i++) {
         layer->kernel->row(state->isa, &row);
-        row.out.y = element(row.out.y, sizes->out_width * row.out.stride, layer->y_type);
+        row.out.y = element(row.out.y, sizes->out_width * row.out.stride, layer->result_type);
         if (++row.row == sizes->out_height) {
             row.row = 0;
             row.x = element(row.x, sizes->x.image, layer->x_type);

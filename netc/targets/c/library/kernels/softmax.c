@@ -7,23 +7,26 @@
 #define SIMD_SOURCE "simd/softmax.h"
 #include "../each_isa.h"
 
-static void run_softmax(const Work *work, Int task, void *scratch) {
-    Span span = span_of(work, task);
+static void softmax_pixels(const State *state, const Span *given, float *powers) {
+    Span span = *given;
     int channels = span.end;
-    float *y = span.y, *powers = scratch;
+    float *y = span.y;
     for (Int i = 0; i < span.count; i++) {
         const float *x = element(span.x, i * span.x_stride, F32);
         float largest = x[0];
         for (int c = 1; c < channels; c++) largest = x[c] > largest ? x[c] : largest;
         for (int c = 0; c < channels; c++) powers[i * channels + c] = x[c] - largest;
     }
-    DISPATCH(work->state->isa, exponentials)(powers, span.count * channels);
+    DISPATCH(state->isa, exponentials)(powers, span.count * channels);
     for (Int i = 0; i < span.count; i++, powers += channels) {
         double sum = 0;
         for (int c = 0; c < channels; c++) sum += powers[c];
         for (int c = 0; c < channels; c++) y[i * span.y_stride + c] = powers[c] / (float)sum;
     }
-    map_after(work, span.pixel, span.count, 0, channels);
+}
+
+static void run_softmax(const Work *work, Int task, void *scratch) {
+    run_pixels(work, task, scratch, softmax_pixels);
 }
 
 API const Kernel softmax = {.plan = plan_pixels, .run = run_softmax};

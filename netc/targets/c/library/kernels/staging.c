@@ -10,8 +10,21 @@ static void clear(float *y, Int count) {
     if (count > 0) memset(y, 0, count * sizeof(float));
 }
 
-/* `count` pixels that have their channels last, in the source and in the copy. */
-static void stage_pixels(const Work *work, float *y, const float *x, Int count) {
+/* Writes `count` pixels of padding: zeros, or the zero points of bytes. */
+static void pad(const State *state, void *y, Int count) {
+    Int bytes = state->bands.strides.column * size_of(state->staged_type);
+    if (count <= 0) return;
+    if (!state->scales.zero) {
+        memset(y, 0, count * bytes);
+        return;
+    }
+    memcpy(y, state->scales.zero, state->layer->channels);
+    for (Int done = 1; done < count; done *= 2)
+        memcpy(element(y, done * bytes, U8), y, min(done, count - done) * bytes);
+}
+
+/* Stages `count` pixels of a row, in a copy that has its channels last. */
+static void stage_pixels(const Work *work, void *y, const void *x, Int count) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     Int stride = state->bands.strides.column;
@@ -27,8 +40,10 @@ static void stage_pixels(const Work *work, float *y, const float *x, Int count) 
     };
     if (layer->before)
         layer->before(state->isa, &span);
+    else if (layer->is_planar)
+        state->quantize_row(state, y, x, count);
     else
-        DISPATCH(state->isa, copy_pixels)(&span);
+        DISPATCH(state->isa, copy_pixels)(&span, size_of(layer->x_type));
 }
 
 /* `count` elements of one channel of an image, through the built-in preprocessing. */
@@ -70,41 +85,36 @@ static void stage_planes(const State *state, float *y, const float *x, Int row) 
     }
 }
 
-static void stage_image(const Work *work, float *y, const float *x, Int first_row, Int rows) {
+static void stage_image(const Work *work, char *y, const char *x, Int first_row, Int rows) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     const Sizes *sizes = &state->sizes;
-    Strides to = state->bands.strides;
+    Int row = state->bands.strides.row * size_of(state->staged_type);
+    Int column = state->bands.strides.column * size_of(state->staged_type);
+    Int x_row = sizes->x.row * size_of(layer->x_type);
     Int width = state->bands.width, left = min(layer->pad_left, width);
     Int inside = min(sizes->width, width - left);
-    if (layer->is_planar) {
-        for (Int i = 0; i < rows; i++) stage_planes(state, y + i * to.row, x, first_row + i);
+    if (layer->is_planar && state->staged_type == F32) {
+        for (Int i = 0; i < rows; i++)
+            stage_planes(state, (void *)(y + i * row), (const void *)x, first_row + i);
         return;
     }
     first_row -= layer->pad_top;
     Int start = min(max(-first_row, 0), rows);
     Int stop = max(min(sizes->height - first_row, rows), start);
-    clear(y, start * to.row);
+    pad(state, y, start * width);
     if (width == sizes->width && !left && sizes->x.row == width * sizes->x.column) {
         if (stop > start)
-            stage_pixels(work, y + start * to.row, x + (first_row + start) * sizes->x.row,
+            stage_pixels(work, y + start * row, x + (first_row + start) * x_row,
                          (stop - start) * width);
     } else {
         for (Int i = start; i < stop; i++) {
-            float *row = y + i * to.row;
-            clear(row, left * to.column);
-            stage_pixels(work, row + left * to.column, x + (first_row + i) * sizes->x.row, inside);
-            clear(row + (left + inside) * to.column, (width - left - inside) * to.column);
+            pad(state, y + i * row, left);
+            stage_pixels(work, y + i * row + left * column, x + (first_row + i) * x_row, inside);
+            pad(state, y + i * row + (left + inside) * column, width - left - inside);
         }
     }
-    clear(y + stop * to.row, (rows - stop) * to.row);
-}
-
-/* The rows of the source that a band reads, for a band that may be the last and shorter. */
-static Int rows_read(const State *state, const Band *band) {
-    const Layer *layer = state->layer;
-    Int rows = round_up(band->rows, max(layer->tile, 1));
-    return (rows - 1) * layer->stride_h + (layer->kernel_h - 1) * layer->dilation_h + 1;
+    pad(state, y + stop * row, (rows - stop) * width);
 }
 
 /* Computes the rows that a band reads, where the layer before is fused with this one. */
@@ -125,11 +135,13 @@ API const void *stage(const Work *work, const Band *band, void *scratch) {
         return scratch;
     }
     Strides from = state->sizes.x;
-    const float *x = element(work->call->x, band->image * from.image, F32);
+    Type type = state->layer->x_type;
     Int first_row = band->row * state->layer->stride_h;
-    if (!state->bands.staged) return x + first_row * from.row;
+    if (!state->bands.staged)
+        return element(work->call->x, band->image * from.image + first_row * from.row, type);
     for (Int i = 0; i < band->images; i++)
-        stage_image(work, element(scratch, i * state->bands.strides.image, F32), x + i * from.image,
-                    first_row, rows_read(state, band));
+        stage_image(work, element(scratch, i * state->bands.strides.image, state->staged_type),
+                    element(work->call->x, (band->image + i) * from.image, type), first_row,
+                    rows_read(state, band));
     return scratch;
 }

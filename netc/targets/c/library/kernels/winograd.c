@@ -154,8 +154,9 @@ static int plan_winograd(State *state, int threads) {
         point_stride(tiles, input_stride(layer)) + point_stride(tiles, product_stride(layer));
     state->scratch = bands->staged + points * points * each * sizeof(float);
     TRY(reserve(&state->tables, times(layer->channels + tiles, sizeof(Int))));
-    Int *table = list_windows(state->tables.data, 1, 1, layer->channels, (Strides){.column = 1});
-    list_windows(table, 1, 1, tiles, (Strides){.column = input_stride(layer)});
+    Int *table =
+        list_windows(state->tables.data, 1, 1, layer->channels, (Strides){.column = sizeof(float)});
+    list_windows(table, 1, 1, tiles, (Strides){.column = input_stride(layer) * sizeof(float)});
     return OK;
 }
 
@@ -182,7 +183,7 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
     };
     Int packed = input->channels * round_up(product.end, lanes_of(state->isa));
     for (int point = 0; point < points; point++) {
-        multiply(state->isa, &product);
+        multiply_floats(state->isa)(&product);
         product.x = element(product.x, input->point_stride, F32);
         product.weights = element(product.weights, packed, F32);
         product.out.y = element(product.out.y, sums->point_stride, F32);

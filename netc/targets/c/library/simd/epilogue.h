@@ -7,8 +7,16 @@
 #define activate SIMD(activate)
 #define activate_at SIMD(activate_at)
 #define store_ragged SIMD(store_ragged)
-#define finish SIMD(finish)
-#define start_sums SIMD(start_sums)
+#define finish SIMD(finish_floats)
+#define start_sums SIMD(start_floats)
+
+typedef vec SIMD(Sum_floats);
+
+INLINE vec SIMD(broadcast_floats)(const void *x) {
+    float word;
+    memcpy(&word, x, sizeof word);
+    return splat(word);
+}
 
 INLINE vec activate(vec x, Activation activation, vec first, vec second) {
     switch (activation) {

@@ -15,7 +15,8 @@ INLINE vec to_minus_three_quarters(vec s) {
 
 /* The squares of all pixels are written first, with zeros between them. To load one that has just
    been stored, from a shifted address, would stall. */
-LEAF void SIMD(normalise_pixels)(const Layer *layer, const Span *given, float *scratch) {
+LEAF void SIMD(normalise_pixels)(const State *state, const Span *given, float *scratch) {
+    const Layer *layer = state->layer;
     Span s = *given;
     int size = layer->size, channels = s.end;
     Int gap = round_up(size, 16), stride = round_up(channels, 16) + gap;

@@ -1,4 +1,4 @@
-/* A row of a pooling layer. A window of size 0 stands for the whole image. */
+/* A row of a pooling layer. */
 
 #ifndef ISA
 #include "../kernels/pool.c"
@@ -30,25 +30,14 @@ INLINE void pool_window(float *y, int writable, const float *x, Strides s, Int r
 }
 
 INLINE void pool_row(const Row *row, int is_max) {
-    const Layer *layer = row->layer;
-    const Sizes *sizes = row->sizes;
-    Strides s = sizes->x;
-    int channels = layer->filters, writable = row->out.writable;
-    Int height = layer->kernel_h ? layer->kernel_h : sizes->height;
-    Int width = layer->kernel_w ? layer->kernel_w : sizes->width;
-    Int top = row->row * layer->stride_h - layer->pad_top;
-    Int rows = max(min(top + height, sizes->height) - max(top, 0), 0);
-    for (Int column = 0; column < sizes->out_width; column++) {
-        Int left = column * layer->stride_w - layer->pad_left;
-        Int columns = max(min(left + width, sizes->width) - max(left, 0), 0);
-        Int cells = rows * columns;
-        const float *x =
-            element(row->x, cells ? max(top, 0) * s.row + max(left, 0) * s.column : 0, F32);
-        if (layer->counts_pads) /* the padding, but not what hangs over its end */
-            cells = min(height, sizes->height + layer->pad_bottom - top) *
-                    min(width, sizes->width + layer->pad_right - left);
-        float *y = element(row->out.y, column * row->out.stride, F32),
-              gain = is_max ? 1 : 1.0f / cells;
+    Strides s = row->sizes->x;
+    int channels = row->layer->filters, writable = row->out.writable;
+    for (Int column = 0; column < row->sizes->out_width; column++) {
+        Cells cells = cells_of(row, column);
+        Int rows = cells.rows, columns = cells.columns;
+        const float *x = element(row->x, cells.offset, F32);
+        float *y = element(row->out.y, column * row->out.stride, F32);
+        float gain = is_max ? 1 : 1.0f / cells.count;
         int c = 0;
         for (; c + 4 * LANES <= channels; c += 4 * LANES)
             pool_window(y + c, 0, x + c, s, rows, columns, 4, is_max, gain);

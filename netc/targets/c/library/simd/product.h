@@ -1,51 +1,55 @@
-/* The microkernel: sums for MR pixels by NR vectors of filters, held in registers. */
+/* The microkernel: sums for MR pixels by NR vectors of filters, held in registers.
+
+   A step multiplies one 32-bit word of each pixel: a float, two bfloat16 or four bytes. FORM names
+   the dot product that does so, and SUMS the type that it gives. */
 
 #ifndef ISA
 #include "../kernels/product.c"
 #else
 
-#define requests SIMD(requests)
-#define microkernel SIMD(microkernel)
-#define multiply_panel SIMD(multiply_panel)
-#define multiply_1 SIMD(multiply_1)
-#define multiply_2 SIMD(multiply_2)
-#define multiply_3 SIMD(multiply_3)
-#define multiply_4 SIMD(multiply_4)
+#define requests FORMED(requests)
+#define microkernel FORMED(microkernel)
+#define multiply_panel FORMED(multiply_panel)
+#define multiply_1 FORMED(multiply_1)
+#define multiply_2 FORMED(multiply_2)
+#define multiply_3 FORMED(multiply_3)
+#define multiply_4 FORMED(multiply_4)
 
 /* Each step of the microkernel also asks for a little of the next panel, which may be far from the
    cache. With so many requests in a step, two calls miss no line of it. */
 INLINE int requests(int vectors) { return vectors > 1 ? (vectors * LANES + 31) / 32 : 0; }
 
 INLINE void microkernel(const Product *p, int rows, int vectors, Int pixel, int filter,
-                        const float *weights, uintptr_t ahead, Int pace) {
-    vec sums[MAX_SUMS];
-    const float *x[8];
-    start_sums(sums, rows, vectors, &p->out, filter);
+                        const int32_t *weights, uintptr_t ahead, Int pace) {
+    TYPED(Sum) sums[MAX_SUMS];
+    const char *x[8];
+    TYPED(start)(sums, rows, vectors, &p->out, filter);
     UNROLLED_FOR (int m = 0; m < rows; m++) {
-        x[m] = (const float *)p->x + p->rows[pixel + m];
+        x[m] = (const char *)p->x + p->rows[pixel + m];
         __asm__("" : "+r"(x[m])); /* or else the base is added again at each step */
     }
     const Int *tap = p->taps, *end = tap + p->depth;
     do {
-        vec w[4];
-        UNROLLED_FOR (int v = 0; v < vectors; v++) w[v] = load(weights + v * LANES);
+        TYPED(Sum) w[4];
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            w[v] = (TYPED(Sum))load_words(weights + v * LANES);
         Int offset = *tap;
         UNROLLED_FOR (int m = 0; m < rows; m++) {
-            vec factor = splat(x[m][offset]);
+            TYPED(Sum) factor = TYPED(broadcast)(x[m] + offset);
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                sums[m * vectors + v] = mul_add(factor, w[v], sums[m * vectors + v]);
+                sums[m * vectors + v] = FORMED(dot)(sums[m * vectors + v], factor, w[v]);
         }
         weights += vectors * LANES;
         UNROLLED_FOR (int i = 0; i < requests(vectors); i++)
             __builtin_prefetch((const void *)(ahead += pace), 0, 2);
     } while (++tap < end);
-    finish(sums, rows, vectors, &p->out, pixel, filter);
+    TYPED(finish)(sums, rows, vectors, &p->out, pixel, filter);
 }
 
 /* Three heights make up nearly any count of pixels. A last one that is too tall steps back over
    pixels that are done, and writes the same values again. */
-INLINE void multiply_panel(const Product *p, int vectors, int filter, const float *weights) {
-    const int tall = MR(vectors), low = tall - 2, bytes = vectors * LANES * sizeof(float);
+INLINE void multiply_panel(const Product *p, int vectors, int filter, const int32_t *weights) {
+    const int tall = FORMED(MR)(vectors), low = tall - 2, bytes = vectors * LANES * sizeof *weights;
     Int count = p->count, pixel = 0, shares = max(ceil_div(count, tall) * requests(vectors), 1);
     Int pace = shares < bytes ? (bytes - 1) / (int)shares + 1 : 1;
     Int stride = pace * requests(vectors) * p->depth;
@@ -62,15 +66,17 @@ INLINE void multiply_panel(const Product *p, int vectors, int filter, const floa
     for (; pixel < count; pixel++) microkernel(p, 1, vectors, pixel, filter, weights, ahead, pace);
 }
 
-LEAF void multiply_1(const Product *p, int f, const float *w) { multiply_panel(p, 1, f, w); }
-LEAF void multiply_2(const Product *p, int f, const float *w) { multiply_panel(p, 2, f, w); }
-LEAF void multiply_3(const Product *p, int f, const float *w) { multiply_panel(p, 3, f, w); }
+LEAF void multiply_1(const Product *p, int f, const int32_t *w) { multiply_panel(p, 1, f, w); }
+LEAF void multiply_2(const Product *p, int f, const int32_t *w) { multiply_panel(p, 2, f, w); }
+LEAF void multiply_3(const Product *p, int f, const int32_t *w) { multiply_panel(p, 3, f, w); }
 #if NR == 4
-LEAF void multiply_4(const Product *p, int f, const float *w) { multiply_panel(p, 4, f, w); }
+LEAF void multiply_4(const Product *p, int f, const int32_t *w) { multiply_panel(p, 4, f, w); }
 #endif
 
-LEAF void SIMD(multiply_floats)(const Product *p) {
-    const float *weights = p->weights;
+LEAF void FORMED(multiply)(const Product *p) {
+    if (!FORMED(EXISTS)) return;
+    assert(p->depth > 0 && p->first % FILTER_BLOCK == 0 && p->end <= p->out.writable);
+    const int32_t *weights = p->weights;
     for (int filter = p->first, vectors; filter < p->end; filter += vectors * LANES) {
         vectors = panel_vectors(filter, p->end, LANES, NR);
         if (vectors == 1) multiply_1(p, filter, weights);

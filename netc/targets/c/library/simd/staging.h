@@ -4,12 +4,13 @@
 #include "../kernels/staging.c"
 #else
 
-LEAF void SIMD(copy_pixels)(const Span *span) {
+/* Copies whole vectors. What spills over a pixel is written again, or falls into the slack. */
+LEAF void SIMD(copy_pixels)(const Span *span, Int size) {
     Span s = *span;
-    const float *x = s.x;
-    float *y = s.y;
-    for (Int i = 0; i < s.count; i++, x += s.x_stride, y += s.y_stride)
-        for (int c = s.first; c < s.end; c += LANES) store_some(y + c, load(x + c), s.writable - c);
+    const char *x = s.x;
+    char *y = s.y;
+    for (Int i = 0; i < s.count; i++, x += s.x_stride * size, y += s.y_stride * size)
+        for (Int b = 0; b < s.end * size; b += 4 * LANES) store_words(y + b, load_words(x + b));
 }
 
 /* Stages a row of one plane of an image. It lies in the caller's memory, which has no slack. */

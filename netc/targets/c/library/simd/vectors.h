@@ -5,17 +5,33 @@
 #else
 
 #define ivec SIMD(ivec)
+#define uvec SIMD(uvec)
 #define unaligned SIMD(unaligned)
 #define load SIMD(load)
 #define store SIMD(store)
+#define load_words SIMD(load_words)
+#define store_words SIMD(store_words)
+#define signed_bits SIMD(signed_bits)
 #define store_some SIMD(store_some)
 #define blend SIMD(blend)
 
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
 INLINE vec load(const float *x) { return (vec) * (const unaligned *)x; }
 INLINE void store(float *y, vec x) { *(unaligned *)y = (unaligned)x; }
+
+#define loose_words SIMD(loose_words)
+typedef int32_t loose_words __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+
+INLINE ivec load_words(const void *x) { return *(const loose_words *)x; }
+INLINE void store_words(void *y, ivec x) { *(loose_words *)y = x; }
+
+/* The signed number in `count` bits of each word, from bit `first` on. */
+INLINE ivec signed_bits(ivec x, int first, int count) {
+    return (ivec)((uvec)x << (32 - first - count)) >> (32 - count);
+}
 
 INLINE void store_some(float *y, vec x, int writable) {
     if (writable >= LANES)
