@@ -27,6 +27,7 @@ from netc.tools.dnn.reading import (
     readNetFromTorch,
     readTorchBlob,
 )
+from netc.tools.standin import source
 
 __all__ = [
     "ClassificationModel",
@@ -70,8 +71,12 @@ def unregisterLayer(type: str) -> None:
         theirs(type)
 
 
-def install() -> None:
-    """Makes `cv2.dnn.NAME` and `cv2.dnn_NAME` reach netc, for the models that netc reads."""
+def install(**options: Any) -> None:
+    """Makes `cv2.dnn.NAME` and `cv2.dnn_NAME` reach netc, for the models that netc reads.
+
+    `options` say how to read every model, as the keywords of `readNet` do for one.
+    """
+    source.defaults.update(options)
     extras.require("`netc.dnn.install`", "cv2")
     cv2, theirs = import_module("cv2"), import_module("cv2.dnn")
     for name in set(__all__) - {"Layer", "Net", "install"}:

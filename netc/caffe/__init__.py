@@ -12,6 +12,7 @@ from netc.frontends.caffe.registry import Registry
 from netc.support.diagnostics import error
 from netc.tools.pycaffe.layers import Layer
 from netc.tools.pycaffe.net import WORDING, Mode, Net
+from netc.tools.standin import source
 
 __all__ = [
     "TEST",
@@ -36,8 +37,12 @@ __version__ = "1.0.0"  # that of the Caffe that it stands in for
 TRAIN, TEST = 0, 1
 
 
-def install() -> None:
-    """Makes `import caffe`, and the imports of its modules, give this package."""
+def install(**options: Any) -> None:
+    """Makes `import caffe`, and the imports of its modules, give this package.
+
+    `options` say how to read every model, as the keywords of `Net` do for one.
+    """
+    source.defaults.update(options)
     for module in (sys.modules[__name__], classifier, io, net_spec, proto, proto.caffe_pb2):
         sys.modules[module.__name__.removeprefix("netc.")] = module
 

@@ -38,6 +38,9 @@ class Part(NamedTuple):
     layers: tuple[int, ...]
     given: tuple[Blob, ...]
     ends: tuple[Blob, ...]  # its outputs
+    # As in Caffe, let a recurrent layer go on from its last run. Each hidden state is then one more
+    # input, and version 1 of that blob is its final value.
+    keeps_states: bool = False
 
 
 def _parse_shape(text: str) -> tuple[str, list[int | str]]:

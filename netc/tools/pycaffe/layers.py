@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,15 @@ from netc.ir import Array
 from netc.ir.fillers import Filler
 from netc.support.diagnostics import error
 from netc.tools.pycaffe.blob import Blob
+
+
+class Phase(IntEnum):
+    """A number as in BVLC's Caffe, whose `str` is its name as in py-faster-rcnn's."""
+
+    TRAIN, TEST = 0, 1
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class BlobVec(list[Blob]):
@@ -138,7 +148,7 @@ def python_layer(source: SourceLayer, phase: int) -> Layer | None:
     kind, param = source.origin.type, source.message.python_param
     if kind == "Python" and (cls := _imported_class(param.module, param.layer)):
         layer = cls(None)
-        layer.param_str, layer.phase = param.param_str, phase
+        layer.param_str, layer.phase = param.param_str, Phase(phase)
         vars(layer)["param_str_"] = param.param_str  # its name in py-faster-rcnn's Caffe
         return layer
     if source.bottoms or kind in ("Input", "Parameter") or not source.supported:

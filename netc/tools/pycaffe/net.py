@@ -20,7 +20,7 @@ from netc.support.settings import StrPath
 from netc.tools.pycaffe import weights as weight_files
 from netc.tools.pycaffe.backward import run_backward
 from netc.tools.pycaffe.blob import Blob, ParameterBlob
-from netc.tools.pycaffe.layers import MemoryData
+from netc.tools.pycaffe.layers import MemoryData, Phase
 from netc.tools.pycaffe.layout import Layout
 from netc.tools.pycaffe.stages import CompiledStage, PythonStage, stages_of
 from netc.tools.standin.messages import Wording, warn
@@ -28,7 +28,6 @@ from netc.tools.standin.network import Network
 from netc.tools.standin.runtimes import Runtime, threads_in_environment
 from netc.tools.standin.source import Source
 
-PHASES = ("TRAIN", "TEST")
 _ADVICE = {
     "missing-shape": 'give it as `input_shapes={"data": (1, 3, 224, 224)}`, with its own sizes',
     "unknown-layer": "import the module of a Python layer before you make the net, or name it in"
@@ -69,9 +68,9 @@ class Net:
         runtime = Runtime(options.pop("runtime", None), lambda: threads)
         runtime.prefer_cuda(Mode.uses_gpu)
         options = {
-            "seed": Mode.seed,
+            **({"seed": Mode.seed} if Mode.seed else {}),
             **options,
-            "phase": PHASES[phase],
+            "phase": Phase(phase).name,
             "allow_missing_weights": True,
         }
         self._network = Network(Source.of([network_file, weights], options), runtime, _check)
@@ -215,12 +214,16 @@ class Net:
         first, last = self._index(start, 0), self._index(end, len(layout.layers) - 1)
         names = self.outputs if end is None else self.top_names[end]
         results = {name: layout.blobs[name] for name in (*names, *extra)}
+        # The users of a net that ends in Silence read its bottoms.
+        silenced = (
+            [] if names or end else [x for y in layout.layers if not y.tops for x in y.bottoms]
+        )
         # A script that steps through the layers should not wait for a compiler at each.
         stages = stages_of(
             self._network,
             layout.layers[first : last + 1],
             layout.blobs,
-            [*results.values(), *layout.selections],
+            [*results.values(), *layout.selections, *silenced],
             is_patient=start is not None,
         )
         return _Range(stages, results)

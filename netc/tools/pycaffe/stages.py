@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
+import numpy as np
+
 from netc.tools.pycaffe.blob import Blob, Memory
 from netc.tools.pycaffe.layers import WiredLayer
 from netc.tools.standin.lowered import Lowered, Run
@@ -37,7 +39,8 @@ class CompiledStage:
     ) -> None:
         """`needed` is sure to be read. An `is_patient` stage is compiled only on its second run."""
         self.layers, self._network, self._is_patient = layers, network, is_patient
-        self._part = network.part(each.position for each in layers if each.position is not None)
+        positions = (each.position for each in layers if each.position is not None)
+        self._part = network.part(positions)._replace(keeps_states=True)
         self._inputs = [(x.name, blobs.get(x.name) or Blob()) for x in self._part.given]
         self.given = [blob for _, blob in self._inputs]
         tops = [top for i in self._part.layers for top in network.layers[i].tops]
@@ -65,7 +68,15 @@ class CompiledStage:
             inputs[name] = blob.memory.copy(blob.dims)
             shapes.append(blob.dims)
         compiled = () if self._is_patient and not self.latest else tuple(wanted)
-        run = Run(self._network.prepare(self._part, tuple(shapes), compiled), inputs)
+        prepared = self._network.prepare(self._part, tuple(shapes), compiled)
+        states = self._network.states
+        for final in prepared.lowered.states:
+            zeros = np.zeros(prepared.shape(final), np.float32)
+            last = states.get(final, zeros)
+            inputs[final.name] = last if last.shape == zeros.shape else zeros
+        run = Run(prepared, inputs)
+        for final in prepared.lowered.states:
+            states[final] = run.value(final)
         self.latest = forwards, run
         for blob, top in self._tops:
             blob.written_by = run, top

@@ -21,6 +21,8 @@ class Lowered:
         self.model = model
         self.values = {x.blob: x for node in model.graph.nodes for x in node.outputs if x.blob}
         self.input_names = [blob.name for blob in given]
+        # The final values of the hidden states that a part keeps.
+        self.states = tuple(Blob(x, 1) for x in model.graph.inputs if x not in self.input_names)
 
     @cached_property
     def selections(self) -> set[Blob]:
@@ -39,7 +41,7 @@ class Lowered:
         return sizes if all(each.holds(sizes) for each in graph.requirements) else None
 
     def output_names(self, wanted: Sequence[Blob]) -> list[str]:
-        fresh = Namer(self.input_names)
+        fresh = Namer(self.model.graph.inputs)
         return [fresh(blob.name or "top") for blob in wanted]
 
     def graph_for(self, wanted: Sequence[Blob]) -> Graph:

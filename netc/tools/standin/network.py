@@ -38,6 +38,7 @@ class Network:
         self.model, self.layers = self.outline.model, self.outline.model.layers
         self.names = distinct_names([layer.origin.layer for layer in self.layers])
         self.parameters: dict[Key, Parameter] = {}  # those that the caller can reach
+        self.states: dict[Blob, Array] = {}  # of recurrent layers, as their last runs left them
         self._values: dict[Key, Array] = {}  # what each held at the last `refresh`
         self._changes: dict[Key, Array] = {}
         self._graphs: dict[Part, list[Lowered]] = {}
@@ -59,13 +60,13 @@ class Network:
         self.parameters |= {(position, i): parameter for i, parameter in enumerate(parameters)}
         self._forget()
 
-    def part(self, positions: Iterable[int], ends: Iterable[Blob] = ()) -> Part:
+    def part(self, positions: Iterable[int]) -> Part:
         """Returns the part made of these layers. It is given what they read and do not write."""
         positions, given, written = tuple(positions), dict[Blob, None](), set[Blob]()
         for layer in (self.layers[i] for i in positions):
             given.update((blob, None) for blob in layer.reads if blob not in written)
             written.update(layer.tops, layer.aliases)
-        return Part(positions, tuple(given), tuple(ends))
+        return Part(positions, tuple(given), ())
 
     def refresh(self) -> None:
         """Drops what edits of parameters, or a change of the runtime, have made out of date."""
@@ -78,17 +79,16 @@ class Network:
 
     def prepare(self, part: Part, shapes: Shapes, wanted: tuple[Blob, ...]) -> Prepared:
         """Returns the part with a program for the `wanted` blobs, if there are any."""
-        if (found := self._prepared.get((part, shapes, wanted))) is None:
+        if (found := self._prepared.get(key := (part, shapes, wanted))) is None:
             if len(self._prepared) >= _MOST_SHAPES:
                 self._prepared.clear()
             lowered, sizes = self._graph(part, shapes)
             if wanted:
                 self._first_shapes.setdefault(part, shapes)
+                wanted += lowered.states
             program = self._program(lowered, wanted) if wanted else None
             outputs = tuple(zip(wanted, lowered.output_names(wanted), strict=True))
-            found = self._prepared[part, shapes, wanted] = Prepared(
-                lowered, sizes, program, outputs
-            )
+            found = self._prepared[key] = Prepared(lowered, sizes, program, outputs)
         return found
 
     def _program(self, lowered: Lowered, wanted: tuple[Blob, ...]) -> Program:

@@ -25,6 +25,8 @@ KEYWORDS = [name for name in Reading.declared() if name not in _CHOSEN_BY_CALLS]
 # Other faults wait for `forward`, which may not need their layer or may come after blobs are set.
 _UNREADABLE = ("cannot-read", "wrong-file", "damaged", "syntax")
 
+defaults: dict[str, Any] = {}  # keywords for every net, from `install`
+
 
 def is_given(file: FileOrBuffer | None) -> bool:
     return file is not None and (isinstance(file, os.PathLike) or len(file) > 0)
@@ -44,6 +46,7 @@ class Source:
         in_any_order: bool = False,
     ) -> Source:
         """Reads a model and then its weights, if any. `in_any_order`, the model is the text."""
+        options = {**defaults, **options}
         if unknown := [name for name in options if name not in KEYWORDS]:
             advice = suggest(unknown[0], KEYWORDS) or f"it takes {listing(KEYWORDS, 20)}"
             raise error("bad-option", f"a net does not take {listing(unknown)}", help=advice)

@@ -90,6 +90,13 @@ def from_memory(caffe, spec):
     spec.bn = make.BatchNorm(spec.sum)
 
 
+def recurrent(caffe, spec):
+    make, param = caffe.layers, {"num_output": 3, **FILLERS}
+    spec.x, spec.cont = make.Input(shape=[{"dim": [2, 2, 4]}, {"dim": [2, 2]}], ntop=2)
+    spec.lstm = make.LSTM(spec.x, spec.cont, recurrent_param=param)
+    spec.rnn = make.RNN(spec.lstm, spec.cont, recurrent_param=param)
+
+
 def loaded(caffe, build, header=""):
     spec, name = caffe.NetSpec(), build.__name__
     build(caffe, spec)
@@ -194,6 +201,13 @@ def data_layers(caffe):
         yield from state(net, step)
 
 
+def hidden_states(caffe):
+    net = loaded(caffe, recurrent)
+    for step in range(4):
+        net.forward(x=noise(2, 2, 4) + step, cont=np.array([[1, step % 2], [1, 1]]))
+        yield from state(net, step)
+
+
 def images(caffe):
     for shape in ((40, 31, 3), (5, 90, 1), (9, 8, 4)):
         image = noise(*shape)
@@ -224,7 +238,7 @@ def messages(caffe):
     yield "blobs", list(caffe.io.arraylist_to_blobprotovector_str([noise(2, 1), noise(3)]))
 
 
-SCENARIOS = forwards, backwards, losses, python_layers, data_layers, images, messages
+SCENARIOS = forwards, backwards, losses, python_layers, data_layers, hidden_states, images, messages
 
 
 def observe(caffe, scenario):

@@ -179,7 +179,7 @@ def test_a_python_layer_runs_only_from_a_module_that_the_caller_imported(
 
 
 def test_a_script_runs_unchanged(model):
-    folder = model(data(1, 2), GAIN).parent
+    folder = model(data(1, 2), GAIN, "colour: 1").parent
     (folder / "own_layers.py").write_text(program.LAYERS)
     (folder / "demo.py").write_text(
         "import sys, caffe.io, numpy\nfrom caffe.proto import caffe_pb2\n"
@@ -187,6 +187,7 @@ def test_a_script_runs_unchanged(model):
         "print(__name__, sys.argv[2:], net.forward(data=numpy.ones((1, 2)))['gain'])"
     )
     words = ["--import", "own_layers", folder / "demo.py", folder / "net.prototxt", "--help"]
+    words[:0] = "--ignore-field", "colour"
     done = subprocess.run([sys.executable, "-m", "netc.caffe", *words], capture_output=True)
     assert done.stdout.decode().strip() == "__main__ ['--help'] [[3. 3.]]", done.stderr
 

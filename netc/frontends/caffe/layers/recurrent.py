@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
-from netc.ir import Dim, ShapeError, Value, ops
+from netc.ir import Blob, Dim, ShapeError, Value, ops
 from netc.ir.dims import product
 from netc.ir.ops import Role
 from netc.ir.types import describe
@@ -36,7 +36,15 @@ def recurrent(layer: Layer, x: Value, cont: Value, *more: Value) -> tuple[Value,
     if kind is ops.RNN:
         shapes += [(hidden, hidden), (hidden,)]
     blobs = [layer.blob(i, shape, *_ROLES[len(shape)]) for i, shape in enumerate(shapes)]
-    return kind(bool(statics), exposed).apply(x, cont, *static, *more[statics:], *blobs)
+    if exposed or not ((part := layer.context.options.part) and part.keeps_states):
+        return kind(bool(statics), exposed).apply(x, cont, *static, *more[statics:], *blobs)
+
+    names = [f"{layer.tops[0]}/state{i}" for i in range(kind.state_count)]
+    states = [layer.graph.add_input(name, x.type.shaped(1, x.shape[1], hidden)) for name in names]
+    y, *finals = kind(bool(statics), True).apply(x, cont, *static, *states, *blobs)
+    for name, final in zip(names, finals, strict=True):
+        final.blob = Blob(name, 1)
+    return (y,)
 
 
 @lowers("Lstm", "lstm_param", fork="CTPN, caffe_ocr")
