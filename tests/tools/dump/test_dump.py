@@ -224,7 +224,7 @@ def test_verify_reads_a_dump(dump, cli, words):
         backward=False,
         words=words,
     )
-    status, table, errors = cli("verify", "net.prototxt", "--against", words[-1])
+    status, table, errors = cli("verify", "net.prototxt", "--against", words[-1], "--layers")
     assert (status, "conv/3x3" in table) == (0, True), errors
 
 

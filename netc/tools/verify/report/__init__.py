@@ -1,4 +1,4 @@
-"""The facts of a verification as one page, which loads nothing and runs nothing."""
+"""Renders a verification's results as one HTML page, which loads and runs nothing."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def require() -> None:
     extras.require("`--report`", "jinja2")
 
 
-def render(facts: Mapping[str, Any], comparisons: Sequence[Comparison]) -> bytes:
+def render(results: Mapping[str, Any], comparisons: Sequence[Comparison]) -> bytes:
     import jinja2
 
     environment = jinja2.Environment(
@@ -28,16 +28,16 @@ def render(facts: Mapping[str, Any], comparisons: Sequence[Comparison]) -> bytes
         lstrip_blocks=True,
         finalize=_legible,
     )
-    is_rgb = facts["options"].get("input_order") == "rgb"
+    is_rgb = results["options"].get("input_order") == "rgb"
     page = environment.get_template("page.html").render(
-        facts,
-        plot=plot.plot(facts["comparisons"]),
-        layers=plot.layers(facts["comparisons"]),
+        results,
+        plot=plot.plot(results["comparisons"]),
+        layers=plot.layers(results["comparisons"]),
         pictures={each.title: [pictures.of(x, is_rgb) for x in each.worst] for each in comparisons},
     )
     return page.encode()
 
 
 def _legible(value: object) -> object:
-    """A name may hold control characters, or bytes that are not UTF-8."""
+    """Escapes control characters, and bytes that are not UTF-8, which a name may hold."""
     return printable(value) if type(value) is str else value
