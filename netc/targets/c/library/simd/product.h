@@ -43,6 +43,7 @@ INLINE void microkernel(const Product *p, int rows, int vectors, Int pixel, int 
         UNROLLED_FOR (int i = 0; i < requests(vectors); i++)
             __builtin_prefetch((const void *)(ahead += pace), 0, 2);
     } while (++tap < end);
+    EACH_SUM (i) IN_REGISTER(sums[i]); /* or else GCC copies each sum at each step */
     TYPED(finish)(sums, rows, vectors, &p->out, pixel, filter);
 }
 
