@@ -39,6 +39,8 @@ def read(options: Reading, report: Report) -> Model:
 
     layers = _add_outputs(network, options)
     _report_faults(network, layers, report)
+    if trained is not network:
+        _report_faults(trained, layers, report)
     path = options.weights or find_beside(options.model, [weights.default_path(options.model).name])
     with report.recover():
         if path and not is_safetensors(path):  # the driver reads those
@@ -53,11 +55,10 @@ def read(options: Reading, report: Report) -> Model:
 
 
 def _read_sections(path: Path) -> list[Section]:
-    """`[net]` and at least one more."""
+    """Parses the cfg, which must have `[net]` and at least one more section."""
     if len(data := read_checked(path)) > limits.CFG_BYTES:
-        raise error(
-            "limit", f"`{path}` is past the limit of {limits.CFG_BYTES >> 20} MiB for a cfg"
-        )
+        limit = f"the limit of {limits.CFG_BYTES >> 20} MiB for a cfg"
+        raise error("limit", f"`{path}` is past {limit}")
     source = Source.decode(str(path), data)
     sections = parse_cfg(source)
     if sections and sections[0].name not in ("net", "network"):

@@ -8,10 +8,10 @@ from functools import reduce
 from netc.frontends.darknet.network import Head, SectionBuilder
 from netc.frontends.windows import divided, reorganised
 from netc.ir import Op, ShapeError, Value, ops
-from netc.ir.dims import differ, product, substitute, symbols
+from netc.ir.dims import product, substitute, symbols
 from netc.ir.ops import Role
 from netc.ir.ops.yolo import Anchors
-from netc.ir.types import describe, expect_shape, pinned
+from netc.ir.types import agree, describe, expect_shape, pinned
 from netc.support import limits
 from netc.support.diagnostics import counted, listing, suggest
 
@@ -125,6 +125,10 @@ def route(section: SectionBuilder) -> None:
 
     def join(*inputs: Value) -> Value:
         parts = [*map(part, _of_one_rank(*inputs))]
+        if not all(agree(x.shape[2:], parts[0].shape[2:]) for x in parts):
+            predicate = f"cannot join maps of {' and '.join(describe(x.shape[2:]) for x in parts)}"
+            advice = "most YOLOs need a width and a height that are multiples of 32"
+            raise keys.error(predicate, "layers", code="shape-mismatch", help=advice)
         return ops.Concat(1)(*parts) if len(parts) > 1 else parts[0]
 
     type = "Slice" if groups > 1 else "Concat" if len(sources) > 1 else "Identity"
@@ -242,7 +246,7 @@ def _add_head(
     thresholds = keys.real("thresh", defaults[0]), keys.real("nms_threshold", defaults[1])
 
     def permute(x: Value) -> Value:
-        if differ(x.shape[1], wanted := anchors * (5 + classes)):
+        if pinned(x.shape[1], "the number of channels") != (wanted := anchors * (5 + classes)):
             predicate = (
                 f"needs {anchors} x (5 + {classes}) = {wanted} channels, but gets {x.shape[1]}"
             )

@@ -91,9 +91,10 @@ def report_untrained(trained: Network, options: Reading, report: Report) -> None
 
 def _passed_over(trained: Network, model: Path) -> NetcError | None:
     needed = sum(4 * math.prod(node.op.shape) for node in trained.stored)
-    regular = filter(os.path.isfile, files_nearby(model))
+    named = (path for path in files_nearby(model) if path.suffix in (_SUFFIX, ".backup"))
+    regular = filter(os.path.isfile, named)
     fitting = [str(path) for path in regular if path.stat().st_size - needed in HEADER_SIZES]
-    if not (fitting := [name for name in fitting if _SUFFIX in name or ".backup" in name]):
+    if not fitting:
         return None
     message = f"no weights were given, but the cfg fits {listing(fitting)}"
     advice = f"pass `-w {shlex.quote(fitting[0])}`; `--allow-missing-weights` runs it untrained"
@@ -101,7 +102,7 @@ def _passed_over(trained: Network, model: Path) -> NetcError | None:
 
 
 def _fitting_classes(trained: Network, surplus: int) -> str:
-    """Advice, if another number of classes would make the cfg need `surplus` more values."""
+    """Returns advice, if another number of classes would make the cfg need `surplus` more values."""
     per_class, classes = 0, 0
     for index, head in trained.heads.items():
         filter_values = (math.prod(x.op.shape[1:]) for x in trained.sections[index - 1].stored)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from netc.ir import Array, Value
+from netc.ir import Array, Value, ops
 from netc.support.diagnostics import Diagnostic, counted
 from netc.tools.verify.difference import Tolerance
 from netc.tools.verify.judge import Finding, Judgement, Verdict
@@ -41,6 +41,7 @@ class Comparison:
     tolerance: Tolerance
     runtime: str = ""  # with its version
     is_untrained: bool = False
+    is_rgb: bool = False  # the order of the channels of its images
     counted: set[Value] | None = None  # the blobs that decide, if not all do
     samples: int = 0
     failures: int = 0
@@ -110,6 +111,7 @@ class Comparison:
     ) -> None:
         self.samples += 1
         self.is_untrained = reference.graph.is_untrained
+        self.is_rgb = any(node.op.order == "rgb" for node in reference.graph.find(ops.Input))
         passed = seen.first_failure is None
         if not passed:
             self.failures += 1

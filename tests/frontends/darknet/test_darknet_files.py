@@ -73,6 +73,11 @@ def test_a_fault_is_reported_once_at_its_line(old, new, code, words, tmp_path):
     assert words in found.message + found.help
 
 
+def test_a_size_that_the_routes_cannot_join_is_explained(tmp_path):
+    (found,) = refusal(write(tmp_path, TINY), input_shapes={"data": (1, 3, 52, 64)})
+    assert ("14x16 and 13x16" in found.message, "multiples of 32" in found.help) == (True, True)
+
+
 def test_a_misspelt_key_is_ignored_as_in_darknet_with_a_warning(tmp_path):
     compiled = netc.compile(write(tmp_path, cfg("upsample strde=3")))
     assert compiled.outputs == {"upsample_0": (1, 4, 12, 16)}

@@ -10,7 +10,6 @@ import numpy as np
 from netc.frontends.caffe.layer import Layer
 from netc.frontends.caffe.registry import lowers
 from netc.ir import Array, DType, Ints, Value, ops
-from netc.ir.dims import ceil_div
 from netc.ir.ops import Role
 from netc.ir.types import expect_rank, pinned_shape
 
@@ -96,9 +95,10 @@ def accumulate(layer: Layer, first: Value, *more: Value) -> Value:
     else:
         sizes = (pinned_shape(x.shape[2:], "the size") for x in parts)
         largest = tuple(map(max, zip(*sizes, strict=True)))
-        step, wanted = param.size_divisible_by, (param.top_height, param.top_width)
-        size = tuple(ceil_div(n, step) * step for n in largest) if step else wanted
-        size = size if all(map(operator.gt, size, largest)) else largest
+        step: int = param.size_divisible_by
+        wanted: Ints = param.top_height, param.top_width
+        wanted = tuple(n + -n % step for n in largest) if step else wanted
+        size = wanted if all(map(operator.gt, wanted, largest)) else largest
     resized = [x if x.shape[2:] == size else ops.ResizeBilinear(size)(x) for x in parts]
     return ops.Concat(1)(*resized)
 
