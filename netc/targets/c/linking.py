@@ -22,7 +22,8 @@ _PRIVATE = "-fvisibility=hidden"
 _LEFT_OUT = {
     "avx512": ("PORTABLE",),
     "avx2": ("AVX512", "PORTABLE"),
-    "portable": ("AVX512", "AVX2"),
+    "neon": ("PORTABLE",),
+    "portable": ("AVX512", "AVX2", "NEON"),
 }
 
 

@@ -16,6 +16,11 @@
 #include SIMD_SOURCE
 #undef ISA
 #endif
+#if NETC_WASM
+#define ISA wasm
+#include SIMD_SOURCE
+#undef ISA
+#endif
 #if NETC_PORTABLE
 #define ISA portable
 #include SIMD_SOURCE

@@ -17,18 +17,25 @@ static Isa best_x86_isa(void) {
 }
 #endif
 
+#if NETC_NEON && !defined __ARM_NEON
+#include <sys/auxv.h>
+static int has_neon(void) { return getauxval(AT_HWCAP) >> 12 & 1; }
+#else
+static int has_neon(void) { return NETC_NEON; }
+#endif
+
 API Isa best_isa(void) {
 #if NETC_AVX2
     Isa isa = best_x86_isa();
     if (isa) return isa;
 #endif
-    return NETC_NEON ? NEON : NETC_PORTABLE ? PORTABLE : NO_ISA;
+    return has_neon() ? NEON : NETC_WASM ? WASM : NETC_PORTABLE ? PORTABLE : NO_ISA;
 }
 
 API const char *isa_name(Isa isa) {
     static const char *const names[] = {
-        [NO_ISA] = "",   [PORTABLE] = "portable", [NEON] = "neon",
-        [AVX2] = "avx2", [AVX512] = "avx512",
+        [NO_ISA] = "",   [PORTABLE] = "portable", [WASM] = "wasm",
+        [NEON] = "neon", [AVX2] = "avx2",         [AVX512] = "avx512",
     };
     return names[isa];
 }

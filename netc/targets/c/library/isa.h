@@ -19,17 +19,26 @@
 #ifndef NETC_AVX512
 #define NETC_AVX512 NETC_AVX2
 #endif
-#ifndef __aarch64__
+/* On 32-bit Arm, only GCC builds NEON without being told that the processor has it. */
+#if !defined __ARM_NEON && \
+    !(defined __ARM_ARCH_7A__ && defined __ARM_FP && defined __linux__ && !defined __clang__)
 #undef NETC_NEON
 #define NETC_NEON 0
 #elif !defined NETC_NEON
 #define NETC_NEON 1
 #endif
-#ifndef NETC_PORTABLE
+#ifdef __wasm_simd128__
+#define NETC_WASM 1
+#else
+#define NETC_WASM 0
+#endif
+#if !defined NETC_PORTABLE && defined __ARM_NEON
 #define NETC_PORTABLE !NETC_NEON
+#elif !defined NETC_PORTABLE
+#define NETC_PORTABLE !NETC_WASM
 #endif
 
-typedef enum { NO_ISA, PORTABLE, NEON, AVX2, AVX512 } Isa;
+typedef enum { NO_ISA, PORTABLE, WASM, NEON, AVX2, AVX512 } Isa;
 
 /* The best of the sets built that the processor and the operating system support. */
 API Isa best_isa(void);
@@ -50,6 +59,11 @@ API const char *isa_name(Isa isa);
 #else
 #define IF_NEON(...)
 #endif
+#if NETC_WASM
+#define IF_WASM(...) __VA_ARGS__
+#else
+#define IF_WASM(...)
+#endif
 #if NETC_PORTABLE
 #define IF_PORTABLE(...) __VA_ARGS__
 #else
@@ -69,6 +83,7 @@ API const char *isa_name(Isa isa);
     IF_AVX512((isa) == AVX512 ? name##_avx512 :)        \
     IF_AVX2((isa) == AVX2 ? name##_avx2 :)              \
     IF_NEON((isa) == NEON ? name##_neon :)              \
+    IF_WASM((isa) == WASM ? name##_wasm :)              \
     IF_PORTABLE((isa) == PORTABLE ? name##_portable :)  \
     0)
 /* clang-format on */

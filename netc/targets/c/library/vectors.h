@@ -7,6 +7,7 @@
 #include "isa/avx512.h"
 #include "isa/neon.h"
 #include "isa/portable.h"
+#include "isa/wasm.h"
 
 #define SIMD_SOURCE "simd/vectors.h"
 #include "each_isa.h"
