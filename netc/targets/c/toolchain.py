@@ -20,7 +20,7 @@ from netc.support.diagnostics import NetcError, error
 _IS_WINDOWS = os.name == "nt"
 LIBRARY_SUFFIX = ".dll" if _IS_WINDOWS else ".so"
 _CODE = ("-O2",) if _IS_WINDOWS else ("-O2", "-fPIC", "-pthread")
-_LINK = ("-shared", "-static-libgcc") if _IS_WINDOWS else ("-shared", "-lm")
+_LINK = ("-shared",) if _IS_WINDOWS else ("-shared", "-lm")
 _TRIAL = b"#include <stdlib.h>\nvoid *trial(void) { return malloc(1); }\n"
 
 

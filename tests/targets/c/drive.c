@@ -7,6 +7,15 @@
 
 #include "model.h"
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+__attribute__((constructor)) static void use_binary_streams(void) {
+    _setmode(0, _O_BINARY);
+    _setmode(1, _O_BINARY);
+}
+#endif
+
 static size_t count_of(const model_tensor *tensor) {
     size_t count = 1;
     for (int axis = 0; axis < tensor->rank; axis++) count *= tensor->shape[axis];

@@ -1,4 +1,4 @@
-/* All that the library asks of an operating system: memory, a clock, and threads.
+/* All that the library asks of an operating system: memory, files, a clock, and threads.
 
    It has three forms: Windows, POSIX, and POSIX without threads. */
 
@@ -28,6 +28,16 @@ enum { HUGE_PAGE = 2 << 20 };
 HELPER void *allocate_aligned(size_t bytes) { return _aligned_malloc(bytes, CACHE_LINE); }
 HELPER void free_aligned(void *data) { _aligned_free(data); }
 
+/* The path is UTF-8, or else in the system's code page, as `argv` is. */
+HELPER FILE *open_binary(const char *path) {
+    int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, NULL, 0);
+    wchar_t *wide = length ? malloc(length * sizeof *wide) : NULL;
+    int is_wide = wide && MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, length);
+    FILE *file = is_wide ? _wfopen(wide, L"rb") : NULL;
+    free(wide);
+    return file ? file : fopen(path, "rb");
+}
+
 HELPER double clock_seconds(void) {
     LARGE_INTEGER ticks, frequency;
     QueryPerformanceCounter(&ticks);
@@ -54,6 +64,7 @@ HELPER void *allocate_aligned(size_t bytes) {
 }
 
 HELPER void free_aligned(void *data) { free(data); }
+HELPER FILE *open_binary(const char *path) { return fopen(path, "rb"); }
 
 HELPER double clock_seconds(void) {
     struct timespec now;
@@ -224,7 +235,7 @@ HELPER Int processor_count(void) { return max(sysconf(_SC_NPROCESSORS_ONLN), 1);
 HELPER void pause_processor(void) {
 #if defined __x86_64__
     __builtin_ia32_pause();
-#elif defined __aarch64__
+#elif defined __aarch64__ || defined __ARM_ARCH_7A__
     __asm__ volatile("yield");
 #endif
 }
