@@ -99,7 +99,7 @@ class NativeNet(_OpenNet):
         self.pool, self._library = pool, linking.model_library(code, network.unit.sources)
         self._stages = [(stage.layers, stage.engine) for stage in network.stages]
         self._net = net = ctypes.c_void_p()
-        finalize(self, self._library.close_net, net)
+        finalize(self, self._library.close_model, net)
         self._open([*weights.stored, *weights.matrices])
         super().__init__(
             {
@@ -108,7 +108,7 @@ class NativeNet(_OpenNet):
             },
             graph.outputs,
             pool,
-            partial(self._library.run_net, net, pool.pointer),
+            partial(self._library.run_model, net, pool.pointer),
             partial(_function(self._library, "complaint_of", ctypes.c_char_p), net),
         )
 
@@ -143,7 +143,7 @@ class NativeNet(_OpenNet):
             except BaseException as fault:  # ctypes would print it and go on
                 faults.append(fault)
 
-        status = self._library.open_net(
+        status = self._library.open_model(
             ctypes.byref(self._net), self._library.exported_model, _Fetch(fetch)
         )
         if faults:

@@ -24,7 +24,8 @@ def zig(target, *flags):
 
 
 _ARMHF = "arm-linux-gnueabihf-gcc", "-static", "-pthread"
-_NODE = "node", "--no-warnings", HERE / "wasi.mjs"
+# With fast calls, Node 20 crashes if it collects garbage during a WASI call.
+_NODE = "node", "--no-warnings", "--no-turbo-fast-api-calls", HERE / "wasi.mjs"
 _WINE = {
     "WINEPREFIX": str(ROOT / ".pytest_cache/wine"),
     "WINEDEBUG": "-all",

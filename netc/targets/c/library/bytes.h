@@ -25,6 +25,7 @@
 #include "isa/avx512_bytes.h"
 #include "isa/neon_bytes.h"
 #include "isa/portable_bytes.h"
+#include "isa/wasm_bytes.h"
 
 /* Copies fewer than `limit` bytes, a power of two, in pieces of constant sizes. */
 HELPER void copy_few_bytes(uint8_t *y, const uint8_t *x, int count, int limit) {

@@ -1,12 +1,12 @@
 #include "model.h"
 
-EXPORT int open_net(Net **net, const Model *(*model)(void), Fetch *fetch) {
+EXPORT int open_model(Net **net, const Model *(*model)(void), Fetch *fetch) {
     return net_create(net, model(), &(Reader){.fetch = fetch}, NULL);
 }
 
-EXPORT void close_net(Net *net) { net_destroy(net); }
+EXPORT void close_model(Net *net) { net_destroy(net); }
 
-EXPORT int run_net(Net *net, ThreadPool *pool, const Tensor *inputs, Tensor *outputs) {
+EXPORT int run_model(Net *net, ThreadPool *pool, const Tensor *inputs, Tensor *outputs) {
     return forward(net, pool, inputs, outputs);
 }
 

@@ -11,8 +11,11 @@
 /* On Windows, GCC stores vectors on the stack as if it had aligned it for them (its bug 54412).
    So the assembler is told to take each aligned move for an unaligned one, which is as fast. */
 #if defined _WIN32 && !defined __clang__
-#define UNALIGN(aligned, unaligned) ".macro " aligned " operands:vararg\n" unaligned " \\operands\n.endm\n"
-__asm__(".ifndef .Lunaligned\n.set .Lunaligned, 1\n" UNALIGN("vmovaps", "vmovups") UNALIGN("vmovapd", "vmovupd") UNALIGN("vmovdqa", "vmovdqu") UNALIGN("vmovdqa32", "vmovdqu32") UNALIGN("vmovdqa64", "vmovdqu64") ".endif");
+#define UNALIGN(aligned, unaligned) \
+    ".macro " aligned " operands:vararg\n" unaligned " \\operands\n.endm\n"
+__asm__(".ifndef .Lunaligned\n.set .Lunaligned, 1\n" UNALIGN("vmovaps", "vmovups")
+            UNALIGN("vmovapd", "vmovupd") UNALIGN("vmovdqa", "vmovdqu")
+                UNALIGN("vmovdqa32", "vmovdqu32") UNALIGN("vmovdqa64", "vmovdqu64") ".endif");
 #endif
 
 #define ISA avx2

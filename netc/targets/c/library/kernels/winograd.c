@@ -26,7 +26,7 @@ HELPER int pairs(int points) { return (points - 1) / 2; }
 HELPER int has_infinity(int points) { return points % 2 == 0; }
 
 /* The positive half of each pair, chosen to keep the rounding error small. */
-HELPER float node(int points, int pair) {
+__attribute__((always_inline)) HELPER float node(int points, int pair) {
     if (pairs(points) == 1) return 1;
     if (pairs(points) == 2) return pair ? 1.5f : 0.625f;
     return pair == 0 ? 1 : pair == 1 ? 2 : 0.5f;
