@@ -1,11 +1,8 @@
 """The C gives the IR's numbers on Windows, on 32-bit Arm and as WebAssembly."""
 
 import pytest
-from support import ROOT
-from targets.c.platforms import PLATFORMS, ForeignProgram, compile_with, zig
+from targets.c.platforms import PLATFORMS, ForeignProgram
 from targets.c.test_c_kernels import SIZES, assert_all_close, assert_same_bits, swept
-
-import netc
 
 
 @pytest.mark.parametrize("name", PLATFORMS)
