@@ -8,11 +8,39 @@ enum { DEPTHWISE_WORDS = 192, DEPTHWISE_PIXELS = 7 }; /* on the stack, and in re
 /* A window as the inner loop sees it: columns of so many words each. */
 typedef struct {
     int columns, words, stride, dilation;
-} Window;
+    int is_3x3; /* undilated, and of stride 1 or 2 */
+} ByteWindow;
 
-HELPER Window window_of(const Layer *layer) {
-    return (Window){layer->kernel_w, (int)ceil_div(layer->kernel_h, 4), layer->stride_w,
-                    layer->dilation_w};
+HELPER ByteWindow window_of(const Layer *layer) {
+    int is_3x3 = layer->kernel_h == 3 && layer->kernel_w == 3 && layer->dilation_w == 1;
+    return (ByteWindow){layer->kernel_w, (int)ceil_div(layer->kernel_h, 4), layer->stride_w,
+                        layer->dilation_w, is_3x3 && layer->stride_w <= 2};
+}
+
+/* Four rows of the input, over `count` columns of which those from `start` to `stop` are inside.
+   A row that lies in the padding stays on the zero points. */
+typedef struct {
+    const uint8_t *at[4], *zero;
+    Int step[4], start, stop, count;
+} ByteStrip;
+
+/* The strip from row `tap` of the window on, which begins at the window of the result `column`. */
+HELPER ByteStrip strip_of(const Row *row, int tap, Int column, Int count) {
+    const Layer *layer = row->layer;
+    const Sizes *sizes = row->sizes;
+    Int left = column * layer->stride_w - layer->pad_left;
+    ByteStrip s = {
+        .zero = row->out.scales->zero, .start = min(max(-left, 0), count), .count = count};
+    s.stop = max(min(sizes->width - left, count), s.start);
+    for (int i = 0; i < 4; i++, tap++) {
+        Int y = row->row * layer->stride_h - layer->pad_top + tap * layer->dilation_h;
+        int is_inside = tap < layer->kernel_h && y >= 0 && y < sizes->height && s.start < s.stop;
+        s.at[i] = is_inside
+                      ? element(row->x, y * sizes->x.row + (left + s.start) * sizes->x.column, U8)
+                      : s.zero;
+        s.step[i] = is_inside ? sizes->x.column : 0;
+    }
+    return s;
 }
 
 #define FORM native
@@ -27,7 +55,7 @@ HELPER Window window_of(const Layer *layer) {
 /* Packs [vectors of channels, columns, words, lanes, 4 rows], and starts sums as `direct_int8`. */
 static int pack_depthwise_int8(State *state, const void *matrix) {
     const Layer *layer = state->layer;
-    Window w = window_of(layer);
+    ByteWindow w = window_of(layer);
     int channels = layer->channels, lanes = DISPATCH(state->isa, LANES);
     int offset = input_offset(state->isa);
     assert(((w.columns - 1) * w.dilation + 1) * w.words <= DEPTHWISE_WORDS);

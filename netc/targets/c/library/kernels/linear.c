@@ -38,7 +38,7 @@ API int plan_linear(State *state, int threads) {
 static void add_inputs(const State *state, float *sums, int width, const void *x, int channel,
                        int count, const char *weights, Int stride) {
     Type type = state->layer->kernel->weight_type;
-    const char *rows[ROWS_AT_ONCE];
+    const char *rows[ROWS_AT_ONCE + 8];
     float gains[ROWS_AT_ONCE];
     int kept = 0;
     for (int k = 0, c = channel; k < count; k++, c++) {
@@ -48,6 +48,7 @@ static void add_inputs(const State *state, float *sums, int width, const void *x
         gains[kept] = gain;
         kept += gain != 0;
     }
+    for (int i = 0; i < 8; i++) rows[kept + i] = weights; /* what is fetched ahead at the end */
     DISPATCH(state->isa, add_rows)(sums, rows, gains, kept, width, type);
 }
 
