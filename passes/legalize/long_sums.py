@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from netc.ir import Dim, Node, Op, Value, ops
+from netc.ir import Dim, DType, Node, Op, Value, ops
 from netc.ir.dims import ceil_div, product, substitute, symbols
 from netc.ir.types import pinned
 from netc.passes.context import Context
@@ -52,15 +52,21 @@ def _padding_gain(blocks: Value, x: Value, axis: int) -> Value:
     return (padded / x.shape[axis]).cast(x.dtype)
 
 
-@rewrite(ops.GlobalAvgPool, ops.Standardize, ops.Softmax, ops.LogSoftmax)
-def expose_sum(node: Node[Op], context: Context) -> Outcome:
-    """Decomposes an op that has a long sum inside it, for `split_reduction`."""
+@rewrite(ops.GlobalAvgPool, ops.Standardize)
+def expose_mean(node: Node[Op], context: Context) -> Outcome:
+    """Decomposes an op that takes the mean of a large plane, for `split_reduction`."""
     (x,), op = node.inputs, node.op
-    if isinstance(op, ops.Softmax | ops.LogSoftmax):
-        terms = x.shape[op.axis] // _LANES if op.axis == x.rank - 1 else x.shape[op.axis]
-    else:
-        terms = product(x.shape[2:])
-    return op.decompose(x) if _drifts(node, context) and is_long(terms) else None
+    return op.decompose(x) if _drifts(node, context) and is_long(product(x.shape[2:])) else None
+
+
+@rewrite(ops.Softmax, ops.LogSoftmax)
+def expose_softmax(node: Node[ops.Softmax | ops.LogSoftmax], context: Context) -> Value | None:
+    """Decomposes a long softmax, in float32, since its sum would overflow float16."""
+    (x,), op = node.inputs, node.op
+    terms = x.shape[op.axis] // _LANES if op.axis == x.rank - 1 else x.shape[op.axis]
+    if not _drifts(node, context) or not is_long(terms):
+        return None
+    return op.decompose(x.cast(DType.FLOAT32)).cast(x.dtype)
 
 
 @rewrite(ops.AvgPool)
@@ -116,4 +122,4 @@ def _in_blocks(x: Value, axis: int) -> Value:
     return x.reshape(*x.shape[:axis], blocks, size, *x.shape[axis + 1 :])
 
 
-RULES = (split_reduction, expose_sum, split_window, split_product)
+RULES = (split_reduction, expose_mean, expose_softmax, split_window, split_product)

@@ -15,7 +15,7 @@ def run(graph: Graph, context: Context) -> bool:
 
 
 def epilogue(producer: Step, consumer: Step) -> Kind | Declined | None:
-    """Of two convolutions that meet in a sum, the later takes it and reads the other's result."""
+    """Fuses elementwise ops into the kernel before them. Of two that meet in a sum, the later."""
     if consumer.kind != Kind.POINTWISE or producer.kind in (Kind.POINTWISE, Kind.PACK):
         return None
     if producer.output.dtype == DType.UINT8:  # 8 bits are what goes through memory

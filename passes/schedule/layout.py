@@ -28,7 +28,7 @@ class Layout:
                 self._buffers.add(step.nodes[0])
 
     def owner(self, value: Value) -> Buffer | Value:
-        """What has the memory: the value itself, unless it shares a buffer with others."""
+        """The buffer that a value shares with others, or else the value itself."""
         return self._buffers.get(value) or value
 
     def is_planar(self, value: Value) -> bool:
@@ -47,7 +47,7 @@ class Layout:
         return Rows(self._machine.row_stride(channels, value.dtype))
 
     def bytes(self, value: Value) -> Dim:
-        """Of all the memory of its owner."""
+        """The size of the memory of the value's owner."""
         elements = value.type.size
         if value.rank > 1 and not self.is_planar(value):
             elements = value.shape[0] * pixels(value) * self.rows(value).stride

@@ -105,6 +105,12 @@ def test_a_flat_frame_is_its_own_mean(model, target):
     assert not netc.compile(path, target=target, opt=2).run({"data": x})["y"].any()
 
 
+def test_the_sum_of_a_long_float16_softmax_does_not_overflow(model):
+    path = model(data(1, 1 << 17), layer("y", "Softmax", "data"))
+    compiled = netc.compile(path, target="onnx", dtype="float16")
+    assert (compiled.run({"data": np.zeros((1, 1 << 17), np.float32)})["y"] == 2**-17).all()
+
+
 def test_tritons_kernel_adds_a_large_plane_in_float64(model):
     pytest.importorskip("triton.language")
     mean = pool("mean", "data", "pool: AVE global_pooling: true")
