@@ -69,13 +69,12 @@ class Calibrator:
             if largest_sum(rounded.weights) <= filters.LARGEST_SUM
         ]
         layers, ranking = fitting, None
-        while (errors := self._measure(layers, held_out)).relative.max(initial=0) > max_error:
-            if not layers:
-                break
+        errors = self._measure(layers, held_out)
+        while layers and (errors.over(max_error) > 1).any():
             ranking = ranking or self._rank(layers)
-            layers = _fewer(layers, *ranking, errors.relative / max_error)
-        names = (value.name for value in errors.judged)
-        error, output = max(zip(errors.relative.tolist(), names, strict=True), default=(0.0, ""))
+            layers = _fewer(layers, *ranking, errors.over(max_error))
+            errors = self._measure(layers, held_out)
+        error, output = errors.worst
         left = [layer.origin.layer for layer in fitting if layer not in layers]
         places = {node: place for place, node in enumerate(self._graph.operations)}
         return Calibration(

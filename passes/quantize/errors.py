@@ -12,9 +12,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from netc.ir import Array, Graph, Op, Value, interpreter, ops
+from netc.ir.types import FLT_MIN
 from netc.passes.quantize.conversion import Conversion
-from netc.passes.quantize.placement import is_decision, judged_values
+from netc.passes.quantize.placement import is_decision, joined_heads, judged_values
 
+_HEAD_ALLOWANCE = 2.0  # times the limit; the error of the whole says little of a small part
 _CONFIDENT = 0.5  # the score of a box that counts
 _SAME_BOX = 0.2  # how far a corner may move, as a share of the box's side
 
@@ -23,7 +25,9 @@ class Errors:
     """The sums over the samples so far, with an element for each judged value."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.judged = graph, judged_values(graph)
+        outputs = dict.fromkeys(judged_values(graph), 1.0)
+        self._allowances = dict.fromkeys(joined_heads(graph), _HEAD_ALLOWANCE) | outputs
+        self.graph, self.judged = graph, list(self._allowances)
         self._signal, self._noise = np.zeros(len(self.judged)), np.zeros(len(self.judged))
         self._decisions = [
             value
@@ -36,7 +40,17 @@ class Errors:
     @property
     def relative(self) -> Array:
         """The L2 norm of the difference over that of the float value."""
-        return np.sqrt(self._noise / np.maximum(self._signal, np.finfo(np.float32).tiny))
+        return np.sqrt(self._noise / np.maximum(self._signal, FLT_MIN))
+
+    @property
+    def worst(self) -> tuple[float, str]:
+        """The error and the name of the worst output."""
+        errors = zip(self.relative.tolist(), self._allowances.items(), strict=True)
+        return max(((error, x.name) for error, (x, times) in errors if times == 1), default=(0, ""))
+
+    def over(self, max_error: float) -> Array:
+        """Each error as a multiple of what it may be."""
+        return np.asarray(self.relative / max_error / list(self._allowances.values()))
 
     @property
     def decisions(self) -> list[str]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
+from typing import TypeAlias
 
 from netc.ir import Graph, Node, Op, Trait, Value, ops
 from netc.ir.dims import product
 from netc.passes.quantize.channels import Channels
+
+Test: TypeAlias = Callable[[Node[Op]], bool]
 
 _LAYERS = ops.Convolution | ops.Linear
 _WINDOWS = ops.AvgPool | ops.GlobalAvgPool | ops.ReduceMean | ops.LRN
@@ -27,8 +30,18 @@ def is_decision(node: Node[Op]) -> bool:
 def judged_values(graph: Graph) -> list[Value]:
     """Where the error is measured: at the outputs, and at what each decision is made from."""
     readers = (node for node in graph.nodes if isinstance(node.op, ops.Output) or is_decision(node))
-    values = dict.fromkeys(x for node in readers for x in node.inputs)
-    return [x for x in values if x.dtype.is_float and x.node.inputs and not is_decision(x.node)]
+    return _comparable(x for node in readers for x in node.inputs)
+
+
+def joined_heads(graph: Graph) -> list[Value]:
+    """The parts that are concatenated into the judged values, as an SSD's heads are."""
+    joined = _upstream(graph, judged_values(graph), _is_in_head)
+    return _comparable(x for n in graph.find(ops.Concat) if n.output in joined for x in n.inputs)
+
+
+def _comparable(values: Iterable[Value]) -> list[Value]:
+    computed = (x for x in dict.fromkeys(values) if x.dtype.is_float and x.node.inputs)
+    return [x for x in computed if not is_decision(x.node)]
 
 
 class Placement:
@@ -44,7 +57,7 @@ class Placement:
         self.graph, self.channels, self.layers = graph, channels, layers
         self._position = {node: index for index, node in enumerate(graph.nodes)}
         indices = [node.inputs[i] for node in graph.nodes for i in node.op.index_operands]
-        heads = self._upstream([*judged_values(graph), *indices], _is_in_head)
+        heads = _upstream(self.graph, [*judged_values(graph), *indices], _is_in_head)
         convolutions = (node for node in layers if rounds_sums and isinstance(node.op, ops.Conv))
         sums = {_activated(node.output) for node in convolutions} - heads
         self.given = self._ahead_of_layers()
@@ -59,18 +72,18 @@ class Placement:
 
     def _read_by_float_layers(self) -> set[Value]:
         kept = (n for n in self.graph.nodes if isinstance(n.op, _LAYERS) and n not in self.layers)
-        return self._upstream((n.inputs[0] for n in kept), self.channels.movers.__contains__)
+        return _upstream(self.graph, (n.inputs[0] for n in kept), self.channels.movers.__contains__)
 
     def _ahead_of_layers(self) -> set[Value]:
         """The inputs and their preprocessing, whose floats are there anyway."""
         results = (node.output for node in self.graph.nodes if isinstance(node.op, _LAYERS))
         values = {value for node in self.graph.nodes for value in node.outputs}
-        return values - self._downstream(results, lambda _: True)
+        return values - _downstream(self.graph, results, lambda _: True)
 
     def _stored_between_layers(self) -> set[Value]:
         """What goes through memory on the way from one integer layer to another."""
-        after = self._downstream((node.output for node in self.layers), self._is_light)
-        before = self._upstream((node.inputs[0] for node in self.layers), self._is_light)
+        after = _downstream(self.graph, (node.output for node in self.layers), self._is_light)
+        before = _upstream(self.graph, (node.inputs[0] for node in self.layers), self._is_light)
         return set(filter(self._is_stored, (after & before) - self.exact))
 
     def _is_light(self, node: Node[Op]) -> bool:
@@ -104,21 +117,22 @@ class Placement:
                 self.rounded.add(node.output)
                 self.moved.add(node)
 
-    def _upstream(self, values: Iterable[Value], passes: Callable[[Node[Op]], bool]) -> set[Value]:
-        found = set(values)
-        for node in reversed(self.graph.nodes):
-            if not found.isdisjoint(node.outputs) and passes(node):
-                found.update(node.inputs)
-        return found
 
-    def _downstream(
-        self, values: Iterable[Value], passes: Callable[[Node[Op]], bool]
-    ) -> set[Value]:
-        found = set(values)
-        for node in self.graph.nodes:
-            if not found.isdisjoint(node.inputs) and passes(node):
-                found.update(node.outputs)
-        return found
+def _upstream(graph: Graph, values: Iterable[Value], passes: Test) -> set[Value]:
+    """The values, and what they are made from by the nodes that pass."""
+    found = set(values)
+    for node in reversed(graph.nodes):
+        if not found.isdisjoint(node.outputs) and passes(node):
+            found.update(node.inputs)
+    return found
+
+
+def _downstream(graph: Graph, values: Iterable[Value], passes: Test) -> set[Value]:
+    found = set(values)
+    for node in graph.nodes:
+        if not found.isdisjoint(node.inputs) and passes(node):
+            found.update(node.outputs)
+    return found
 
 
 def _is_in_head(node: Node[Op]) -> bool:

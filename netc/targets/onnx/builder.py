@@ -111,13 +111,13 @@ class Builder:
             label = f"{op.layer}.{op.role}"
         else:
             label = f"{self._layer}.{'weight' if value.rank > 1 else 'constant'}"
-        return self._initializer(label, value.array.reshape(shape))
+        return self.initializer(label, value.array.reshape(shape))
 
     def constant(self, data: Any, dtype: DType = DType.INT64) -> str:
         array = np.asarray(data, dtype.numpy)
         key = dtype, array.shape, array.tobytes()
         if key not in self._literals:
-            self._literals[key] = self._initializer(f"{self._layer}.constant", array)
+            self._literals[key] = self.initializer(f"{self._layer}.constant", array)
         return self._literals[key]
 
     def vector(self, *dims: Dim) -> str:
@@ -171,7 +171,7 @@ class Builder:
         # Div rounds toward zero, but an expression in canonical form divides no negative number.
         return self(operation, a, b)
 
-    def _initializer(self, label: str, array: Array) -> str:
+    def initializer(self, label: str, array: Array) -> str:
         name = self._fresh_tensor(label)
         self.initializers[name] = array
         return name

@@ -67,8 +67,9 @@ def _dequantized(onnx: Builder, q: Value) -> str:
 
 
 def _by_filter(onnx: Builder, levels: str, steps: Array, dtype: DType) -> str:
-    scales, zeros = onnx.constant(steps, DType.FLOAT32), onnx.constant(np.zeros(len(steps)), dtype)
-    return onnx("DequantizeLinear", levels, scales, zeros, axis=0)
+    # onnxruntime cannot turn a shared zero point into uint8, as it must where int8 saturates.
+    zeros = onnx.initializer(f"{levels}.zero", np.zeros(len(steps), dtype.numpy))
+    return onnx("DequantizeLinear", levels, onnx.constant(steps, DType.FLOAT32), zeros, axis=0)
 
 
 def _is_integer_layer(node: Node[Op]) -> bool:
