@@ -59,7 +59,9 @@ def _only_reader(node: Node[Op] | None, op: Op) -> Node[Op] | None:
 
 
 def _linear(onnx: Builder, op_type: str, x: Operand, scale: Value, zero: Value) -> str:
-    return onnx(op_type, x, *(onnx.constant(each.array, each.dtype) for each in (scale, zero)))
+    # OpenVINO widens a zero point in place to the channels of one reader, so none is shared.
+    own = onnx.initializer(f"{onnx.name(x)}.zero", zero.array)
+    return onnx(op_type, x, onnx.constant(scale.array, scale.dtype), own)
 
 
 def _dequantized(onnx: Builder, q: Value) -> str:
