@@ -109,7 +109,7 @@ def _places(size: int) -> Array:
 
 
 def _smallest(array: Array) -> Array:
-    """As bytes, if they hold it exactly."""
+    """Converts to uint8, if that holds the array exactly."""
     with np.errstate(invalid="ignore"):
         pixels = array.astype(np.uint8)
     return pixels if np.array_equal(pixels, array) else array

@@ -19,7 +19,7 @@ def blame(
     seen: Judgement,
     tolerance: Tolerance,
 ) -> Diagnostic:
-    """Interprets the graph after each pass. If all of them keep the numbers, it is the target."""
+    """Finds the pass at fault by interpreting the graph after each, or else blames the target."""
     in_runtime = f", run by {runtime}" if runtime else ""
     if not subject.is_fresh:
         advice = "if it was built with other weights or options, pass those too"

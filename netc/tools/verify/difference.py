@@ -75,7 +75,7 @@ def difference(found: Array, expected: Array, scale: Array | None = None) -> Dif
 
 
 def distances(found: Array, expected: Array) -> Array:
-    """By element. It is infinite where a NaN or an infinity is not met by its like."""
+    """The absolute differences. One is infinite where only one side is NaN or infinite."""
     a, b = np.asarray(found, np.float32), np.asarray(expected, np.float32)
     with np.errstate(all="ignore"):
         gaps = np.asarray(np.abs(a - b))

@@ -40,7 +40,7 @@ class Dump:
             raise error("wrong-file", message, help=_WHAT_A_DUMP_IS)
 
     def inputs(self, graph: Graph, given: Mapping[str, Array]) -> dict[str, Array]:
-        """`given`, and from the dump the inputs that it lacks."""
+        """Completes the `given` inputs from the dump."""
         inputs = dict(given)
         for name, value in graph.inputs.items():
             if name in given:
@@ -81,7 +81,7 @@ def read_npz(path: Path) -> dict[str, Array]:
 
 
 def _blob_file(prefix: Path, name: str) -> Path | None:
-    """`dump_network` let a slash in a name make a folder. No name may lead out of the dump."""
+    """Finds a blob's file in the dump, where a slash in its name may have made a folder."""
     paths = [blob_path(prefix, name)]
     first, *rest = name.split("/")
     if first and rest and all(part not in ("", ".", "..") and "\\" not in part for part in rest):
@@ -90,7 +90,7 @@ def _blob_file(prefix: Path, name: str) -> Path | None:
 
 
 def _in_rank(saved: Array, value: Value) -> Array:
-    """Old Caffe gave every blob four axes, and pycaffe gives a scalar one."""
+    """Drops axes of 1 down to the value's rank, as old Caffe gave every blob four."""
     for axis in (-1, 0):
         while saved.ndim > value.rank and saved.shape[axis] == 1:
             saved = saved.squeeze(axis)

@@ -72,7 +72,7 @@ class Examiner:
         comparison.add(sample, reference, found, seen)
 
     def finish(self) -> None:
-        """Settles what only all the samples together can tell."""
+        """Completes the comparison after the last sample."""
 
     def time(self, inputs: Mapping[str, Array]) -> None:
         """Times the build, which `examine` has warmed up."""
@@ -118,7 +118,7 @@ class Examiner:
 
 
 def median_seconds(call: Callable[[], object]) -> float:
-    """Of as many calls as fit in a short while, and at least one."""
+    """The median time of as many calls as fit in a short while, and at least one."""
     seconds: list[float] = []
     while len(seconds) < _TIMED_RUNS and sum(seconds) < _TIMED_SECONDS:
         start = time.perf_counter()

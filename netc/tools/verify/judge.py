@@ -27,7 +27,7 @@ _SMALL_PRIOR = 0.05  # a corner or a variance below this is measured against thi
 
 
 class Verdict(Enum):
-    """From the best to the worst."""
+    """Why a blob differs, and whether that fails. The worst comes last."""
 
     AGREES = ""
     CLOSE_CALL = "rounding changed a choice"
@@ -184,7 +184,7 @@ class Run:
         return None
 
     def _box_shift(self, task: Detector, *, is_isolated: bool) -> Difference | None:
-        """The worst box, if the decoder's own operands are known. Otherwise the median box."""
+        """The worst box's shift if the decoder's operands are known, else the median box's."""
         found, limit = self.found[task.output], self.tolerance.limit
         if is_isolated and task.output in self.replayed:
             return max(task.shifts(found, self.replayed, limit), default=None)

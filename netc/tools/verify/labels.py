@@ -63,7 +63,7 @@ class Labels:
         return found
 
     def _key(self, path: Path) -> tuple[str, ...] | None:
-        """Its subfolder, or the longest end of its path that is listed."""
+        """A file's key in `classes`: its subfolder, or the longest listed end of its path."""
         whole = _absolute(path)
         if not self.is_folder:
             ends = (whole.parts[start:] for start in range(len(whole.parts)))
@@ -94,7 +94,7 @@ def _read_list(path: Path) -> dict[tuple[str, ...], int]:
 
 
 def _read_folder(path: Path, counts: Sequence[int]) -> dict[tuple[str, ...], int]:
-    """A subfolder's name is its class if all are numbers. Otherwise they count up by name."""
+    """Each subfolder's class: its name if all are numbers, else its place in sorted order."""
     names = sorted(x.name for x in path.iterdir() if x.is_dir() and not x.name.startswith("."))
     if names and all(name.isdecimal() for name in names):
         return {(name,): int(name) for name in names}

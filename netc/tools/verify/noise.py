@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from netc.ir import Array, Value, ops
+from netc.ir import Array, Value, interpreter, ops
 from netc.passes.legalize.narrow_floats import exact_values
 from netc.tools.verify.difference import Tolerance, distances
 from netc.tools.verify.reference import Reference, decides
@@ -19,10 +19,11 @@ _RUNS = 12
 _MARGIN = 5  # how much further than in any of the runs an element may move
 _NUDGE = 2e-6  # what a long sum in float32 is off by
 _HOPELESS = 100  # times the noise of two runs, which no later run makes up for
+_TIED = (ops.MaxPoolMask, ops.Threshold, ops.ArgMax)
 
 
 class Noise:
-    """Around the run that gave `centre`, in which `given` took the place of the source's blobs."""
+    """The noise around the run that gave `centre`, in which `given` replaced the source's blobs."""
 
     def __init__(
         self,
@@ -31,12 +32,8 @@ class Noise:
         centre: Mapping[Value, Array],
         given: Mapping[Value, Array] = {},
     ) -> None:
-        self.reference, self.tolerance, self.centre, self.given = (
-            reference,
-            tolerance,
-            centre,
-            given,
-        )
+        self.reference, self.tolerance = reference, tolerance
+        self.centre, self.given = centre, given
         self._exact = exact_values(reference.graph)
         self._moves: dict[Value, Array] = {}
         self._runs = 0
@@ -73,37 +70,43 @@ class Noise:
     def _run(self) -> None:
         random = np.random.default_rng(self._runs)
         # Runs come in pairs that push each near-tie both ways.
-        ties, sign = np.random.default_rng([self._runs // 2, 1]), (-1) ** self._runs
+        ties = np.random.default_rng([self._runs // 2, 1])
+        push = (-1) ** self._runs * self.tolerance.tie / 10
         self._runs += 1
+        pushed: dict[Value, Array] = {}  # what the choices are made from, and nothing else
 
         def nudge(value: Value, array: Array) -> Array:
+            node = value.node
             if value.is_stored:
                 return array
-            if value in self.centre and not self._is_settled(value):
-                self._record(value, array)
-            is_given = value in self.given or isinstance(value.node.op, ops.Input)
+            if decides(node) and all(x in self.given or x.is_stored for x in node.inputs):
+                array = self.centre.get(value, array)  # no rounding lies before this choice
+            elif isinstance(node.op, _TIED) and node.inputs[0] in pushed:
+                array = interpreter.evaluate(node.op, [pushed[node.inputs[0]]])[0]
+            self._record(value, array)
             array = self.given.get(value, array)
-            if self._is_settled(value) and not is_given:
-                array = self.centre.get(value, array)
-            if value in self._exact or not value.dtype.is_float or decides(value.node):
+            if value in self._exact or not value.dtype.is_float or decides(node):
                 return array
-            size = self.tolerance.rounding if is_given else 0
-            factor = 1 + max(size, _NUDGE) * random.uniform(-1, 1, array.shape)
-            if any(map(decides, value.users)):
-                factor += sign * self.tolerance.tie / 10 * ties.uniform(-1, 1, array.shape)
-            return np.asarray(array * factor, array.dtype)
+            if any(isinstance(user.op, _TIED) for user in value.users):
+                pushed[value] = _nudged(array, push, ties)
+            return _nudged(array, max(self._size(value), _NUDGE), random)
 
         self.reference.rerun(nudge)
 
-    def _is_settled(self, value: Value) -> bool:
-        """Whether it is a choice among the build's own numbers, which no rounding can change."""
-        node = value.node
-        return decides(node) and all(x in self.given or x.is_stored for x in node.inputs)
+    def _size(self, value: Value) -> float:
+        """An input's nudge stands for the rounding of all layers, and a given blob's for one."""
+        if isinstance(value.node.op, ops.Input):
+            return self.tolerance.rounding
+        return self.tolerance.rounding / 4 if value in self.given else 0
 
     def _record(self, value: Value, array: Array) -> None:
-        if array.shape == self.centre[value].shape:
+        if value in self.centre and array.shape == self.centre[value].shape:
             moves = np.nan_to_num(distances(array, self.centre[value]), posinf=0)
             self._moves[value] = np.maximum(moves, self._moves.get(value, 0))
+
+
+def _nudged(array: Array, size: float, random: np.random.Generator) -> Array:
+    return np.asarray(array * (1 + size * random.uniform(-1, 1, array.shape)), array.dtype)
 
 
 def _dilated(moves: Array) -> Array:

@@ -1,4 +1,4 @@
-"""An ONNX file as it lies on disk, whoever wrote it."""
+"""Reads, checks and loads an ONNX file, whichever converter wrote it."""
 
 from __future__ import annotations
 

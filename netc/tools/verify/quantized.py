@@ -48,7 +48,7 @@ class _Sums(dict[Value, Array]):
 
 
 class _OwnErrors(_Sums):
-    """Of each layer on the build's own inputs. Rounding has no gain, and a wrong scale has."""
+    """The error of each layer on the build's own inputs, and the gain that a wrong scale adds."""
 
     def add_run(self, run: Run) -> None:
         for value in run.gaps.keys() & run.replayed.keys():
@@ -64,7 +64,7 @@ class _OwnErrors(_Sums):
         return float((power + signal - noise) / (2 * signal)) if signal else 1
 
     def has_wrong_gain(self, value: Value, limit: float) -> bool:
-        """Whether it is off by `limit`, or by a third of that and explains most of the error."""
+        """Whether the gain is off by `limit`, or by a third of it and makes most of the error."""
         excess, elements = abs(self.gain(value) - 1), self[value][3]
         if elements >= _MANY and excess**2 > self.error(value) ** 2 / 2:
             return excess > limit / 3
@@ -102,7 +102,7 @@ class Int8Examiner(Examiner):
         return Judgement({x: findings[x] for x in reference.arrays if x in findings}, agreements)
 
     def _squares(self, found: Mapping[Value, Array], reference: Reference) -> dict[Value, Array]:
-        """A second stage is compared with the source's on the same regions."""
+        """The `squares` of each value. A second stage is compared on the build's own regions."""
         regions = {x: found[x] for x in found if _picks_rows(x)}
         expected = reference.replay(regions) if self._later and regions else reference.arrays
         sums = {
@@ -143,7 +143,7 @@ class Int8Examiner(Examiner):
             comparison.fail_all(self._fault(failed[0]))
 
     def _default_limit(self) -> float:
-        """Three times what the build was calibrated to, and more for a few samples."""
+        """The tolerance: three times the calibration's limit, and more for a few samples."""
         calibration = self.subject.compiled.job.context.calibration
         aim = max(calibration.findings.max_error if calibration else 0, MAX_ERROR)
         luck = math.sqrt(1 + 4 / self.comparison.samples)  # one sample may be twice as far off

@@ -65,7 +65,7 @@ def _openvino(path: Path) -> Session:
 
 
 def _import_openvino() -> Any:
-    """`import openvino` imports its converter if it can, and that reports usage to Intel."""
+    """Imports OpenVINO without its converter, which reports usage to Intel."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault(_CONVERTER, None)
     try:

@@ -123,7 +123,7 @@ class Subject:
         return _Saved(Artifact(self.compiled.graph, path), values | self.source.outputs)
 
     def _rebuilt_probe(self) -> _Saved:
-        """A second build, which gains its extra outputs only after all the rewriting."""
+        """Builds again with the blobs as outputs, which are added only after all the rewriting."""
         job, graph = silent(self.compiled.job), self.source.copy()
         plan, blobs = job.plan, blobs_of(self.source)
         rewrites = len(plan) - len(job.target.finishing)

@@ -36,7 +36,7 @@ def _task(name: str, output: Value, graph: Graph) -> Task | None:
 
 
 def _holds_raw_scores(output: Value, graph: Graph) -> bool:
-    """A net's only output, as a vector or as a map of the input's size that is no colour image."""
+    """Whether it is the only output, and a vector or an input-sized map that is no image."""
     if len(graph.outputs) > 1:
         return False
     if all(dim == 1 for dim in output.shape[2:]):

@@ -51,7 +51,7 @@ class Choice(Task):
         tolerance: float,
         slack: Array | None = None,
     ) -> Agreement:
-        """`slack` is how far rounding may have moved each score."""
+        """Counts the equal choices. `slack` is how far rounding may have moved each score."""
         expected = source[self.output]
         if found.shape != expected.shape:
             gap = difference(found, expected)
@@ -126,7 +126,7 @@ class Classifier(Choice):
         return counts
 
     def accuracy(self, agreement: Agreement) -> str:
-        """The source's and the build's side by side. It is empty without labels."""
+        """The source's and the build's accuracy in words; empty without labels."""
         counts = agreement.counts
         parts = [
             f"top-{n} {counts[f'source_top{n}'] / counts['labelled']:.2%} in the source, "

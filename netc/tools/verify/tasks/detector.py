@@ -71,7 +71,7 @@ class Detector(Task):
         return agreement
 
     def squares(self, found: Array, source: Mapping[Value, Array]) -> Array:
-        """A box of either run is off by as much as it outscores the other's boxes at its place."""
+        """Takes for each box's error how far it outscores the other run's boxes at its place."""
         if found.shape[-1:] != (7,) or np.isnan(found).any():
             return np.array([math.inf, 0])
         ours, theirs = rows_of(source[self.output]), rows_of(found)

@@ -87,6 +87,6 @@ class Candidates(Regions):
 
 
 def _corners(boxes: Array) -> Array:
-    """From each box's centre and size."""
+    """Converts each box's centre and size to its corners."""
     centre, size = boxes[..., :2], boxes[..., 2:]
     return np.concatenate([centre - size / 2, centre + size / 2], -1)

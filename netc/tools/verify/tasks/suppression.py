@@ -47,7 +47,7 @@ class Ties:
         self._known: dict[tuple[int, float], Array] = {}
 
     def may_keep(self, box: Array) -> bool:
-        """It is one of the source's candidates, and breaks none of the rules."""
+        """Whether the source has this box as a candidate, and a near-tie could keep it."""
         alike = self.candidates(box)
         scores = alike[distance(alike, box) <= self.tolerance, 2]
         crowd = self._overlaps(box, -math.inf) > self.overlaps[1] + self.margin
@@ -58,7 +58,7 @@ class Ties:
         )
 
     def may_drop(self, box: Array) -> bool:
-        """It is at the edge of a limit, or a box that is about as good covers it."""
+        """Whether the box is at the edge of a limit, or covered by one that is about as good."""
         score, beside = box[2] - self._slack(box[2]), self._beside(box)
         return bool(
             not (self.candidates(box, _STRICT)[:, 3:] == box[3:]).all(1).any()
@@ -98,7 +98,7 @@ class Ties:
         ), self.operands
 
     def _overlaps(self, box: Array, least_score: float) -> Array:
-        """With the kept boxes that could suppress it."""
+        """Its overlaps with the kept boxes that could suppress it."""
         rivals = self.kept if isinstance(self.op, ops.YoloOutput) else _alike(self.kept, box)
         return overlap(rivals[rivals[:, 2] >= least_score] + self.far_edge, box + self.far_edge)
 
@@ -115,5 +115,5 @@ class Ties:
 
 
 def _alike(rows: Array, box: Array) -> Array:
-    """Those of the same image and class."""
+    """The rows of the same image and class as `box`."""
     return np.asarray(rows[(rows[:, :2] == box[:2]).all(1)])
