@@ -10,6 +10,7 @@
 #define maximum SIMD(maximum)
 #define minimum SIMD(minimum)
 #define two_to_the SIMD(two_to_the)
+#define small_to_floats SIMD(small_to_floats)
 #define round_down SIMD(round_down)
 #define small_growth SIMD(small_growth)
 #define exponential SIMD(exponential)
@@ -26,10 +27,14 @@ INLINE vec maximum(vec a, vec b) { return blend(a != a, a, vec_max(a, b)); }
 INLINE vec minimum(vec a, vec b) { return blend(a != a, a, vec_min(a, b)); }
 INLINE vec two_to_the(ivec n) { return (vec)((n + 127) << 23); }
 
+/* For magnitudes below 2^22. GCC 8 has no builtin that converts a vector. */
+INLINE vec small_to_floats(ivec n) { return (vec)(n + 0x4b400000) - 0x1.8p23f; }
+
 INLINE vec round_down(vec x) {
     ivec has_fraction = magnitude(x) < 0x1p23f;
     vec bounded = blend(has_fraction, x, splat(0));
-    vec whole = __builtin_convertvector(__builtin_convertvector(bounded, ivec), vec);
+    vec whole = bounded;
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) whole[lane] = (float)(int32_t)bounded[lane];
     return blend(has_fraction, whole - truth(whole > bounded), x);
 }
 
@@ -49,7 +54,7 @@ INLINE vec exponential(vec x) {
     vec shifted = mul_add(x, splat(1.44269504f), splat(0x1.8p23f));
     ivec n = ((ivec)shifted & 0x7fffff) - 0x400000;
     n &= x == x;
-    vec whole = __builtin_convertvector(n, vec);
+    vec whole = small_to_floats(n);
     vec r = mul_add(whole, splat(-1.42860677e-6f), mul_add(whole, splat(-0.693145752f), x));
     return (1 + small_growth(r)) * two_to_the(n >> 1) * two_to_the(n - (n >> 1));
 }
@@ -58,7 +63,7 @@ INLINE vec exponential(vec x) {
 INLINE vec logarithm(vec x) {
     ivec is_tiny = x < FLT_MIN;
     ivec scaled = (ivec)magnitude(blend(is_tiny, x * 0x1p24f, x)) - 0x3f3504f3;
-    vec n = __builtin_convertvector((scaled >> 23) - (is_tiny & 24), vec);
+    vec n = small_to_floats((scaled >> 23) - (is_tiny & 24));
     vec m = (vec)((scaled & 0x7fffff) + 0x3f3504f3);
     vec s = (m - 1) / (m + 1), square = s * s;
     vec sum = mul_add(square, splat(2.0f / 9), splat(2.0f / 7));
