@@ -1,7 +1,6 @@
 #include "dot_products.h"
 
 #if NETC_AVX2
-#include <cpuid.h>
 #include <stdatomic.h>
 
 enum { WAS_ASKED = 1, AVX512_VNNI = 2, AVX_VNNI = 4, AVX512_BF16 = 8 };

@@ -1,7 +1,6 @@
 #include "isa.h"
 
 #if NETC_AVX2
-#include <cpuid.h>
 
 /* Asks the processor itself: some toolchains never set up what __builtin_cpu_supports reads. */
 static Isa best_x86_isa(void) {

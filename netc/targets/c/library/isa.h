@@ -38,6 +38,10 @@
 #define NETC_PORTABLE !NETC_WASM
 #endif
 
+#if NETC_AVX2
+#include <cpuid.h> /* here, since an old one has no guard against being included twice */
+#endif
+
 typedef enum { NO_ISA, PORTABLE, WASM, NEON, AVX2, AVX512 } Isa;
 
 /* The best of the sets built that the processor and the operating system support. */
