@@ -6,7 +6,7 @@ ordered before each write of the new one by the waits that the schedule has anyw
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,16 +48,23 @@ class Arena:
         layout: Layout,
         scratch: Mapping[Node[Op], Dim],
         aliases: Mapping[Value, Value | None] | None = None,
+        held: Iterable[tuple[Value, Step, Step]] = (),
     ) -> None:
         """`scratch` has the bytes that some tasks need for themselves, by one of their nodes.
 
         `aliases` gives the value in whose memory another is read, or None for memory elsewhere.
+        `held` has values that must keep their memory from one step through another.
         """
         self.slots: list[dict[Dim, None]] = []  # each is as large as the largest of its sizes
         self._layout, self._aliases = layout, aliases or {}
         self._tenants: dict[Buffer | Value | Node[Op], _Tenant] = {}
         self._values: dict[Value, _Tenant] = {}
         self._find_lives(graph, steps, tasks, scratch)
+        by_node = {task.step.nodes[0]: task for task in tasks}
+        for value, first, last in held:
+            tenant = self._tenant(value)
+            tenant.writes.append(by_node[first.nodes[0]].begins)
+            tenant.dead = latest([tenant.dead, by_node[last.nodes[0]].ends])
         self._assign(typical_sizes(graph))
         self.places = {value: self._place(value, t.slot) for value, t in self._values.items()}
         self.scratch = {node: self._tenants[node].slot for node in scratch}

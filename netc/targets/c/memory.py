@@ -11,6 +11,7 @@ from netc.passes.schedule.arena import Arena
 from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.layout import Layout
 from netc.passes.schedule.machine import Kind
+from netc.targets.c.chains import find_chains
 from netc.targets.c.elements import element
 from netc.targets.c.machine import CPU
 from netc.targets.c.sizes import Sizes
@@ -29,7 +30,19 @@ class Memory:
             if step.kind == Kind.COLD:
                 self._find_alias(step)
         homes = {x: _in_arena(self.view(x)) for x in (*self._inputs, *self.aliases)}
-        self._arena = Arena(graph, steps, streams.schedule(steps, CPU), self.layout, {}, homes)
+        self.chains = find_chains(
+            graph,
+            [step for step in steps if not self._only_names(step)],
+            self.layout,
+            lambda x: None if (home := homes.get(x, x)) is None else self.layout.owner(home),
+        )
+        held = (
+            (x, chain.links[0].step, chain.links[-1].step)
+            for chain in self.chains
+            for x in chain.whole
+        )
+        tasks = streams.schedule(steps, CPU)
+        self._arena = Arena(graph, steps, tasks, self.layout, {}, homes, held)
         self.slot_count = len(self._arena.slots)
         self._scratch: dict[object, int] = {}
         self._born: set[object] = set()
@@ -67,8 +80,11 @@ class Memory:
         elif home.is_stored:
             start = f"(const {element} *)stored(net, {self._weights.store(home.array)})"
         else:
-            start = f"({element} *)slot(net, {self._arena.places[home].slot})"
+            start = f"({element} *)slot(net, {self.slot(home)})"
         return start if view.offset == 0 else f"{start} + {self.size(view.offset)}"
+
+    def slot(self, value: Value) -> int:
+        return self._arena.places[value].slot
 
     def scratch(self, key: object, element: str) -> Scratch:
         """The same slot for the same key."""
@@ -95,7 +111,12 @@ class Memory:
         if owner in self._born or symbols(size) <= self.given_symbols:
             return []
         self._born.add(owner)
-        return [self.reserve(self._arena.places[value].slot, size)]
+        return [self.reserve(self.slot(value), size)]
+
+    def _only_names(self, step: Step) -> bool:
+        """Whether the step does nothing but give another view of memory that is written."""
+        is_view = step.kind == Kind.VIEW or step.nodes[-1].outputs[0] in self.aliases
+        return is_view and all(symbols(x.shape) <= self.given_symbols for x in step.inputs)
 
     def _find_alias(self, step: Step) -> None:
         (node,) = step.nodes

@@ -11,7 +11,7 @@ from netc.ir.requirements import Requirement, requirements_of, requirements_of_n
 from netc.passes.schedule import fusion
 from netc.passes.schedule.fusion import Step
 from netc.passes.schedule.machine import Kind
-from netc.targets.c import text
+from netc.targets.c import chains, text
 from netc.targets.c.body import Body
 from netc.targets.c.launch import launch
 from netc.targets.c.plain.table import PlainStep
@@ -27,6 +27,7 @@ class Stage(NamedTuple):
     layers: str
     engine: str
     lines: list[str]
+    step: Step | None = None
 
 
 class Network:
@@ -37,6 +38,7 @@ class Network:
         stages = [*map(self._take_input, graph.inputs.values()), *map(self._stage, steps)]
         self.stages = [stage for stage in stages if stage.lines]
         self._binding, self._exports = self._bind(), self._export()
+        self._chains = self._chain_table()
         self._reservations = self.unit.memory.reservations()
 
     def maps(self) -> str:
@@ -61,7 +63,7 @@ class Network:
             stored_count=len(unit.weights.stored),
             layer_count=len(unit.layers),
             step_count=len(self.stages),
-            **{name: name for name in ("ports", "stored_bytes", "layers", "steps")},
+            **{name: name for name in ("ports", "stored_bytes", "layers", "chains", "steps")},
             **{name: name for name in ("bind_sizes", "reserve_slots", "export_outputs")},
         )
         sections = [
@@ -75,6 +77,7 @@ class Network:
             *(f"static int {name}{definition}" for definition, name in unit.loops.items()),
             *map(_stage_function, names, self.stages),
             text.wrapped(f"static Step *const steps[] = {text.braces([*names, 'NULL'])};"),
+            *self._chains,
             _function("bind_sizes", self._binding),
             _function("reserve_slots", self._reservations),
             _function("export_outputs", self._exports),
@@ -102,7 +105,32 @@ class Network:
             launch(body, step)
         layers = dict.fromkeys(origin.layer for member in step.nodes for origin in member.origins)
         engines = " + ".join(str(member.engine) for member in step.nodes if member.engine)
-        return Stage(", ".join(layers), engines, body.lines)
+        return Stage(", ".join(layers), engines, body.lines, step)
+
+    def _chain_table(self) -> list[str]:
+        """The table `chains`, after the definitions that it names."""
+        memory, sections, rows = self.unit.memory, [], []
+        numbers = {id(stage.step): number for number, stage in enumerate(self.stages)}
+        for number, chain in enumerate(memory.chains, 1):
+            test = f"return {memory.size(chain.bytes, saturating=True)} >= {chains.LARGE_BYTES};"
+            sections += [
+                _table(f"Link links_{number}", map(self._link, chain.links)),
+                text.function(f"static int is_large_{number}(Net *net)", ["(void)net;", test]),
+            ]
+            extent = numbers[id(chain.links[0].step)], len(chain.links)
+            rows.append(text.braces((*extent, f"is_large_{number}", f"links_{number}")))
+        return [*sections, _table("Chain chains", rows)]
+
+    def _link(self, link: chains.Link) -> str:
+        memory = self.unit.memory
+        return text.designated(
+            y=link.y,
+            x=link.x,
+            operands=link.operands and hex(link.operands),
+            slot=memory.slot(link.step.output),
+            window=link.has_window and memory.scratch(("window", link.y), "").slot,
+            enlarges=int(link.step.kind == Kind.DECONV),
+        )
 
     def _bind(self) -> list[str]:
         body, bound = Body(self.unit), set[Dim]()

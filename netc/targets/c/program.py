@@ -41,7 +41,7 @@ def program_files(graph: Graph, path: Path, weights_path: Path | None) -> Files:
     sections = [
         text.comment(f"netc's library comes first. The model's own code follows `{_BANNER}`."),
         "#define NETC_SINGLE_FILE",
-        amalgamate(["platform.h", "net.h", "frame.h", *sorted(network.unit.sources)]),
+        amalgamate(["platform.h", "net.h", "chain.h", "frame.h", *sorted(network.unit.sources)]),
         text.comment(_BANNER),
         interface,
         for_each_isa(maps) if maps else "",

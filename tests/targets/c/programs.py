@@ -74,6 +74,11 @@ class Program:
         return done.stdout
 
 
+def assert_same_bits(got, expected):
+    for each, wanted in zip(got, expected, strict=True):
+        assert [name for name in wanted if each[name].tobytes() != wanted[name].tobytes()] == []
+
+
 def _read(stream):
     (rank,) = np.frombuffer(stream.read(8), np.int64)
     shape = np.frombuffer(stream.read(8 * rank), np.int64)

@@ -11,6 +11,7 @@ from targets.c.programs import HERE, NATIVE, SANITIZE, STRICT, only, run
 from targets.c.sweep import sweep
 
 import netc
+from netc.targets.c import chains
 from netc.targets.c.native import BuiltNet
 
 OK, BAD_ARGUMENT, UNREADABLE, DAMAGED, FOREIGN = 0, 1, 4, 5, 6
@@ -95,8 +96,10 @@ def test_a_bad_input_is_named_and_leaves_the_net_whole(model):
     assert_close(net(good), netc.compile(path, target="ir", opt=0).run(good))
 
 
-def test_a_run_allocates_only_to_grow_and_survives_a_lack_of_memory(model, tmp_path):
+def test_a_run_allocates_only_to_grow_and_survives_a_lack_of_memory(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(chains, "LARGE_BYTES", 1)
     compiled_c(model(sweep(5, layers=6)), input_shapes=ANY_SIZE).save(tmp_path / "model.c")
+    assert ".window =" in (tmp_path / "model.c").read_text()
     flags = *SANITIZE, "-O0", *only(NATIVE), "-I."
     run("cc", *flags, HERE / "memory.c", "-o", "memory", "-lm", "-pthread", cwd=tmp_path)
     run(tmp_path / "memory", cwd=tmp_path)

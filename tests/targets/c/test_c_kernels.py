@@ -7,7 +7,7 @@ import pytest
 from frontends.caffe.random_nets import random_net
 from pictures import pictures
 from support import ROOT, assert_close, random_inputs
-from targets.c.programs import NATIVE, SANITIZE, SETS, WIDEST, Program
+from targets.c.programs import NATIVE, SANITIZE, SETS, WIDEST, Program, assert_same_bits
 from targets.c.sweep import sweep
 
 import netc
@@ -28,11 +28,6 @@ def swept(model, seed, sizes=SIZES, **options):
 def assert_all_close(got, expected):
     for each, wanted in zip(got, expected, strict=True):
         assert_close(each, wanted)
-
-
-def assert_same_bits(got, expected):
-    for each, wanted in zip(got, expected, strict=True):
-        assert [name for name in wanted if each[name].tobytes() != wanted[name].tobytes()] == []
 
 
 @pytest.mark.parametrize("isa", SETS)

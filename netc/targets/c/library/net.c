@@ -1,5 +1,6 @@
 #include "net.h"
 
+#include "chain.h"
 #include "platform.h"
 #include "vectors.h"
 
@@ -62,12 +63,19 @@ API void net_destroy(Net *net) {
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
 }
 
+/* A layer's tasks from `first` on. */
+typedef struct {
+    Work work;
+    Int first;
+} Tasks;
+
 static void run_task(const void *argument, Int task, int thread) {
-    const Work *work = argument;
+    const Tasks *tasks = argument;
+    const Work *work = &tasks->work;
     const Layer *layer = work->state->layer;
     unsigned mode = float_mode();
     if (layer->weight_bytes) set_float_mode(mode | FLUSH_TO_ZERO);
-    layer->kernel->run(work, task, work->scratch + thread * work->scratch_stride);
+    layer->kernel->run(work, tasks->first + task, work->scratch + thread * work->scratch_stride);
     set_float_mode(mode);
 }
 
@@ -82,10 +90,13 @@ API __attribute__((noinline)) int run_layer(Net *net, int number, const Call *ca
         TRY(state->layer->kernel->plan(state, threads));
         state->threads = threads;
     }
+    Turn *turn = net->turn;
+    if (turn && !turn->tasks) note_plan(turn, state, call);
+    Int first = turn ? turn->first : 0, end = turn ? turn->end : state->tasks;
     Int stride = round_up(state->scratch + 4 * SLACK, 4096);
     TRY(reserve(&net->scratch, times(stride, threads)));
-    Work work = {state, call, net->scratch.data, stride};
-    share_tasks(net, threads, run_task, &work, state->tasks);
+    Tasks tasks = {{state, call, net->scratch.data, stride}, first};
+    share_tasks(net, end - first > 1 ? threads : 1, run_task, &tasks, end - first);
     return OK;
 }
 
@@ -110,15 +121,27 @@ static int accept_values(Net *net, int number) {
     return has_nan ? refuse(net, BAD_VALUE, port->if_nan) : OK;
 }
 
-static int run_step(Net *net, int number) {
+API int run_step(Net *net, int number) {
     if (!net->is_timed) return net->model->steps[number](net);
     double start = clock_seconds();
     TRY(net->model->steps[number](net));
-    net->seconds[number] = clock_seconds() - start;
+    net->seconds[number] += clock_seconds() - start;
     return OK;
 }
 
-static int run_steps(Net *net, const void *inputs, void *outputs) {
+static int run_steps(Net *net) {
+    const Chain *chain = net->model->chains;
+    if (net->is_timed) memset(net->seconds, 0, net->model->step_count * sizeof *net->seconds);
+    for (int i = 0; i < net->model->step_count;) {
+        const Chain *next = chain->count && chain->first_step == i ? chain++ : NULL;
+        int is_chained = next && next->is_large(net);
+        TRY(is_chained ? run_chain(net, next) : run_step(net, i));
+        i += is_chained ? next->count : 1;
+    }
+    return OK;
+}
+
+static int run_model(Net *net, const void *inputs, void *outputs) {
     const Model *model = net->model;
     if ((model->input_count && !inputs) || (model->output_count && !outputs)) return BAD_ARGUMENT;
     if (inputs) memcpy(net->inputs, inputs, model->input_count * sizeof(Tensor));
@@ -128,7 +151,7 @@ static int run_steps(Net *net, const void *inputs, void *outputs) {
     for (int i = 0; i < model->input_count; i++) TRY(accept_values(net, i));
     TRY(model->reserve_slots(net));
     TRY(revive_pool(net->pool));
-    for (int i = 0; i < model->step_count; i++) TRY(run_step(net, i));
+    TRY(run_steps(net));
     TRY(model->export_outputs(net));
     if (outputs) memcpy(outputs, net->outputs, model->output_count * sizeof(Tensor));
     return OK;
@@ -136,7 +159,7 @@ static int run_steps(Net *net, const void *inputs, void *outputs) {
 
 API int forward(Net *net, ThreadPool *pool, const void *inputs, void *outputs) {
     begin_call(net, pool);
-    return end_call(net, run_steps(net, inputs, outputs));
+    return end_call(net, run_model(net, inputs, outputs));
 }
 
 API const char *status_text(int status) {

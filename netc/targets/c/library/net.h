@@ -36,7 +36,16 @@ typedef struct {
 } Converted;
 
 typedef struct Net Net;
+typedef struct Link Link;
+typedef struct Turn Turn;
 typedef int Step(Net *net);
+
+/* Steps that take turns where their tensors are large. See `chain.h`. */
+typedef struct {
+    int first_step, count;
+    int (*is_large)(Net *net);
+    const Link *links;
+} Chain;
 
 typedef struct {
     int input_count, output_count, output_axes, symbol_count;
@@ -44,6 +53,7 @@ typedef struct {
     const Port *ports;
     const int64_t *stored_bytes; /* from 1 */
     const Layer *layers;
+    const Chain *chains; /* in order, and then one of no steps */
     Step *bind_sizes, *reserve_slots, *const *steps, *export_outputs;
 } Model;
 
@@ -58,6 +68,7 @@ struct Net {
     Block *slots, *stored, scratch;
     State *states;
     ThreadPool *pool; /* of the current run */
+    Turn *turn;       /* of the current step, if it runs in a chain */
     const char *complaint;
     int is_timed;
     double *seconds; /* of each step in the last run that was timed */
@@ -70,6 +81,7 @@ API void net_destroy(Net *net);
 /* Takes two arrays with the layout of `Tensor`. After a failure, `net->complaint` says why. */
 API int forward(Net *net, ThreadPool *pool, const void *inputs, void *outputs);
 API const char *status_text(int status);
+API int run_step(Net *net, int number);
 
 /* These enclose each call that may leave a complaint. */
 HELPER void begin_call(Net *net, ThreadPool *pool) {

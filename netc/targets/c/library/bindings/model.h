@@ -3,7 +3,7 @@
 #ifndef NETC_MODEL_H
 #define NETC_MODEL_H
 
-#include "../net.h"
+#include "../chain.h"
 #include "export.h"
 
 #define EXPORT_MODEL \
