@@ -122,26 +122,22 @@ class Run:
     def _verdict(self, value: Value, before: set[Verdict]) -> Verdict:
         if self.gaps[value].error <= self.tolerance.limit:
             return Verdict.AGREES
-        if not self._is_right_by_itself(value):
+        found, expected = self.found[value], self.replayed.get(value)
+        is_right = (
+            expected is not None and difference(found, expected).error <= self.tolerance.limit
+        )
+        if not is_right and not self._own_noise.explains(value, found):
             return Verdict.DIFFERS
         if any(earlier.fails for earlier in before):
             return Verdict.INHERITS
         if Verdict.CLOSE_CALL in before or any(map(decides, nodes_behind(value, self.gaps))):
             return Verdict.CLOSE_CALL
         # A whole map that 16 bits spoil is no accident of one sample: the type is too coarse.
-        is_map = value in self.reference.graph.outputs.values() and self.found[value].size > _FEW
+        is_map = value in self.reference.graph.outputs.values() and found.size > _FEW
         if self.tolerance.is_narrow and is_map:
             return Verdict.DRIFTS
-        is_noise = self._noise.explains(value, self.found[value])
+        is_noise = self._noise.explains(value, found, by_element=not is_right)
         return Verdict.SENSITIVE if is_noise else Verdict.DRIFTS
-
-    def _is_right_by_itself(self, value: Value) -> bool:
-        if value not in self.replayed:
-            return False
-        own_error = difference(self.found[value], self.replayed[value]).error
-        return own_error <= self.tolerance.limit or self._own_noise.explains(
-            value, self.found[value]
-        )
 
     def decisions(self, task: Task, numbers: Finding | None) -> Agreement:
         """Compares the decisions. Those from scores that rounding moved are near-ties."""

@@ -17,6 +17,7 @@ from netc.tools.verify.reference import Reference, decides
 
 _RUNS = 12
 _MARGIN = 5  # how much further than in any of the runs an element may move
+_MANY, _MEDIAN_MARGIN = 1000, 1.5
 _NUDGE = 2e-6  # what a long sum in float32 is off by
 _HOPELESS = 100  # times the noise of two runs, which no later run makes up for
 _TIED = (ops.MaxPoolMask, ops.Threshold, ops.ArgMax)
@@ -38,22 +39,28 @@ class Noise:
         self._moves: dict[Value, Array] = {}
         self._runs = 0
 
-    def explains(self, value: Value, found: Array) -> bool:
-        """Whether each element of `found` is within the tolerance or within the noise."""
-        if value not in self.centre:
-            return False
-        expected = self.centre[value]
-        if found.shape != expected.shape:
+    def explains(self, value: Value, found: Array, *, by_element: bool = True) -> bool:
+        """Whether each element of `found` is within the tolerance, or within its own noise.
+
+        Unless `by_element`, the largest noise in the blob counts for all of it.
+        """
+        expected = self.centre.get(value)
+        if expected is None or found.shape != expected.shape:
             return False
         gaps = distances(found, expected)
-        gaps = np.where(gaps <= self.tolerance.allowance(expected), 0, gaps)
-        if not np.isfinite(gaps).all():
+        if not np.isfinite(largest := gaps.max()):
             return False
+        beyond = gaps > self.tolerance.allowance(expected)
+        # The median of a large blob needs no margin for chance, and a few ties do not move it.
+        typical = np.median(gaps) if gaps.size > _MANY else 0
         for bound in self.bounds(value):
-            if (gaps <= bound).all():
+            if not by_element and largest <= bound.max():
+                return True
+            is_typical = typical <= _MEDIAN_MARGIN * np.median(self._moves[value])
+            if is_typical and (gaps <= bound).all(where=beyond):
                 return True
             is_smooth = value not in self.reference.after_choice
-            if is_smooth and self._runs > 1 and gaps.max() > _HOPELESS * bound.max():
+            if is_smooth and self._runs > 1 and largest > _HOPELESS * bound.max():
                 break
         return False
 
