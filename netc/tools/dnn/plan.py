@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import groupby
 
 from netc.frontends.reading import Part
-from netc.ir import Array, Blob, Ints, Node, Op, ops
+from netc.ir import Array, Blob, Ints, Node, Op
 from netc.support.diagnostics import error, listing
 from netc.tools.dnn.custom import CustomLayer
 from netc.tools.standin.lowered import Prepared
@@ -26,7 +26,7 @@ class Plan:
         needed, positions = set(wanted), list[int]()
         for position, layer in reversed([*enumerate(network.layers)]):
             is_needed = not needed.isdisjoint((*layer.tops, *layer.aliases))
-            if is_needed and (layer.bottoms or _is_computed(network, layer.tops[0])):
+            if is_needed and not network.is_fed(layer):
                 positions.append(position)
                 needed.update(layer.reads)
 
@@ -82,12 +82,6 @@ class Plan:
 
     def _lacking(self, given: Collection[Blob]) -> str:
         return listing(sorted(blob.name for blob in self._inputs.difference(given)))
-
-
-def _is_computed(network: Network, top: Blob) -> bool:
-    """Whether the top of a layer without bottoms is no input, as a constant DummyData's is."""
-    nodes = network.model.graph.nodes
-    return any(x.blob == top for n in nodes if not isinstance(n.op, ops.Input) for x in n.outputs)
 
 
 def _refuse_fillers(network: Network) -> None:

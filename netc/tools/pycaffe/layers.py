@@ -142,7 +142,7 @@ class MemoryData(DataLayer):
         self._next = stop % len(self._arrays[0])
 
 
-def python_layer(source: SourceLayer, phase: int) -> Layer | None:
+def python_layer(source: SourceLayer, phase: int, *, is_fed: bool) -> Layer | None:
     """Returns the layer as an object that runs in Python, or None where it is to be compiled."""
     assert source.message is not None
     kind, param = source.origin.type, source.message.python_param
@@ -151,9 +151,11 @@ def python_layer(source: SourceLayer, phase: int) -> Layer | None:
         layer.param_str, layer.phase = param.param_str, Phase(phase)
         vars(layer)["param_str_"] = param.param_str  # its name in py-faster-rcnn's Caffe
         return layer
-    if source.bottoms or kind in ("Input", "Parameter") or not source.supported:
+    if kind == "DummyData":
+        return DummyData(source)
+    if not is_fed or kind == "Input" or not source.supported:
         return None
-    return {"DummyData": DummyData, "MemoryData": MemoryData}.get(kind, DataLayer)(source)
+    return (MemoryData if kind == "MemoryData" else DataLayer)(source)
 
 
 def _imported_class(module: str, name: str) -> type[Layer] | None:

@@ -63,7 +63,10 @@ class Layout:
         for name in (name for name in message.top if name not in self.blobs):
             memory = bottoms[0].memory if shares_storage(message) else None
             self.blobs[name] = SplitTop(bottoms[0]) if position is None else Blob(memory)
-        own = None if position is None else python_layer(self._model.layers[position], phase)
+        own = None
+        if position is not None:
+            source = self._model.layers[position]
+            own = python_layer(source, phase, is_fed=self._network.is_fed(source))
         layer = own or Layer()
         layer.type, layer.blobs = message.type, BlobVec()
         tops = [self.blobs[name] for name in message.top]

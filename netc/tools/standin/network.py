@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from netc.frontends.caffe.outputs import distinct_names
-from netc.frontends.model import Model
+from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Part
-from netc.ir import Array, Blob, Ints
+from netc.ir import Array, Blob, Ints, ops
 from netc.support.diagnostics import Report
 from netc.tools.standin.lowered import Lowered, Prepared
 from netc.tools.standin.memory import Parameter
@@ -59,6 +59,13 @@ class Network:
                 del table[key]
         self.parameters |= {(position, i): parameter for i, parameter in enumerate(parameters)}
         self._forget()
+
+    def is_fed(self, layer: SourceLayer) -> bool:
+        """Whether the caller gives a layer's tops. Some layers without bottoms compute theirs."""
+        if layer.bottoms:
+            return False
+        nodes = (node for node in self.model.graph.nodes if not isinstance(node.op, ops.Input))
+        return not any(x.blob in layer.tops for node in nodes for x in node.outputs)
 
     def part(self, positions: Iterable[int]) -> Part:
         """Returns the part made of these layers. It is given what they read and do not write."""

@@ -43,7 +43,7 @@ class Runtime:
             raise error("bad-option", f"the runtime is one of {listing(_NAMES)}, not {name!r}")
         self._chosen, self._count_threads = name, count_threads
         self._wants_cuda = False
-        self._threads, self._had_cuda = 0, False  # as of the last `refresh`
+        self._threads, self._had_cuda = count_threads(), False  # as of the last `refresh`
         self._pool: native.ThreadPool | None = None
 
     @property

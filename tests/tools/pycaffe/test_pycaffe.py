@@ -201,6 +201,12 @@ def test_a_data_layer_is_never_run_on_zeros(model):
     assert (net.forward(start="pool")["pool"] == 3).all()
 
 
+def test_a_layer_that_computes_its_top_is_no_data_layer(model):
+    body = "continuation_indicator_param { time_step: 3 batch_size: 1 }"
+    net = caffe.Net(model(layer("cont", "ContinuationIndicator", "", body)), caffe.TEST)
+    assert net.forward()["cont"].tolist() == [[0], [1], [1]]
+
+
 def reshaped(net):
     net.blobs["data"].reshape(np.int64(1), 1, 40, 40)
     return net
