@@ -41,8 +41,8 @@ class _Shapes(NamedTuple):
 
 @opencv.WORDING.methods
 class Net:
-    def __init__(self, source: Source | None = None, runtime: str | None = None) -> None:
-        self._runtime = Runtime(runtime, opencv.count_threads)
+    def __init__(self, source: Source | None = None) -> None:
+        self._runtime = Runtime(source.runtime if source else None, opencv.count_threads)
         self._loaded = Network(source, self._runtime, _warn_of) if source else None
         self._entry = InputLayer(self._loaded.layers if self._loaded else ())
         self._inner = layers_of(self._loaded) if self._loaded else []
@@ -58,10 +58,8 @@ class Net:
         self._batch = 1  # of the first input
         self._backend = self._target = 0
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
-        """After `install`, `isinstance(net, cv2.dnn.Net)` holds."""
-        return opencv.own("Net") if opencv.replaced else type(self)
+    # After `install`, `isinstance(net, cv2.dnn.Net)` holds.
+    __class__: Any = property(lambda self: opencv.own("Net") if opencv.replaced else type(self))
 
     @property
     def runtime(self) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,9 @@ def readNetFromCaffe(
     bufferModel: FileOrBuffer | None = None,
     **options: Any,
 ) -> Net:
-    return _net([_either(prototxt, bufferProto), _either(caffeModel, bufferModel)], options)
+    return Net(
+        Source.of([_either(prototxt, bufferProto), _either(caffeModel, bufferModel)], options)
+    )
 
 
 @opencv.WORDING.function
@@ -47,7 +48,9 @@ def readNetFromDarknet(
     bufferModel: FileOrBuffer | None = None,
     **options: Any,
 ) -> Net:
-    return _net([_either(cfgFile, bufferCfg), _either(darknetModel, bufferModel)], options)
+    return Net(
+        Source.of([_either(cfgFile, bufferCfg), _either(darknetModel, bufferModel)], options)
+    )
 
 
 @opencv.WORDING.function
@@ -57,7 +60,7 @@ def readNetFromTorch(
     """Ignores `isBinary`, since the file itself tells."""
     if not evaluate and evaluate is not None:
         raise error("unsupported", "netc runs a Torch7 network only as `evaluate()` leaves it")
-    return _net([model], options)
+    return Net(Source.of([model], options))
 
 
 @opencv.WORDING.function
@@ -78,7 +81,7 @@ def readNet(*arguments: Any, **keywords: Any) -> Any:
     if len(files) > 2:
         raise error("bad-option", f"`readNet` does not know the framework {files[2]!r:.40}")
     options.pop("engine", None)  # OpenCV 5's choice among its own
-    return _net(files, options, in_any_order=True)
+    return Net(Source.of(files, options, in_any_order=True))
 
 
 @opencv.WORDING.function
@@ -92,10 +95,3 @@ def readTorchBlob(filename: StrPath, isBinary: bool | None = True) -> Array:
 
 def _either(file: FileOrBuffer | None, buffer: FileOrBuffer | None) -> FileOrBuffer | None:
     return buffer if file is None else file
-
-
-def _net(
-    files: Sequence[FileOrBuffer | None], options: dict[str, Any], *, in_any_order: bool = False
-) -> Net:
-    runtime = options.pop("runtime", None)
-    return Net(Source.of(files, options, in_any_order=in_any_order), runtime)

@@ -65,15 +65,13 @@ class Net:
         if (phase := options.pop("phase", 1)) not in (0, 1):
             raise error("bad-option", f"the phase is `caffe.TRAIN` or `caffe.TEST`, not {phase!r}")
         weights, threads = options.pop("weights", None), threads_in_environment()
-        runtime = Runtime(options.pop("runtime", None), lambda: threads)
+        options |= {"phase": Phase(phase).name, "allow_missing_weights": True}
+        if Mode.seed:
+            options.setdefault("seed", Mode.seed)
+        source = Source.of([network_file, weights], options)
+        runtime = Runtime(source.runtime, lambda: threads)
         runtime.prefer_cuda(Mode.uses_gpu)
-        options = {
-            **({"seed": Mode.seed} if Mode.seed else {}),
-            **options,
-            "phase": Phase(phase).name,
-            "allow_missing_weights": True,
-        }
-        self._network = Network(Source.of([network_file, weights], options), runtime, _check)
+        self._network = Network(source, runtime, _check)
         if not isinstance(model := self._network.model, CaffeModel):
             raise error("wrong-file", f"`{network_file}` is no Caffe model", help="see `netc.dnn`")
 
@@ -214,16 +212,15 @@ class Net:
         first, last = self._index(start, 0), self._index(end, len(layout.layers) - 1)
         names = self.outputs if end is None else self.top_names[end]
         results = {name: layout.blobs[name] for name in (*names, *extra)}
-        # The users of a net that ends in Silence read its bottoms.
-        silenced = (
-            [] if names or end else [x for y in layout.layers if not y.tops for x in y.bottoms]
-        )
+        needed = [*results.values(), *layout.selections]
+        if not results and end is None:  # the users of a net that ends in Silence read its bottoms
+            needed += (blob for each in layout.layers if not each.tops for blob in each.bottoms)
         # A script that steps through the layers should not wait for a compiler at each.
         stages = stages_of(
             self._network,
             layout.layers[first : last + 1],
             layout.blobs,
-            [*results.values(), *layout.selections, *silenced],
+            needed,
             is_patient=start is not None,
         )
         return _Range(stages, results)

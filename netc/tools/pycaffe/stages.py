@@ -7,9 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
+from netc.ir import Array
 from netc.tools.pycaffe.blob import Blob, Memory
 from netc.tools.pycaffe.layers import WiredLayer
-from netc.tools.standin.lowered import Lowered, Run
+from netc.tools.standin.lowered import Lowered, Prepared, Run
 from netc.tools.standin.network import Network
 
 
@@ -69,14 +70,7 @@ class CompiledStage:
             shapes.append(blob.dims)
         compiled = () if self._is_patient and not self.latest else tuple(wanted)
         prepared = self._network.prepare(self._part, tuple(shapes), compiled)
-        states = self._network.states
-        for final in prepared.lowered.states:
-            zeros = np.zeros(prepared.shape(final), np.float32)
-            last = states.get(final, zeros)
-            inputs[final.name] = last if last.shape == zeros.shape else zeros
-        run = Run(prepared, inputs)
-        for final in prepared.lowered.states:
-            states[final] = run.value(final)
+        run = self._run_on(prepared, inputs) if prepared.lowered.states else Run(prepared, inputs)
         self.latest = forwards, run
         for blob, top in self._tops:
             blob.written_by = run, top
@@ -84,6 +78,17 @@ class CompiledStage:
             memory.pending = run, top
         for memory, top in eager:
             memory.store(run.value(top))
+
+    def _run_on(self, prepared: Prepared, inputs: dict[str, Array]) -> Run:
+        """Runs from the states that the recurrent layers were left in. A new size starts at 0."""
+        states = self._network.states
+        for final in prepared.lowered.states:
+            zeros = np.zeros(prepared.shape(final), np.float32)
+            last = states.get(final, zeros)
+            inputs[final.name] = last if last.shape == zeros.shape else zeros
+        run = Run(prepared, inputs)
+        states.update((final, run.value(final)) for final in prepared.lowered.states)
+        return run
 
 
 def stages_of(

@@ -36,6 +36,7 @@ def is_given(file: FileOrBuffer | None) -> bool:
 class Source:
     options: Options
     contents: Mapping[Path, bytes]
+    runtime: str | None  # the name of the one that the caller chose
 
     @classmethod
     def of(
@@ -47,6 +48,7 @@ class Source:
     ) -> Source:
         """Reads a model and then its weights, if any. `in_any_order`, the model is the text."""
         options = {**defaults, **options}
+        runtime = options.pop("runtime", None)
         if unknown := [name for name in options if name not in KEYWORDS]:
             advice = suggest(unknown[0], KEYWORDS) or f"it takes {listing(KEYWORDS, 20)}"
             raise error("bad-option", f"a net does not take {listing(unknown)}", help=advice)
@@ -60,7 +62,7 @@ class Source:
             model = Path(f"<{model.name.strip('<>')}>")
         path = weights[0][0] if weights else None
         chosen = Options.of(model=model, weights=path, target="ir", **options)
-        return cls(chosen, {model: data, **dict(weights)})
+        return cls(chosen, {model: data, **dict(weights)}, runtime)
 
     def outline(self) -> Outline:
         """Reads every layer, whether or not it can be lowered."""
