@@ -52,6 +52,9 @@ class Destination(Protocol):
     @property
     def scales_channels(self) -> bool: ...
 
+    @property
+    def max_weight(self) -> int: ...
+
     def prefers_integers(self, node: Node[Op]) -> bool: ...
 
     @property

@@ -62,7 +62,10 @@ def _distinct(samples: Samples, graph: Graph, report: Report) -> list[int]:
     for index in range(len(samples)):
         report.progress("reading the samples", index, len(samples))
         digest = hashlib.sha256()
-        for array in _read(samples, index, graph)[1].values():
+        name, arrays = _read(samples, index, graph)
+        for array in arrays.values():
+            if not np.isfinite(array).all():
+                raise error("bad-calibration", f"the sample `{name}` has infinities or NaNs")
             digest.update(array.data)
         first.setdefault(digest.digest(), index)
     return list(first.values())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from netc.ir import Array, Graph, Node, Op, Value
+from netc.ir.ops.quantization import MAX_WEIGHT
 from netc.ir.schedule import Engine
 from netc.passes import Build
 from netc.passes.edits import Edits
@@ -82,6 +83,11 @@ class Target(Generic[S]):
         result is rounded to 8 bits too. That is how the runtimes of ONNX work.
         """
         return False
+
+    @property
+    def max_weight(self) -> int:
+        """The largest magnitude of an int8 weight, in a layer that sums over channels."""
+        return MAX_WEIGHT
 
     def prefers_integers(self, node: Node[Op]) -> bool:
         """Whether this float32 Conv or Linear would be faster in 8 bits."""

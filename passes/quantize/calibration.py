@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netc.ir import Array, Graph, ops
+from netc.passes.context import Destination
 from netc.passes.quantize.filters import Corrections
 from netc.passes.quantize.grids import Grids
 from netc.support import files
@@ -77,10 +78,10 @@ def weights_hash(source: Graph) -> str:
     return digest.hexdigest()
 
 
-def network_hash(graph: Graph, scales_channels: bool) -> str:
+def network_hash(graph: Graph, target: Destination) -> str:
     """Of the ops, their wiring and their channels. Other extents are left out."""
     places = {node: place for place, node in enumerate(graph.operations)}
-    lines: list[object] = [scales_channels]
+    lines: list[object] = [target.scales_channels, target.max_weight]
     for node in places:
         operands = [places.get(x.node, x.is_stored) for x in node.inputs]
         lines.append([node.op.kind, operands, [str(y.shape[1:2]) for y in node.outputs]])

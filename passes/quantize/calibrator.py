@@ -10,12 +10,13 @@ import numpy as np
 
 from netc.ir import Array, Graph, Node, Op, Value, interpreter
 from netc.ir.ops.quantization import largest_sum
+from netc.passes.context import Destination
 from netc.passes.quantize import equalization, filters, grids
 from netc.passes.quantize.calibration import Calibration, Findings, network_hash, weights_hash
 from netc.passes.quantize.channels import Channels
 from netc.passes.quantize.conversion import Conversion
 from netc.passes.quantize.errors import Errors
-from netc.passes.quantize.placement import Placement
+from netc.passes.quantize.placement import Placement, can_be_integer
 from netc.passes.quantize.statistics import Statistics
 from netc.support.diagnostics import Report
 
@@ -32,25 +33,19 @@ class Samples(Protocol):
 
 
 class Calibrator:
-    """Making it rounds all of `layers` against the samples."""
+    """Making it rounds every layer that the target wants in integers against the samples."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        channels: Channels,
-        layers: Sequence[Node[Op]],
-        scales_channels: bool,
-        samples: Samples,
-        report: Report,
-    ) -> None:
-        self._graph, self._channels, self._scales_channels = graph, channels, scales_channels
-        self._samples, self._report = samples, report
+    def __init__(self, graph: Graph, target: Destination, samples: Samples, report: Report) -> None:
+        self._graph, self._target, self._samples, self._report = graph, target, samples, report
+        channels = self._channels = Channels(graph)
+        possible = (node for node in graph.nodes if can_be_integer(node, channels))
+        layers = list(filter(target.prefers_integers, possible))
         placement = self._place(layers)
         statistics = Statistics(placement)
         for name, inputs in samples.runs("calibrating"):
             statistics.add(name, inputs)
         low, high = grids.ranges(placement, statistics)
-        if scales_channels:
+        if target.scales_channels:
             self._grids = grids.by_channel(low, high)
         else:
             self._grids = equalization.by_tensor(placement, low, high)
@@ -58,8 +53,9 @@ class Calibrator:
         for done, layer in enumerate(layers):
             report.progress("rounding the weights", done, len(layers))
             scales = self._grids.unequalized.scales[channels[layer.inputs[0]]]
-            self._corrections[layer] = filters.fit(layer, scales, statistics.moments.pop(layer))
-            self._filters[layer] = filters.Filters.of(layer, scales, self._corrections[layer])
+            found = filters.fit(layer, scales, statistics.moments.pop(layer), target.max_weight)
+            self._corrections[layer] = found
+            self._filters[layer] = filters.Filters.of(layer, scales, found, target.max_weight)
 
     def within(self, max_error: float, held_out: Samples) -> Calibration:
         """The calibration whose float layers cost the least time and keep this error."""
@@ -79,7 +75,7 @@ class Calibrator:
         places = {node: place for place, node in enumerate(self._graph.operations)}
         return Calibration(
             weights_hash(self._graph.source),
-            network_hash(self._graph, self._scales_channels),
+            network_hash(self._graph, self._target),
             Findings(
                 len(self._samples), len(held_out), max_error, error, output, errors.decisions, left
             ),
@@ -88,7 +84,7 @@ class Calibrator:
         )
 
     def _place(self, layers: Collection[Node[Op]]) -> Placement:
-        return Placement(self._graph, self._channels, layers, not self._scales_channels)
+        return Placement(self._graph, self._channels, layers, not self._target.scales_channels)
 
     def _measure(self, layers: Collection[Node[Op]], held_out: Samples) -> Errors:
         conversion = Conversion(Graph(), self._place(layers), self._grids, self._filters)

@@ -30,30 +30,33 @@ class Filters(NamedTuple):
     steps: Array
 
     @classmethod
-    def of(cls, layer: Node[Op], scales: Array, corrections: Corrections) -> Filters:
+    def of(
+        cls, layer: Node[Op], scales: Array, corrections: Corrections, max_weight: int
+    ) -> Filters:
         """It works element by element, so it gives the same bits on every machine."""
-        weights, bias, steps = _in_steps(layer, scales)
+        weights, bias, steps = _in_steps(layer, scales, _limit(layer, max_weight))
         rounded = np.rint(weights, out=weights).astype(np.int8).reshape(layer.inputs[1].array.shape)
         if corrections.weights.size:
             rounded += corrections.weights.reshape(rounded.shape)
         return cls(rounded, (np.rint(bias) + corrections.bias).astype(np.float32), steps)
 
 
-def fit(layer: Node[Op], scales: Array, moments: Moments) -> Corrections:
+def fit(layer: Node[Op], scales: Array, moments: Moments, max_weight: int) -> Corrections:
     """The corrections that bring the layer's results on the samples nearest to the float ones."""
-    weights, bias, _ = _in_steps(layer, scales)
+    limit = _limit(layer, max_weight)
+    weights, bias, _ = _in_steps(layer, scales, limit)
     columns = _by_column(layer, scales)
     rounded, changes = np.rint(weights), np.zeros(0, np.int8)
     if (covariance := moments.covariance) is not None:
         covariance = covariance / (columns * columns.swapaxes(1, 2))
-        nearest, rounded = rounded, _round_with_feedback(weights, covariance, moments.count)
+        nearest, rounded = rounded, _round_with_feedback(weights, covariance, moments.count, limit)
         changes = (rounded - nearest).astype(np.int8).ravel()
     mean = (moments.mean[:, None] / columns).astype(np.float32)
     lost = ((weights - rounded) @ mean.swapaxes(1, 2)).ravel()
     return Corrections(changes, (np.rint(bias + lost) - np.rint(bias)).astype(np.int32))
 
 
-def _round_with_feedback(weights: Array, covariance: Array, count: int) -> Array:
+def _round_with_feedback(weights: Array, covariance: Array, count: int, limit: int) -> Array:
     """Rounds one column at a time, and lets the later ones make up for its error (as GPTQ does).
 
     With covariance = L D L', the mean squared error of a filter is the sum of D * (e L)^2.
@@ -69,21 +72,28 @@ def _round_with_feedback(weights: Array, covariance: Array, count: int) -> Array
     rounded, errors = np.empty_like(wanted), np.empty_like(wanted)
     for i in reversed(range(length)):
         owed = (shares[:, i, None, i + 1 :] @ errors[:, i + 1 :])[:, 0].clip(-8, 8)
-        rounded[:, i] = np.rint(wanted[:, i] + owed).clip(-MAX_WEIGHT, MAX_WEIGHT)
+        rounded[:, i] = np.rint(wanted[:, i] + owed).clip(-limit, limit)
         errors[:, i] = wanted[:, i] - rounded[:, i]
     return rounded.swapaxes(1, 2)
 
 
-def _in_steps(layer: Node[Op], scales: Array) -> tuple[Array, Array, Array]:
+def _in_steps(layer: Node[Op], scales: Array, limit: int) -> tuple[Array, Array, Array]:
     """The unrounded weights [groups, filters of one, weights of one] and bias, and the steps."""
     _, weight, *biases = layer.inputs
     columns = _by_column(layer, scales)
     weights = weight.array.reshape(len(columns), -1, columns.shape[2]) * columns
     bias = biases[0].array if biases else np.zeros(len(weight.array), np.float32)
     largest = np.maximum(weights.max(2), -weights.min(2)).ravel()
-    steps = np.maximum(largest / MAX_WEIGHT, np.abs(bias) / _LARGEST_BIAS).clip(_FINEST_STEP)
+    steps = np.maximum(largest / limit, np.abs(bias) / _LARGEST_BIAS).clip(_FINEST_STEP)
     weights /= steps.reshape(len(columns), -1, 1)
     return weights, bias.astype(float) / steps, steps
+
+
+def _limit(layer: Node[Op], max_weight: int) -> int:
+    """A depthwise layer has no products of neighbouring channels to add, so it has all 8 bits."""
+    filters, channels = layer.inputs[1].shape[:2]
+    is_depthwise = channels == 1 and filters == getattr(layer.op, "groups", 1) != 1
+    return MAX_WEIGHT if is_depthwise else max_weight
 
 
 def _by_column(layer: Node[Op], scales: Array) -> Array:

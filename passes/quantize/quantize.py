@@ -10,7 +10,7 @@ from netc.passes.quantize.calibrator import Calibrator
 from netc.passes.quantize.channels import Channels
 from netc.passes.quantize.conversion import Conversion
 from netc.passes.quantize.filters import Filters
-from netc.passes.quantize.placement import Placement, can_be_integer
+from netc.passes.quantize.placement import Placement
 from netc.support.diagnostics import error
 
 
@@ -20,13 +20,15 @@ def run(graph: Graph, context: Context) -> bool:
     if calibration := context.calibration:
         _check(calibration, source, context)
     else:
-        calibration = context.calibration = _calibrate(source, channels, context)
+        calibration = context.calibration = _calibrate(source, context)
     operations, scales = source.operations, calibration.grids.unequalized.scales
     filters = {}
     for place, corrections in calibration.layers.items():
         layer = operations[place]
-        filters[layer] = Filters.of(layer, scales[channels[layer.inputs[0]]], corrections)
+        read = scales[channels[layer.inputs[0]]]
+        filters[layer] = Filters.of(layer, read, corrections, target.max_weight)
     if not filters:
+        context.report.warn("unused-option", "`--dtype int8` left every layer in float32")
         return False
     graph.nodes = []
     placement = Placement(source, channels, filters, not target.scales_channels)
@@ -34,20 +36,18 @@ def run(graph: Graph, context: Context) -> bool:
     return True
 
 
-def _calibrate(graph: Graph, channels: Channels, context: Context) -> Calibration:
+def _calibrate(graph: Graph, context: Context) -> Calibration:
     if context.samples is None:
         message = "the pass `quantize` needs samples"
         raise error("bad-option", message, help="add `--dtype int8 --calibrate FOLDER`")
-    target, (runs, held_out) = context.target, context.samples
-    possible = (node for node in graph.nodes if can_be_integer(node, channels))
-    layers = list(filter(target.prefers_integers, possible))
-    calibrator = Calibrator(graph, channels, layers, target.scales_channels, runs, context.report)
+    samples, held_out = context.samples
+    calibrator = Calibrator(graph, context.target, samples, context.report)
     return calibrator.within(context.max_error or MAX_ERROR, held_out)
 
 
 def _check(calibration: Calibration, graph: Graph, context: Context) -> None:
     found = calibration.findings.error
-    if calibration.network != network_hash(graph, context.target.scales_channels):
+    if calibration.network != network_hash(graph, context.target):
         reason = "was made for another network, another target or other options"
     elif calibration.weights != weights_hash(graph.source):
         reason = "was made for other weights, or another built-in mean or scale"

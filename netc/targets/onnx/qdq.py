@@ -69,7 +69,7 @@ def _dequantized(onnx: Builder, q: Value) -> str:
 
 
 def _by_filter(onnx: Builder, levels: str, steps: Array, dtype: DType) -> str:
-    # onnxruntime cannot turn a shared zero point into uint8, as it must where int8 saturates.
+    # With `x64quantprecision` set, onnxruntime fails on a zero point that weights share.
     zeros = onnx.initializer(f"{levels}.zero", np.zeros(len(steps), dtype.numpy))
     return onnx("DequantizeLinear", levels, onnx.constant(steps, DType.FLOAT32), zeros, axis=0)
 

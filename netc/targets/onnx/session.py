@@ -19,6 +19,4 @@ def open_session(
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # it raises what matters
     settings.intra_op_num_threads = threads
-    # Without VNNI, its int8 kernels saturate unless they are told not to.
-    settings.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, settings, list(providers))

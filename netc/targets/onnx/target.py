@@ -45,6 +45,11 @@ class Onnx(Target[OnnxSettings]):
     def drifts(self) -> tuple[type[Op], ...]:
         return (Op,)
 
+    @property
+    def max_weight(self) -> int:
+        """On x86 without VNNI the runtimes add two products in 16 bits, which hold no more."""
+        return 64
+
     def prefers_integers(self, node: Node[Op]) -> bool:
         """Not for a padded 1x1 convolution, which only its longer float form gets right."""
         (x, weight, *_), pads = node.inputs, getattr(node.op, "pads", ())
