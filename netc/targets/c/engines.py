@@ -1,135 +1,97 @@
-"""The ways to run a convolution, and what each would cost.
+"""The engines: which layers each can run, at what cost, and what its kernel is told of one.
 
-Costs are cycles of a core that does two multiply-adds of eight floats in each. Wider cores speed
-all engines up about alike, so one choice serves every processor.
+An engine is a row of `RECIPES`, and a `Kernel` of its name in library/kernels. Where its input is
+bytes, the kernel and its file are `NAME_int8`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from netc.ir import Array, DType, Node, Op, Sensitivity, Trait, Value, ops
+from netc.ir import Array, DType, Ints, Node, Op, ops
 from netc.ir.dims import ceil_div
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fused import Fused, Window
 from netc.passes.schedule.machine import Kind
-from netc.passes.schedule.sizes import typical
+from netc.targets.c import text
+from netc.targets.c.problem import CACHED_MODEL, Problem
+from netc.targets.c.weights import Tensor
 
 CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may name
 
-_RECTIFIED, _POOLED = 0.6, 0.75  # the values that a ReLU leaves, and a max pooling after it
 _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
-_CACHED_MODEL = 12 << 20  # bytes of weights that stay in the last-level cache from run to run
 _LONGEST_INTEGER_SUM = 1 << 18  # terms; `expand` splits a longer one into floats
 _DEPTHWISE_WORDS = 192  # as in kernels/depthwise_int8.c
+_PER_WORD = {DType.BFLOAT16: 2, DType.INT8: 4}  # the weights in four bytes
 _POINTS = (4, 5, 6, 7, 8)
 
 
-class Problem(NamedTuple):
-    """A convolution at its typical size. `channels` and `filters` are those of one group."""
+class Costs(NamedTuple):
+    """Cycles of a core that does two multiply-adds of a vector, eight floats, in each.
 
-    window: Window
-    channels: int
-    filters: int
-    images: int
-    height: int  # of the result
-    width: int
-    is_planar: bool
-    has_prologue: bool
-    density: float
-    may_skip: bool  # a zero times an infinite weight is NaN, so that product has to be taken
-    bandwidth: float  # bytes of weights that arrive in a cycle
-    sensitivity: Sensitivity  # of the network's outputs to noise in its result
-    dtype: DType  # of its weights
+    Wider cores speed all engines up about alike, so one choice serves every processor.
+    benchmarks/fit_costs.py holds these numbers against measured layers.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        fused: Fused,
-        sizes: Mapping[str, int],
-        *,
-        is_planar: bool,
-        model_bytes: int,
-        sensitivity: Sensitivity,
-    ) -> Problem:
-        window, y = fused.window, fused.y
-        height, breadth = (typical(n, sizes) for n in y.shape[2:] or (1, 1))
-        with np.errstate(all="ignore"):
-            is_finite = bool(np.isfinite(fused.lead.inputs[1].array.sum(dtype=np.float32)))
-        if sensitivity and _has_blind_taps(fused.lead.inputs[1].array):
-            sensitivity = Sensitivity.TIES  # even the smallest tile mixes in what they ignore
-        return cls(
-            window,
-            width(fused.x) // window.groups,
-            width(y) // window.groups,
-            typical(y.shape[0], sizes),
-            height,
-            breadth,
-            is_planar,
-            bool(fused.prologue),
-            _density(fused.core[0].inputs[0]),
-            is_finite and not is_planar and window.groups == 1,
-            6 if model_bytes > _CACHED_MODEL else 20,
-            sensitivity,
-            fused.lead.inputs[1].dtype,
-        )
+    multiply: float = 0.51  # a vector of filters by one value, in the microkernel
+    multiply_alone: float = 0.68  # the same where one vector is all the filters
+    few_pixels: float = 4  # a factor, for up to three pixels, which wait for their own sums
+    store: float = 2  # a vector of sums, and once more for each pixel
+    panel: float = 20  # to start on a vector of filters
+    stage: float = 0.125  # to copy a value into a band
 
-    @property
-    def pixels(self) -> int:
-        return self.images * self.height * self.width
+    nonzero: float = 4.4  # a value by a block of 64 filters, in `sparse`
+    slice: float = 40  # to start on 64 channels of one tap
+    block: float = 25  # to start and store a block of sums
+    mask: float = 0.2  # to test a value for zero
 
-    @property
-    def taps(self) -> int:
-        return self.window.kernel[0] * self.window.kernel[1]
+    transform: float = 1.4  # a vector at one of Winograd's points
+    transform_growth: float = 0.2  # more for each point of a side
+    transform_input: float = 1.1  # a factor, for the input's over the result's
+    stage_planar: float = 1.5  # to put a value's channels last
+    stage_prologue: float = 0.25  # to take a value through the prologue
 
-    @property
-    def spacing(self) -> int:
-        """The pixels of the input to each of the result."""
-        return self.window.stride[0] * self.window.stride[1]
+    add_row: float = 0.7  # a vector of a row of weights, in `linear`
+    pick_row: float = 2  # to test an input for zero
 
-    @property
-    def inside(self) -> float:
-        """About the share of its taps that fall on the image, and not on the padding."""
-        kernel, stride, pads = self.window[:3]
-        axes = zip(kernel, stride, pads, (self.height, self.width), strict=True)
-        lost = (sum(p * (p + 1) / 2 for p in sides) / (k * s * n) for k, s, sides, n in axes)
-        return max(1 - sum(lost), 0.5)
-
-    def with_weights(self, cycles: float, floats: float) -> float:
-        """Weights are fetched ahead, so their time mostly overlaps that of the arithmetic."""
-        fetching = 4 * floats / self.bandwidth
-        return max(cycles, fetching) + 0.3 * min(cycles, fetching)
+    fetch_cached: float = 0.2  # four bytes of weights from the last-level cache
+    fetch_uncached: float = 2 / 3  # the same from memory
+    unhidden: float = 0.3  # the share of the shorter of fetching and arithmetic that shows
 
 
-def _has_blind_taps(weight: Array) -> bool:
-    """Whether some filter ignores a part of its window, as a hand-made one may."""
-    seen = weight.any(axis=1).reshape(len(weight), -1)
-    return bool((seen.any(axis=1) & ~seen.all(axis=1)).any())
+COSTS = Costs()
+
+Config: TypeAlias = dict[str, int]
+Offer: TypeAlias = tuple[Config, float]  # a way to run a layer, and its cycles
 
 
-def _density(value: Value, depth: int = 64) -> float:
-    """The share of its elements that is taken not to be zero."""
-    node = value.node
-    match node.op:
-        case ops.ReLU(slope=0) | ops.Clip(low=0) | ops.Saturate():
-            return _RECTIFIED
-        case ops.MaxPool(kernel=kernel) if depth and kernel != (1, 1):
-            return max(_density(node.inputs[0], depth - 1), _POOLED)
-        case op if depth and (op.has(Trait.MOVES) or isinstance(op, ops.MaxPool)):
-            whole = max(node.inputs, key=lambda x: x.type.size == value.type.size)
-            return _density(whole, depth - 1)
-    return 1
+class Description(NamedTuple):
+    members: dict[str, object]  # of the `Layer`
+    matrix: Tensor | None = None
+    variant: str = ""  # the ending of the kernel's name, where its file has several
 
 
-def is_product(fused: Fused) -> bool:
-    """Whether the group is a convolution that mixes channels, and so has a choice of engines."""
-    if fused.kind == Kind.DEPTHWISE:
-        return width(fused.y) != width(fused.x)
-    return fused.kind in (Kind.CONV, Kind.LINEAR)
+class Recipe(NamedTuple):
+    """`offers` is empty for a layer that it cannot run."""
+
+    offers: Callable[[Problem, Costs], Iterable[Offer]]
+    describe: Callable[[Fused, Config], Description] = lambda fused, config: Description({})
+    activates: bool = False  # in registers, as it does the next
+    adds_residual: bool = False
+    file: str = ""  # in library/kernels, if that is not its name
+
+
+def offers(problem: Problem, costs: Costs) -> dict[Engine, float]:
+    """The cycles of each way to run a layer."""
+    return {
+        Engine(name, tuple(config.items())): cycles
+        for name, recipe in RECIPES.items()
+        for config, cycles in recipe.offers(problem, costs)
+    }
 
 
 def suits_integers(layer: Node[Op]) -> bool:
@@ -143,102 +105,225 @@ def suits_integers(layer: Node[Op]) -> bool:
     return True
 
 
-def ranked(problem: Problem, *, is_whole: bool) -> list[Engine]:
-    """The engines by cost, with those last whose noise the network would magnify.
-
-    `is_whole` says that the one window of an image covers all of it.
-    """
-    costs = dict([_direct(problem, 4 if problem.dtype == DType.INT8 else 1)])
-    if problem.dtype != DType.INT8:
-        costs |= dict([*_sparse(problem), *_winograd(problem)])
-    if is_whole and problem.may_skip and not problem.has_prologue:
-        costs[Engine("linear")] = _linear(problem)
-    if _suits_bf16_dot(problem):
-        dot, cycles = _direct(problem, 2)
-        choice = (("bf16_pixels", dict(dot.config)["pixels"]),)
-        slower = [x for x in costs if x.name != "linear" and costs[x] > cycles]
-        # Each is what runs where the processor lacks the dot product, and breaks the tie.
-        costs |= {x._replace(config=x.config + choice): cycles + 1e-6 * costs[x] for x in slower}
-    return sorted(costs, key=lambda engine: (_is_too_noisy(engine, problem), costs[engine]))
+def _alone(suits: Callable[[Problem], bool]) -> Callable[[Problem, Costs], list[Offer]]:
+    """The offers of an engine that has no settings and no rival."""
+    return lambda problem, costs: [({}, 0)] if suits(problem) else []
 
 
-def _suits_bf16_dot(p: Problem) -> bool:
-    """Whether a processor with that dot product could run it, on pairs of channels."""
-    is_paired = p.window.groups == 1 or p.channels % 2 == 0
-    return p.dtype == DType.BFLOAT16 and is_paired and not p.is_planar
-
-
-def _is_too_noisy(engine: Engine, p: Problem) -> bool:
-    """Winograd's tile spreads the rounding errors of its largest values over all of its results.
-
-    F(2x2, 3x3) does not: each result is computed from its own window alone, and a flat window from
-    one product. So zeros stay zeros and flat areas flat, though other ties may be lost.
-    """
-    if engine.name != "winograd" or p.sensitivity == Sensitivity.NONE:
-        return False
-    is_local = (dict(engine.config)["tile"], p.window.kernel, p.spacing) == (2, (3, 3), 1)
-    return p.sensitivity == Sensitivity.TIES or not is_local
-
-
-def band_pixels(floats: float, least: int = 48) -> int:
+def _band_pixels(floats: float, least: int = 48) -> int:
     """How many pixels make a band, when each keeps so many floats in the cache."""
     return max(int(_BAND_BYTES / (4 * floats)) // 24 * 24, least)
 
 
-def _product_cycles(rows: int, depth: int, filters: int) -> float:
+def _product_cycles(c: Costs, pixels: int, depth: int, filters: int) -> float:
     vectors = ceil_div(filters, 8)
-    step = 0.68 if vectors == 1 else 0.51 * vectors  # for one row and one element of the depth
-    rows = rows if rows > 3 else 4 * rows  # a tile of one row waits for its own sums
-    return rows * (depth * step + 2 * vectors + 2) + 20 * vectors
+    step = c.multiply_alone if vectors == 1 else c.multiply * vectors
+    rows = pixels if pixels > 3 else c.few_pixels * pixels
+    return rows * (depth * step + c.store * (vectors + 1)) + c.panel * vectors
 
 
-def _direct(p: Problem, per_word: int) -> tuple[Engine, float]:
+def _with_weights(p: Problem, c: Costs, cycles: float, words: float) -> float:
+    """Weights are fetched ahead, so their time mostly overlaps that of the arithmetic."""
+    fetching = words * (c.fetch_cached if p.is_cached else c.fetch_uncached)
+    return max(cycles, fetching) + c.unhidden * min(cycles, fetching)
+
+
+def _geometry(window: Window) -> dict[str, object]:
+    (top, bottom), (left, right) = window.pads
+    names = ("kernel_h", "kernel_w", "stride_h", "stride_w", "dilation_h", "dilation_w")
+    members = dict(zip(names, (*window.kernel, *window.stride, *window.dilation), strict=True))
+    return {
+        **members,
+        "pad_top": top,
+        "pad_left": left,
+        "pad_bottom": bottom,
+        "pad_right": right,
+        "groups": window.groups,
+    }
+
+
+def _matrices(fused: Fused) -> Array:
+    """[groups, height, width, channels, filters], as a view."""
+    window, weight = fused.window, fused.lead.inputs[1].array
+    grouped = weight.reshape(window.groups, len(weight) // window.groups, -1, *window.kernel)
+    return grouped.transpose(0, 3, 4, 2, 1)
+
+
+def _padded(array: Array, extents: Ints) -> Array:
+    """With zeros after its first two axes."""
+    padded = np.zeros((*extents, *array.shape[2:]), array.dtype)
+    padded[: array.shape[0], : array.shape[1]] = array
+    return padded
+
+
+def _product(fused: Fused, config: Config) -> Description:
+    return Description(_geometry(fused.window) | config, Tensor(_matrices(fused)))
+
+
+def direct_offer(p: Problem, c: Costs, per_word: int) -> Offer:
     """A step takes one word, which holds so many channels."""
     words = ceil_div(p.channels, per_word)
     depth = p.taps * words
-    cycles = _product_cycles(p.pixels, depth, p.filters) + p.pixels * p.spacing * p.channels / 8
+    staging = p.pixels * p.spacing * p.channels * c.stage
+    cycles = _product_cycles(c, p.pixels, depth, p.filters) + staging
     floats = (words * p.spacing + p.filters / 2 / (4 if per_word == 4 else 1)) * p.window.groups
-    engine = Engine("direct", (("pixels", band_pixels(floats)),))
-    return engine, p.with_weights(cycles, depth * p.filters)
+    return {"pixels": _band_pixels(floats)}, _with_weights(p, c, cycles, depth * p.filters)
 
 
-def _sparse(p: Problem) -> Iterator[tuple[Engine, float]]:
-    if not p.may_skip or p.filters <= 32:
+def _direct_offers(p: Problem, c: Costs) -> Iterator[Offer]:
+    if p.is_product:
+        yield direct_offer(p, c, 4 if p.dtype == DType.INT8 else 1)
+
+
+def _sparse_offers(p: Problem, c: Costs) -> Iterator[Offer]:
+    if not p.may_skip or p.dtype == DType.INT8 or p.filters <= 32:
         return
     nonzeros = p.channels * p.density * p.inside
-    block = p.taps * (nonzeros * 4.4 + 40 * ceil_div(p.channels, 64)) + 25
-    masking = p.spacing * p.channels * 0.2
+    block = p.taps * (nonzeros * c.nonzero + c.slice * ceil_div(p.channels, 64)) + c.block
+    masking = p.spacing * p.channels * c.mask
     pixels = max(p.pixels, 2)  # one alone waits for each slice of the weights
     cycles = pixels * (ceil_div(p.filters, 64) * block + masking) + p.taps * p.filters
-    engine = Engine("sparse", (("pixels", band_pixels(p.channels * p.spacing * 0.5 + 64, 200)),))
-    yield engine, p.with_weights(cycles, p.taps * p.channels * p.filters)
+    config = {"pixels": _band_pixels(p.channels * p.spacing * 0.5 + 64, 200)}
+    yield config, _with_weights(p, c, cycles, p.taps * p.channels * p.filters)
 
 
-def _winograd(p: Problem) -> Iterator[tuple[Engine, float]]:
+def _winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
+    if not p.is_product or p.dtype == DType.INT8:
+        return
     (size, other_size), (fold, other_stride) = p.window.kernel, p.window.stride
     if (size, fold, p.window.dilation) != (other_size, other_stride, (1, 1)):
         return
-    if fold > 1 and not p.is_planar:
+    if fold > 1 and (not p.is_planar or p.window.groups > 1):
         return
     size, channels = ceil_div(size, fold), p.channels * fold * fold
-    if fold > 1 and p.window.groups > 1:
-        return
+    images, height, breadth = p.extents
+    vectors = ceil_div(channels, 8) * c.transform_input + ceil_div(p.filters, 8)
+    staging = c.stage_planar if p.is_planar else c.stage_prologue * bool(p.fused.prologue)
     for points in (points for points in _POINTS if points > size >= 2):
         side, area = points - size + 1, points * points
-        tiles = p.images * ceil_div(p.height, side) * ceil_div(p.width, side)
-        vectors = ceil_div(channels, 8) * 1.1 + ceil_div(p.filters, 8)
-        transforms = tiles * area * vectors * (1.4 + points / 5)
-        staging = p.pixels * channels * (1.5 if p.is_planar else 0.25 * p.has_prologue)
-        cycles = area * _product_cycles(tiles, channels, p.filters) + transforms + staging
-        at_once = band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
-        if area * channels * p.filters * 4 > _CACHED_MODEL / 4:  # so the weights pass only once
+        tiles = images * ceil_div(height, side) * ceil_div(breadth, side)
+        cycles = area * _product_cycles(c, tiles, channels, p.filters)
+        cycles += tiles * area * vectors * (c.transform + c.transform_growth * points)
+        cycles += p.pixels * channels * staging
+        weights = area * channels * p.filters
+        at_once = _band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
+        if 4 * weights > CACHED_MODEL / 4:  # so that they pass only once
             at_once = max(at_once, 72)
-        config = (("tile", side), ("pixels", at_once * side * side))
-        yield Engine("winograd", config), p.with_weights(cycles, area * channels * p.filters)
+        config = {"tile": side, "pixels": at_once * side * side}
+        yield config, _with_weights(p, c, cycles, weights)
 
 
-def _linear(p: Problem) -> float:
-    rows = p.taps * p.channels * p.density
-    cycles = p.images * (rows * ceil_div(p.filters, 8) * 0.7 + 2 * p.taps * p.channels)
-    words = rows * p.filters / {DType.INT8: 4, DType.BFLOAT16: 2}.get(p.dtype, 1)
-    return p.with_weights(cycles, words * ceil_div(p.images, 8))
+def _winograd(fused: Fused, config: Config) -> Description:
+    """With a stride, each square of that many pixels is staged as the channels of one."""
+    window, fold = fused.window, fused.window.stride[0]
+    size = ceil_div(window.kernel[0], fold)
+    variant = f"_{config['tile'] + size - 1}_{config['tile']}"
+    if fold == 1:
+        return _product(fused, config)._replace(variant=variant)
+    (matrix,) = _matrices(fused)
+    squares = _padded(matrix, (size * fold,) * 2).reshape(size, fold, size, fold, *matrix.shape[2:])
+    members = _geometry(window._replace(kernel=(size, size), stride=(1, 1))) | config
+    members |= {"fold": fold, "channels": width(fused.x) * fold * fold}
+    return Description(members, Tensor(squares.swapaxes(1, 2)), variant)
+
+
+def _linear_offers(p: Problem, c: Costs) -> Iterator[Offer]:
+    if not p.may_skip or not p.covers_image or p.has_source or p.fused.prologue:
+        return
+    inputs, images = p.taps * p.channels, p.extents[0]
+    rows = inputs * p.density
+    cycles = images * (rows * ceil_div(p.filters, 8) * c.add_row + inputs * c.pick_row)
+    words = rows * p.filters / _PER_WORD.get(p.dtype, 1)
+    yield {}, _with_weights(p, c, cycles, words * ceil_div(images, 8))
+
+
+def _linear(fused: Fused, config: Config) -> Description:
+    """A row has a whole number of runs of 16 words."""
+    dtype = fused.lead.inputs[1].dtype
+    per_word = _PER_WORD.get(dtype, 1)
+    variant = "_bf16" if dtype == DType.BFLOAT16 else ""
+    return Description({}, Tensor(_matrices(fused), row_multiple=16 * per_word), variant)
+
+
+def _depthwise(fused: Fused, config: Config) -> Description:
+    weights = fused.lead.inputs[1].array.transpose(1, 2, 3, 0)
+    return Description(_geometry(fused.window), Tensor(weights))
+
+
+def _is_depthwise_deconv(p: Problem) -> bool:
+    op = p.fused.lead.op
+    return isinstance(op, ops.Deconv) and op.groups == width(p.fused.x) == width(p.fused.y)
+
+
+def _undilated(fused: Fused) -> tuple[Window, Array]:
+    """A deconvolution's weights as [height, width, channels, filters of a group], gaps filled."""
+    op, weight = fused.lead.op, fused.lead.inputs[1]
+    assert isinstance(op, ops.Deconv)
+    taps = weight.array.transpose(2, 3, 0, 1)
+    if op.dilation != (1, 1):
+        filled = np.zeros((*op.reach(weight.type), *taps.shape[2:]), taps.dtype)
+        filled[:: op.dilation[0], :: op.dilation[1]], taps = taps, filled
+    return Window(taps.shape[:2], op.stride, op.pads, (1, 1), op.groups), taps
+
+
+def _depthwise_deconv(fused: Fused, config: Config) -> Description:
+    window, taps = _undilated(fused)
+    return Description(_geometry(window), Tensor(taps))
+
+
+def _deconv_offers(p: Problem, c: Costs) -> Iterator[Offer]:
+    if isinstance(op := p.fused.lead.op, ops.Deconv) and not _is_depthwise_deconv(p):
+        floats = width(p.fused.x) + width(p.fused.y) * op.stride[0] * op.stride[1]
+        yield {"pixels": _band_pixels(floats)}, 0
+
+
+def _deconv(fused: Fused, config: Config) -> Description:
+    """Phase a of y[i * stride + a] is the sum of x[i - t] * w[t * stride + a] over t."""
+    window, taps = _undilated(fused)
+    (stride_h, stride_w), ((top, _), (left, _)) = window.stride, window.pads
+    rows, columns = map(ceil_div, window.kernel, window.stride)
+    split = _padded(taps, (rows * stride_h, columns * stride_w)).reshape(
+        rows, stride_h, columns, stride_w, window.groups, -1, taps.shape[3]
+    )
+    matrices = split[::-1, :, ::-1].transpose(1, 3, 4, 0, 2, 5, 6)
+    pads = ((rows - 1,) * 2, (columns - 1,) * 2)
+    members = _geometry(Window((rows, columns), pads=pads, groups=window.groups)) | config
+    members |= {"phases_h": stride_h, "phases_w": stride_w, "crop_top": top, "crop_left": left}
+    return Description(members, Tensor(matrices))
+
+
+def _pool(fused: Fused, config: Config) -> Description:
+    if fused.kind == Kind.GLOBAL_POOL:
+        return Description({})
+    op = fused.lead.op
+    counts_pads = isinstance(op, ops.AvgPool) and op.count_pads
+    return Description(_geometry(fused.window) | {"counts_pads": int(counts_pads)})
+
+
+def _lrn(fused: Fused, config: Config) -> Description:
+    op = fused.lead.op
+    assert isinstance(op, ops.LRN)
+    numbers = {"alpha": op.alpha / op.size, "beta": op.beta, "offset": op.k}
+    return Description({"size": op.size} | {name: text.number(x) for name, x in numbers.items()})
+
+
+def _leads(*types: type[Op]) -> Callable[[Problem], bool]:
+    return lambda problem: isinstance(problem.fused.lead.op, types)
+
+
+RECIPES = {
+    "direct": Recipe(_direct_offers, _product, activates=True, adds_residual=True),
+    "sparse": Recipe(_sparse_offers, _product, activates=True, adds_residual=True),
+    "winograd": Recipe(_winograd_offers, _winograd, activates=True, adds_residual=True),
+    "linear": Recipe(_linear_offers, _linear, activates=True, adds_residual=True),
+    "deconv": Recipe(_deconv_offers, _deconv, activates=True, adds_residual=True),
+    "depthwise": Recipe(
+        _alone(lambda p: p.kind == Kind.DEPTHWISE and not p.is_product), _depthwise, activates=True
+    ),
+    "depthwise_deconv": Recipe(_alone(_is_depthwise_deconv), _depthwise_deconv, activates=True),
+    "max_pool": Recipe(_alone(_leads(ops.MaxPool, ops.GlobalMaxPool)), _pool, file="pool"),
+    "average_pool": Recipe(_alone(_leads(ops.AvgPool, ops.GlobalAvgPool)), _pool, file="pool"),
+    "lrn": Recipe(_alone(_leads(ops.LRN)), _lrn),
+    "softmax": Recipe(_alone(_leads(ops.Softmax))),
+    "pointwise": Recipe(_alone(lambda p: p.kind == Kind.POINTWISE)),
+}

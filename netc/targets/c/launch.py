@@ -12,8 +12,8 @@ from netc.passes.schedule.machine import Kind
 from netc.targets.c import text
 from netc.targets.c.body import Body
 from netc.targets.c.elements import element, member
+from netc.targets.c.engines import RECIPES, Recipe
 from netc.targets.c.epilogue import Epilogue, affine
-from netc.targets.c.layers import RECIPES, Recipe
 from netc.targets.c.maps import Map, write_map
 from netc.targets.c.unit import Kernel
 
@@ -40,7 +40,7 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
     is_planar = x is not None and layout.is_planar(x)
     takes_bytes = x is not None and fused.core[0].inputs[0].dtype == DType.UINT8
     name, config = f"{engine.name}_int8" if takes_bytes else engine.name, dict(engine.config)
-    recipe, bf16_pixels = RECIPES[name], config.pop("bf16_pixels", 0)
+    recipe, bf16_pixels = RECIPES[engine.name], config.pop("bf16_pixels", 0)
     epilogue = _epilogue(fused, recipe)
     before = Map() if is_planar else write_map(unit, fused.prologue, x)
     after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
@@ -94,7 +94,8 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         after=after.operands,
         source=source,
     )
-    return unit.layer(Kernel(name + variant, recipe.file), matrix, **members), f"&(Call){call}"
+    kernel = Kernel(name + variant, name if takes_bytes else recipe.file or name)
+    return unit.layer(kernel, matrix, **members), f"&(Call){call}"
 
 
 def _parameters(fused: Fused) -> dict[str, Array]:

@@ -15,9 +15,9 @@ from netc.support.diagnostics import error
 from netc.support.files import Files
 from netc.targets.artifact import Artifact
 from netc.targets.c import CSettings, engines, program
-from netc.targets.c.choice import Choices
 from netc.targets.c.machine import CPU
 from netc.targets.c.plain import spells
+from netc.targets.c.ranking import Ranking
 from netc.targets.c.weights import weights_paths
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing, median
@@ -29,7 +29,7 @@ class C(Target[CSettings]):
     engines = engines.CHOSEN
     takes_threads = True
 
-    _choices: Choices | None = None
+    _ranking: Ranking | None = None
 
     @property
     def machine(self) -> Machine:
@@ -71,9 +71,9 @@ class C(Target[CSettings]):
         return kind_of(node, CPU) != Kind.COLD or spells.covers(node)
 
     def choose_engine(self, node: Node[Op], forced: str | None) -> Engine | None:
-        if node.group and (self._choices is None or node.group not in self._choices.steps):
-            self._choices = Choices(node.graph)
-        if not (ranked := self._choices.ranked(node) if self._choices else []):
+        if node.group and (self._ranking is None or node.group not in self._ranking.steps):
+            self._ranking = Ranking(node.graph)
+        if not (ranked := self._ranking.ranked(node) if self._ranking else []):
             return None
         named = (engine for engine in ranked if engine.name == forced)
         # A forced engine runs on every processor, and the dot product of bfloat16 is `direct`'s.

@@ -1,0 +1,88 @@
+"""Ranks the engines that can run each group: the cheapest first, and the too noisy ones last."""
+
+from __future__ import annotations
+
+from netc.ir import Array, DType, Graph, Node, Op, Sensitivity, noise, ops
+from netc.ir.schedule import Engine
+from netc.passes.schedule import fusion
+from netc.passes.schedule.fuse_separable import halves
+from netc.passes.schedule.fused import Fused
+from netc.passes.schedule.layout import Layout
+from netc.passes.schedule.machine import Kind
+from netc.passes.schedule.sizes import typical_sizes
+from netc.targets.c import engines
+from netc.targets.c.machine import CPU
+from netc.targets.c.problem import CACHED_MODEL, Problem
+
+
+class Ranking:
+    """For one graph. Only the leading node of a group carries its engine, and a view has none."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.steps = fusion.steps(graph)
+        self._layout = Layout(list(self.steps.values()), CPU)
+        self._sizes = typical_sizes(graph, batch=1)
+        self._model_bytes = sum(node.output.array.nbytes for node in graph.find(ops.Stored))
+        self._sensitivities = noise.by_layer(graph.source)
+
+    def ranked(self, node: Node[Op]) -> list[Engine]:
+        if node.group is None or (step := self.steps[node.group]).kind == Kind.VIEW:
+            return []
+        if step.kind == Kind.COLD:
+            return [Engine("plain")]
+        if (problem := self.problem(node)).fused.lead is not node:
+            return []
+        cycles = engines.offers(problem, engines.COSTS)
+        if not problem.is_product:
+            return sorted(cycles, key=cycles.__getitem__)
+        if _suits_bf16_dot(problem):
+            cycles |= _with_bf16_dot(problem, cycles)
+        sensitivity = max(self._sensitivities[origin] for origin in node.origins)
+        if sensitivity and _has_blind_taps(node.inputs[1].array):
+            sensitivity = Sensitivity.TIES  # even the smallest tile mixes in what they ignore
+        return sorted(cycles, key=lambda x: (_is_too_noisy(x, problem, sensitivity), cycles[x]))
+
+    def problem(self, node: Node[Op]) -> Problem:
+        """Of the kernel that computes a node."""
+        assert node.group is not None
+        window, last = halves(self.steps[node.group])
+        fused = Fused.of(window if window and node in window.nodes else last)
+        return Problem(
+            fused,
+            self._sizes,
+            is_planar=bool(fused.core) and self._layout.is_planar(fused.x),
+            has_source=window is not None,
+            is_cached=self._model_bytes <= CACHED_MODEL,
+        )
+
+
+def _suits_bf16_dot(p: Problem) -> bool:
+    """Whether a processor with that dot product could run it, on pairs of channels."""
+    is_paired = p.window.groups == 1 or p.channels % 2 == 0
+    return p.dtype == DType.BFLOAT16 and is_paired and not p.is_planar
+
+
+def _with_bf16_dot(p: Problem, cycles: dict[Engine, float]) -> dict[Engine, float]:
+    """The slower engines again, as what runs where the processor lacks the dot product."""
+    config, dot = engines.direct_offer(p, engines.COSTS, per_word=2)
+    choice = (("bf16_pixels", config["pixels"]),)
+    slower = (x for x in cycles if x.name != "linear" and cycles[x] > dot)
+    return {x._replace(config=x.config + choice): dot + 1e-6 * cycles[x] for x in slower}
+
+
+def _has_blind_taps(weight: Array) -> bool:
+    """Whether some filter ignores a part of its window, as a hand-made one may."""
+    seen = weight.any(axis=1).reshape(len(weight), -1)
+    return bool((seen.any(axis=1) & ~seen.all(axis=1)).any())
+
+
+def _is_too_noisy(engine: Engine, p: Problem, sensitivity: Sensitivity) -> bool:
+    """Winograd's tile spreads the rounding errors of its largest values over all of its results.
+
+    F(2x2, 3x3) does not: each result is computed from its own window alone, and a flat window from
+    one product. So zeros stay zeros and flat areas flat, though other ties may be lost.
+    """
+    if engine.name != "winograd" or sensitivity == Sensitivity.NONE:
+        return False
+    is_local = (dict(engine.config)["tile"], p.window.kernel, p.spacing) == (2, (3, 3), 1)
+    return sensitivity == Sensitivity.TIES or not is_local
