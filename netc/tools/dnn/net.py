@@ -17,7 +17,7 @@ from netc.support import files
 from netc.support.diagnostics import Report, counted, error, listing, suggest
 from netc.support.settings import StrPath
 from netc.tools.dnn import costs, custom, opencv
-from netc.tools.dnn.layer import InputLayer, Layer, layers_of
+from netc.tools.dnn.layer import InputLayer, Layer, layers_of, matrix
 from netc.tools.dnn.plan import Plan
 from netc.tools.standin.lowered import Prepared
 from netc.tools.standin.network import Network
@@ -72,7 +72,7 @@ class Net:
         """Stores `(blob - mean) * scalefactor`. As in OpenCV, channels past the means get 0."""
         array = opencv.as_floats(blob)
         if mean is not None and np.any(mean):
-            for plane, value in zip(array.swapaxes(0, 1), np.ravel(mean), strict=False):
+            for plane, value in zip(matrix(array).swapaxes(0, 1), np.ravel(mean), strict=False):
                 plane -= value
         if scalefactor is not None and scalefactor != 1:
             array *= scalefactor
@@ -260,7 +260,7 @@ class Net:
         names = self._entry.input_names
         if names and (not name or name in names):
             return self._entry.source.tops[names.index(name) if name else 0]
-        advice = f"the inputs are {listing(names)}" if names else "load one with `readNet`"
+        advice = f"the inputs are {listing(names)}" if names else "it has none"
         raise error("unknown-blob", f"`{name}` is no input of the net", help=advice)
 
     def _run(self, names: tuple[str, ...], most_tops: int | None) -> tuple[Array, ...]:
@@ -285,6 +285,8 @@ class Net:
 
     def _shapes(self, given: Any) -> _Shapes:
         inputs = self.input_shapes()
+        if not (given is None or np.iterable(given)):
+            raise error("bad-option", f"a shape is a list of numbers, not {given!r}")
         if given is not None and len(given):
             each = [given] if isinstance(given[0], Integral) else given
             inputs |= zip(self._entry.source.tops, (tuple(map(int, x)) for x in each), strict=False)

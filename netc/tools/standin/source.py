@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -29,6 +29,8 @@ defaults: dict[str, Any] = {}  # keywords for every net, from `install`
 
 
 def is_given(file: FileOrBuffer | None) -> bool:
+    if not isinstance(file, os.PathLike | Sized | None):
+        raise error("bad-option", f"a model is a path or a buffer, not {file!r}")
     return file is not None and (isinstance(file, os.PathLike) or len(file) > 0)
 
 
