@@ -179,9 +179,10 @@ def _join_heads(graph: Graph, context: Context) -> None:
         boxes, scores = YoloBoxes().apply(*parts)
         batch, rows, classes = scores.shape
         assert isinstance(classes, int)
+        count = symbol(fresh("count"))
         # As offsets from priors of zero, the boxes stay as they are.
         detector = ops.DetectionOutput(
-            *(symbol(fresh("count")), classes, -1, "CORNER", max_overlap, min_score, _MOST_OF_A_CLASS),
+            *(count, classes, -1, "CORNER", max_overlap, min_score, _MOST_OF_A_CLASS),
             variance_in_target=True,
         )
         priors = ops.Expand((1, 2, 4 * rows))(graph.constant(0))

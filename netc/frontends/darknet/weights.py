@@ -102,7 +102,7 @@ def _passed_over(trained: Network, model: Path) -> NetcError | None:
 
 
 def _fitting_classes(trained: Network, surplus: int) -> str:
-    """Returns advice, if another number of classes would make the cfg need `surplus` more values."""
+    """Returns advice, if another number of classes accounts for `surplus` more values."""
     per_class, classes = 0, 0
     for index, head in trained.heads.items():
         filter_values = (math.prod(x.op.shape[1:]) for x in trained.sections[index - 1].stored)

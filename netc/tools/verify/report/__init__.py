@@ -28,12 +28,13 @@ def render(results: Mapping[str, Any], comparisons: Sequence[Comparison]) -> byt
         lstrip_blocks=True,
         finalize=_legible,
     )
-    is_rgb = results["options"].get("input_order") == "rgb"
     page = environment.get_template("page.html").render(
         results,
         plot=plot.plot(results["comparisons"]),
         layers=plot.layers(results["comparisons"]),
-        pictures={each.title: [pictures.of(x, is_rgb) for x in each.worst] for each in comparisons},
+        pictures={
+            each.title: [pictures.of(x, each.is_rgb) for x in each.worst] for each in comparisons
+        },
     )
     return page.encode()
 
