@@ -40,6 +40,14 @@ def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
     return Map(unit.map(writer.body()), operands)
 
 
+def _is_written_out(value: Value) -> bool:
+    """Whole numbers and exponents are. Others may be learned, and new weights keep the code."""
+    if not is_literal(value):
+        return False
+    is_exponent = any(isinstance(x.op, ops.Pow) and x.inputs[1] is value for x in value.users)
+    return is_exponent or float(value.array.item()).is_integer()
+
+
 def _row(name: str, base: str, index: str, dtype: DType) -> str:
     c_type, _, type = element(dtype)
     return f"{c_type} *{name} = element({base}, {index}, {type});"
@@ -78,7 +86,7 @@ class _Writer:
         ]
 
     def _read(self, value: Value) -> str:
-        if is_literal(value):
+        if _is_written_out(value):
             return f"splat({text.number(value.array.item())})"
         batch, channels, *extents = extended(value, self.y.rank)
         operand, row = f"s.operands[{len(self.operands)}]", f"row{len(self.operands)}"
