@@ -37,14 +37,14 @@ def bare_c(module, files, x, options):
     return lambda: net._run() or []
 
 
-def median_seconds(run):
-    """Of the calls in 50 ms, or of three."""
+def least_seconds(run):
+    """Returns the fastest of the calls in 50 ms, or of three."""
     times = []
     while len(times) < 3 or sum(times) < 0.05:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    return min(times)
 
 
 def serve(calls, module, files, shape, options, answer):
@@ -57,7 +57,7 @@ def serve(calls, module, files, shape, options, answer):
     np.savez(answer, *outputs)
     print(seconds, flush=True)
     for _ in sys.stdin:
-        print(median_seconds(run), flush=True)
+        print(least_seconds(run), flush=True)
 
 
 if __name__ == "__main__":

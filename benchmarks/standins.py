@@ -84,7 +84,7 @@ def print_table(
                 tolerance = 1e-3 * np.abs(expected).max()
                 np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)
             rounds = [[x.seconds() for x in (first, second, bare)] for _ in range(args.rounds)]
-        times = 1000 * np.median(rounds, axis=0)
+        times = 1000 * np.min(rounds, axis=0)
         ratios.append(times[0] / times[1])
         cells = [Path(model).name.replace(".prototxt", "").replace(":", " at ")]
         cells += [*(f"{time:.3g}" if time < 100 else f"{time:.0f}" for time in times)]
