@@ -1,4 +1,4 @@
-"""Makes one wide convolution of the 1x1 convolutions that read one input, as in Inception."""
+"""Makes one wide convolution of those that read one input alike, as in Inception and in SSD."""
 
 from __future__ import annotations
 
@@ -26,10 +26,11 @@ class Sibling(NamedTuple):
 
 def run(graph: Graph, context: Context) -> bool:
     """conv(x, v), conv(x, w) = slices of conv(x, concat(v, w)), and likewise with one ReLU."""
-    families: dict[tuple[Value, Op, Op], list[Sibling]] = {}
+    families: dict[object, list[Sibling]] = {}
     for conv in graph.find(ops.Conv):
         if sibling := _sibling(conv):
-            families.setdefault((conv.inputs[0], conv.op, sibling.last.op), []).append(sibling)
+            x, weight = conv.inputs[:2]
+            families.setdefault((x, weight.shape[2:], conv.op, sibling.last.op), []).append(sibling)
     family_of = {s.last: family for family in families.values() if family[1:] for s in family}
     slices: dict[Node[Op], tuple[Value, int]] = {}
 
@@ -49,9 +50,10 @@ def _sibling(conv: Node[ops.Conv]) -> Sibling | None:
     _, weight, *bias = conv.inputs
     if not all(value.is_constant for value in (weight, *bias)) or conv.op.groups != 1:
         return None
-    if weight.shape[2:] != (1, 1) or len(weight.array) % _VECTOR:
-        return None
     users = list(conv.output.users)
+    is_head = all(isinstance(user.op, ops.Transpose) for user in users)  # read value by value
+    if len(weight.array) % _VECTOR and not is_head:
+        return None
     if len(users) == 1 and isinstance(users[0].op, ops.ReLU):
         return Sibling(conv, users[0])
     # Any other epilogue could not follow a slice, and would need a kernel of its own.
@@ -61,7 +63,7 @@ def _sibling(conv: Node[ops.Conv]) -> Sibling | None:
 
 def _merge(family: list[Sibling]) -> dict[Node[Op], tuple[Value, int]]:
     # The one that starts a Concat goes last, so that the Concat can carry on in the same buffer.
-    family = sorted(family, key=_starts_concat)
+    family = sorted(family, key=lambda x: (len(x.bias) % _VECTOR != 0, _starts_concat(x)))
     conv, last = family[0]
     weights = [sibling.conv.inputs[1].array for sibling in family]
     with conv.graph.at(*(origin for sibling in family for origin in sibling.conv.origins)):

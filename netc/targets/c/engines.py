@@ -160,7 +160,7 @@ def _product(fused: Fused, config: Config) -> Description:
     return Description(_geometry(fused.window) | config, Tensor(_matrices(fused)))
 
 
-def direct_offer(p: Problem, c: Costs, per_word: int) -> Offer:
+def _direct_offer(p: Problem, c: Costs, per_word: int) -> Offer:
     """A step takes one word, which holds so many channels."""
     words = ceil_div(p.channels, per_word)
     depth = p.taps * words
@@ -172,7 +172,7 @@ def direct_offer(p: Problem, c: Costs, per_word: int) -> Offer:
 
 def _direct_offers(p: Problem, c: Costs) -> Iterator[Offer]:
     if p.is_product:
-        yield direct_offer(p, c, 4 if p.dtype == DType.INT8 else 1)
+        yield _direct_offer(p, c, 4 if p.dtype == DType.INT8 else 1)
 
 
 def _sparse_offers(p: Problem, c: Costs) -> Iterator[Offer]:
@@ -195,22 +195,34 @@ def _winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
         return
     if fold > 1 and (not p.is_planar or p.window.groups > 1):
         return
-    size, channels = ceil_div(size, fold), p.channels * fold * fold
-    images, height, breadth = p.extents
+    yield from (_winograd_offer(p, c, n) for n in _POINTS if n > ceil_div(size, fold) >= 2)
+
+
+def _winograd_offer(p: Problem, c: Costs, points: int, per_word: int = 1) -> Offer:
+    fold, (images, height, breadth) = p.window.stride[0], p.extents
+    size, channels = ceil_div(p.window.kernel[0], fold), p.channels * fold * fold
     vectors = ceil_div(channels, 8) * c.transform_input + ceil_div(p.filters, 8)
     staging = c.stage_planar if p.is_planar else c.stage_prologue * bool(p.fused.prologue)
-    for points in (points for points in _POINTS if points > size >= 2):
-        side, area = points - size + 1, points * points
-        tiles = images * ceil_div(height, side) * ceil_div(breadth, side)
-        cycles = area * _product_cycles(c, tiles, channels, p.filters)
-        cycles += tiles * area * vectors * (c.transform + c.transform_growth * points)
-        cycles += p.pixels * channels * staging
-        weights = area * channels * p.filters
-        at_once = _band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
-        if 4 * weights > CACHED_MODEL / 4:  # so that they pass only once
-            at_once = max(at_once, 72)
-        config = {"tile": side, "pixels": at_once * side * side}
-        yield config, _with_weights(p, c, cycles, weights)
+    side, area, words = points - size + 1, points * points, ceil_div(channels, per_word)
+    tiles = images * ceil_div(height, side) * ceil_div(breadth, side)
+    cycles = area * _product_cycles(c, tiles, words, p.filters)
+    cycles += tiles * area * vectors * (c.transform + c.transform_growth * points)
+    cycles += p.pixels * channels * staging + (per_word > 1) * tiles * area * channels * c.stage
+    weights = area * words * p.filters
+    at_once = _band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
+    if 4 * weights * per_word > CACHED_MODEL / 4:  # so that they pass only once
+        at_once = max(at_once, 72)
+    return {"tile": side, "pixels": at_once * side * side}, _with_weights(p, c, cycles, weights)
+
+
+def bf16_offers(p: Problem, c: Costs, *, allows_winograd: bool) -> Iterator[Offer]:
+    """The ways to run a layer on the dot product of bfloat16, which takes pairs of channels."""
+    is_paired = p.window.groups == 1 or p.channels % 2 == 0
+    if p.dtype != DType.BFLOAT16 or p.is_planar or not is_paired:
+        return
+    yield _direct_offer(p, c, per_word=2)
+    if allows_winograd and (p.window.kernel, p.spacing, p.window.dilation) == ((3, 3), 1, (1, 1)):
+        yield _winograd_offer(p, c, points=4, per_word=2)
 
 
 def _winograd(fused: Fused, config: Config) -> Description:

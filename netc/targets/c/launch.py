@@ -40,7 +40,8 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
     is_planar = x is not None and layout.is_planar(x)
     takes_bytes = x is not None and fused.core[0].inputs[0].dtype == DType.UINT8
     name, config = f"{engine.name}_int8" if takes_bytes else engine.name, dict(engine.config)
-    recipe, bf16_pixels = RECIPES[engine.name], config.pop("bf16_pixels", 0)
+    recipe = RECIPES[engine.name]
+    with_dot = {key: config.pop(f"bf16_{key}", 0) for key in ("pixels", "tile")}
     epilogue = _epilogue(fused, recipe)
     before = Map() if is_planar else write_map(unit, fused.prologue, x)
     after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
@@ -71,11 +72,9 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         "after": after.name,
         "is_serial": int(_reads_beside_its_result(body, step)),
     }
-    if bf16_pixels:
-        changes = {"pixels": bf16_pixels, "tile": 0}
-        preferred = unit.initialiser(
-            Kernel("direct_bf16", "direct_bf16"), matrix, members | changes
-        )
+    if with_dot["pixels"]:
+        dot = "winograd_bf16" if with_dot["tile"] else "direct_bf16"
+        preferred = unit.initialiser(Kernel(dot, dot), matrix, members | with_dot)
         members["preferred"] = f"&(const Layer){preferred}"
 
     residual = epilogue.residual

@@ -25,7 +25,7 @@ _FLOATS_OR_BYTES = """union {
 _BANNER = "======== The model ========"
 
 
-def program_files(graph: Graph, path: Path, weights_path: Path | None) -> Files:
+def program_files(graph: Graph, path: Path, weights_path: Path | None, precision: str) -> Files:
     """Returns the C file, its header and its weights, which without a path are embedded.
 
     The C file repeats the header, so that it builds under any name and by itself.
@@ -44,6 +44,7 @@ def program_files(graph: Graph, path: Path, weights_path: Path | None) -> Files:
         amalgamate(["platform.h", "net.h", "chain.h", "frame.h", *sorted(network.unit.sources)]),
         text.comment(_BANNER),
         interface,
+        f"#define NETC_PRECISION {text.string(precision)} /* which `netc verify --built` reads */",
         for_each_isa(maps) if maps else "",
         definitions,
         *(_names(prefix, *each) for each in (("input", graph.inputs), ("output", graph.outputs))),

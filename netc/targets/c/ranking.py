@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from netc.ir import Array, DType, Graph, Node, Op, Sensitivity, noise, ops
+import math
+
+from netc.ir import Array, Graph, Node, Op, Sensitivity, noise, ops
 from netc.ir.schedule import Engine
 from netc.passes.schedule import fusion
 from netc.passes.schedule.fuse_separable import halves
@@ -35,11 +37,10 @@ class Ranking:
         cycles = engines.offers(problem, engines.COSTS)
         if not problem.is_product:
             return sorted(cycles, key=cycles.__getitem__)
-        if _suits_bf16_dot(problem):
-            cycles |= _with_bf16_dot(problem, cycles)
         sensitivity = max(self._sensitivities[origin] for origin in node.origins)
         if sensitivity and _has_blind_taps(node.inputs[1].array):
             sensitivity = Sensitivity.TIES  # even the smallest tile mixes in what they ignore
+        cycles |= _with_bf16_dot(problem, cycles, sensitivity)
         return sorted(cycles, key=lambda x: (_is_too_noisy(x, problem, sensitivity), cycles[x]))
 
     def problem(self, node: Node[Op]) -> Problem:
@@ -56,16 +57,16 @@ class Ranking:
         )
 
 
-def _suits_bf16_dot(p: Problem) -> bool:
-    """Whether a processor with that dot product could run it, on pairs of channels."""
-    is_paired = p.window.groups == 1 or p.channels % 2 == 0
-    return p.dtype == DType.BFLOAT16 and is_paired and not p.is_planar
+def _with_bf16_dot(
+    p: Problem, cycles: dict[Engine, float], sensitivity: Sensitivity
+) -> dict[Engine, float]:
+    """Each engine again with the settings `bf16_...`, if a kernel on that dot product is faster.
 
-
-def _with_bf16_dot(p: Problem, cycles: dict[Engine, float]) -> dict[Engine, float]:
-    """The slower engines again, as what runs where the processor lacks the dot product."""
-    config, dot = engines.direct_offer(p, engines.COSTS, per_word=2)
-    choice = (("bf16_pixels", config["pixels"]),)
+    The engine itself then runs only on a processor that lacks the instruction.
+    """
+    offers = engines.bf16_offers(p, engines.COSTS, allows_winograd=sensitivity != Sensitivity.TIES)
+    config, dot = min(offers, key=lambda offer: offer[1], default=({}, math.inf))
+    choice = tuple((f"bf16_{key}", value) for key, value in config.items())
     slower = (x for x in cycles if x.name != "linear" and cycles[x] > dot)
     return {x._replace(config=x.config + choice): dot + 1e-6 * cycles[x] for x in slower}
 

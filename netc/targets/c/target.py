@@ -76,9 +76,8 @@ class C(Target[CSettings]):
         if not (ranked := self._ranking.ranked(node) if self._ranking else []):
             return None
         named = (engine for engine in ranked if engine.name == forced)
-        # A forced engine runs on every processor, and the dot product of bfloat16 is `direct`'s.
-        kept = (x for x in named if forced == "direct" or "bf16_pixels" not in dict(x.config))
-        return next(kept, ranked[0])
+        on_any_processor = (engine for engine in named if "bf16_pixels" not in dict(engine.config))
+        return next(on_any_processor, ranked[0])
 
     def emit(self, graph: Graph, path: Path) -> Files:
         if path.suffix in (".h", ".weights") or not path.name:
@@ -87,7 +86,9 @@ class C(Target[CSettings]):
         weights, other = weights_paths(path)
         if weights.resolve() in {reserved.resolve() for reserved in self.reserved}:
             weights = other
-        return program.program_files(graph, path, None if self.settings.embed_weights else weights)
+        return program.program_files(
+            graph, path, None if self.settings.embed_weights else weights, self.dtype
+        )
 
     def listing(self, graph: Graph) -> str:
         return program.listing(graph)

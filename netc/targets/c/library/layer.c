@@ -52,7 +52,8 @@ API int load_layer(State *state, const Layer *layer, Isa isa, const Block *store
     /* Eight filters would leave half of every 512-bit vector idle. */
     int is_narrow = layer->filters / (kernel->pack ? layer->groups : 1) <= 8;
     state->layer = layer;
-    state->isa = is_narrow && kernel->weight_type == F32 && isa == AVX512 ? AVX2 : isa;
+    state->isa =
+        is_narrow && kernel->weight_type == F32 && !kernel->suits && isa == AVX512 ? AVX2 : isa;
     state->staged_type = kernel->weight_type == S8 ? U8 : F32;
     state->bias = stored[layer->bias].data;
     state->slope = stored[layer->slope].data;

@@ -151,6 +151,9 @@ struct State {
     const float *bias, *slope, *affine;
     Scales scales;
     Multiply *multiply;
+    /* Rounds pixels to bfloat16, with zeros after their channels up to a multiple of 32. */
+    void (*narrow)(uint16_t *y, Int y_stride, const float *x, Int x_stride, Int count,
+                   int channels);
     /* Stages `count` pixels of a row of a planar image as bytes. */
     void (*quantize_row)(const State *state, void *y, const float *x, Int count);
     Sizes sizes;

@@ -1,24 +1,10 @@
-/* The direct convolution on the dot product of bfloat16, with float32 sums.
+/* The direct convolution on the dot product of bfloat16. */
 
-   A band is staged as floats, and then rounded into a copy of its own. */
-
-#include "../dot_products.h"
-#include "../epilogue.h"
+#include "bf16.h"
 #include "direct.h"
 
-#if NETC_AVX512 && BUILDS_BF16_DOT
-
-#define ISA avx512
-#define SUMS floats
-#define FORM bf16
-#include "../simd/bf16.h"
-#include "../simd/product.h"
-#undef FORM
-#undef SUMS
-#undef ISA
-
 static int pack_direct_bf16(State *state, const void *matrix) {
-    state->multiply = multiply_bf16_avx512;
+    use_bf16_dot(state);
     return pack_words(state, matrix);
 }
 
@@ -49,9 +35,9 @@ static void run_direct_bf16(const Work *work, Int task, void *scratch) {
     int is_one_run = from.row == width * from.column;
     for (Int image = 0; image < band.images; image++)
         for (Int row = 0; row < (is_one_run ? 1 : rows); row++)
-            narrow_pixels_avx512(copy + image * to.image + row * to.row, to.column,
-                                 x + image * from.image + row * from.row, from.column,
-                                 is_one_run ? rows * width : width, layer->channels);
+            state->narrow(copy + image * to.image + row * to.row, to.column,
+                          x + image * from.image + row * from.row, from.column,
+                          is_one_run ? rows * width : width, layer->channels);
     multiply_band(work, &band, copy);
 }
 
@@ -60,9 +46,3 @@ API const Kernel direct_bf16 = {.weight_type = BF16,
                                 .pack = pack_direct_bf16,
                                 .plan = plan_direct_bf16,
                                 .run = run_direct_bf16};
-
-#else
-
-API const Kernel direct_bf16 = {.weight_type = BF16, .suits = has_bf16_dot};
-
-#endif

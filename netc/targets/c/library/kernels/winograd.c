@@ -5,6 +5,8 @@
    numbers, and infinity where n is even. Each of the n x n points is then one matrix product over
    the channels. */
 
+#include "winograd.h"
+
 #include "../epilogue.h"
 #include "product.h"
 #include "staging.h"
@@ -89,12 +91,31 @@ static void mix_block(float *restrict y, const float *restrict x, Int stride, co
         for (int f = 0; f < FILTER_BLOCK; f++) y[f] += gains[i] * x[i * stride + f];
 }
 
+/* The words that hold the channels of a group. */
+static int winograd_depth(const State *state) {
+    int channels = state->layer->channels / state->layer->groups;
+    return state->narrow ? (channels + 1) / 2 : channels;
+}
+
+/* Rounds a matrix [channels, FILTER_BLOCK] in place, to words that hold two channels each. */
+static void narrow_block(const State *state, float *matrix, Int channels) {
+    for (Int c = 0; c < channels; c += 2) {
+        uint16_t pair[2][FILTER_BLOCK] = {{0}}, words[2 * FILTER_BLOCK];
+        state->narrow(pair[0], FILTER_BLOCK, matrix + c * FILTER_BLOCK, FILTER_BLOCK,
+                      min(channels - c, 2), FILTER_BLOCK);
+        for (int i = 0; i < 2; i++) scatter(words + i, 2, pair[i], FILTER_BLOCK, BF16);
+        memcpy(matrix + c / 2 * FILTER_BLOCK, words, sizeof words);
+    }
+}
+
 /* For each group and block of filters, the packed matrices of the points follow each other. */
-static int pack_winograd(State *state, const void *matrix) {
+API int pack_winograd(State *state, const void *matrix) {
     const Layer *layer = state->layer;
     int size = layer->kernel_h, points = points_of(layer), blocks = blocks_of_group(layer);
     Int channels = layer->channels / layer->groups, filters = layer->filters / layer->groups;
-    Int area = channels * FILTER_BLOCK, packed = channels * round_up(filters, lanes_of(state->isa));
+    Int area = channels * FILTER_BLOCK, depth = winograd_depth(state);
+    Int packed = depth * round_up(filters, lanes_of(state->isa));
+    if (!state->narrow) state->multiply = multiply_floats(state->isa);
     float gains[MAX_POINTS][MAX_POINTS];
     filter_transform(gains, points, size);
     TRY(reserve_floats(&state->weights, layer->groups * points * points * packed));
@@ -111,7 +132,8 @@ static int pack_winograd(State *state, const void *matrix) {
             for (int j = 0; j < points; j++) {
                 for (Int k = 0; k < area; k += FILTER_BLOCK)
                     mix_block(whole + k, halfway + k, area, gains[j], size);
-                to = pack_panels(to, whole, FILTER_BLOCK, channels,
+                if (state->narrow) narrow_block(state, whole, channels);
+                to = pack_panels(to, whole, FILTER_BLOCK, depth,
                                  (int)min(filters - first, FILTER_BLOCK), state->isa);
             }
         }
@@ -143,7 +165,7 @@ static Int point_stride(Int tiles, Int tile_stride) {
 }
 
 /* The tables have the channels, and the rows of a point's matrix. */
-static int plan_winograd(State *state, int threads) {
+API int plan_winograd(State *state, int threads) {
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
     int side = layer->tile, points = points_of(layer);
@@ -170,20 +192,20 @@ static void multiply_tiles(const Work *work, const Band *band, const Tiles *inpu
     Int group_filters = round_up(layer->filters / layer->groups, lanes_of(state->isa));
     Int skipped = block / blocks * group_filters + block % blocks * FILTER_BLOCK;
     const Int *tables = state->tables.data;
-    int writable = (int)sums->tile_stride;
+    int writable = (int)sums->tile_stride, depth = winograd_depth(state);
     Product product = {
         .x = input->transformed,
         .rows = tables + layer->channels,
         .taps = tables,
         .count = input->count,
-        .depth = input->channels,
-        .weights = (const float *)state->weights.data + skipped * points * input->channels,
+        .depth = depth,
+        .weights = (const float *)state->weights.data + skipped * points * depth,
         .end = end - first,
         .out = {.y = sums->transformed, .stride = sums->tile_stride, .writable = writable},
     };
-    Int packed = input->channels * round_up(product.end, lanes_of(state->isa));
+    Int packed = depth * round_up(product.end, lanes_of(state->isa));
     for (int point = 0; point < points; point++) {
-        multiply_floats(state->isa)(&product);
+        state->multiply(&product);
         product.x = element(product.x, input->point_stride, F32);
         product.weights = element(product.weights, packed, F32);
         product.out.y = element(product.out.y, sums->point_stride, F32);
@@ -207,6 +229,15 @@ static const float *find_input(const Work *work, const Band *band, Tiles *tiles,
     tiles->left = -state->layer->pad_left;
     tiles->strides = state->sizes.x;
     return element(work->call->x, band->image * state->sizes.x.image, F32);
+}
+
+/* Rounds transformed tiles in place. */
+static void narrow_tiles(const State *state, const Tiles *tiles) {
+    for (int point = 0; point < tiles->points * tiles->points; point++) {
+        float *x = tiles->transformed + point * tiles->point_stride;
+        state->narrow((uint16_t *)x, 2 * tiles->tile_stride, x, tiles->tile_stride, tiles->count,
+                      tiles->channels);
+    }
 }
 
 static void run_winograd(const Work *work, Int task, void *scratch, Transform *transform_input,
@@ -238,6 +269,7 @@ static void run_winograd(const Work *work, Int task, void *scratch, Transform *t
             if (block == band.first || block % blocks == 0) {
                 input.x = x + block / blocks * input.channels;
                 transform_input(&input);
+                if (state->narrow) narrow_tiles(state, &input);
             }
             multiply_tiles(work, &band, &input, &sums, block);
             transform_output(&sums);
@@ -247,7 +279,7 @@ static void run_winograd(const Work *work, Int task, void *scratch, Transform *t
 }
 
 #define WINOGRAD_KERNEL(n, m)                                                        \
-    static void run_winograd_##n##_##m(const Work *work, Int task, void *scratch) {  \
+    API void run_winograd_##n##_##m(const Work *work, Int task, void *scratch) {     \
         Isa isa = work->state->isa;                                                  \
         assert(points_of(work->state->layer) == n && work->state->layer->tile == m); \
         run_winograd(work, task, scratch, DISPATCH(isa, transform_input_##n),        \

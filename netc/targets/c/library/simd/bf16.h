@@ -1,7 +1,7 @@
 /* The dot product of bfloat16, which only AVX-512 has. */
 
 #ifndef ISA
-#include "../kernels/direct_bf16.c"
+#include "../kernels/bf16.c"
 #else
 
 #define MR_bf16_avx512 MR_avx512
@@ -12,7 +12,6 @@ INLINE vec SIMD(dot_bf16)(vec sums, vec x, vec w) {
     return sums;
 }
 
-/* Rounds `count` pixels to bfloat16, with zeros after their channels up to a multiple of 32. */
 LEAF void SIMD(narrow_pixels)(uint16_t *y, Int y_stride, const float *x, Int x_stride, Int count,
                         int channels) {
     for (Int i = 0; i < count; i++, x += x_stride, y += y_stride)
