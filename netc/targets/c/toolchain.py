@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import platform
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -40,12 +42,11 @@ class Compiler(NamedTuple):
         return self._run(files, [*flags, *_LINK], f"output{LIBRARY_SUFFIX}")
 
     def _run(self, files: Mapping[str, bytes], flags: Sequence[str], output: str) -> bytes:
-        """Names no folder to the compiler, since MinGW's cannot open a path outside its locale."""
         command = [*self.command, *_CODE, *_words("CFLAGS"), *files, *flags, "-o", output]
         with TemporaryDirectory(prefix="netc-", ignore_cleanup_errors=True) as folder:
             for name, data in files.items():
                 Path(folder, name).write_bytes(data)
-            scratch = {"ZIG_LOCAL_CACHE_DIR": folder} | ({"TMP": "."} if _IS_WINDOWS else {})
+            scratch = {"ZIG_LOCAL_CACHE_DIR": folder, "TMP": _short_path(folder)}
             _execute(command, folder, os.environ | scratch)
             if not Path(folder, output).exists():
                 raise error("runtime-failed", f"`{command[0]}` wrote no compiled code")
@@ -117,6 +118,15 @@ def _words(variable: str) -> list[str]:
         return shlex.split(value.replace("\\", "\\\\") if _IS_WINDOWS else value)
     except ValueError:
         raise error("bad-option", f"`{variable}` has a quote that is not closed") from None
+
+
+def _short_path(folder: str) -> str:
+    """On Windows, the folder's name in ASCII: MinGW's GCC opens no path outside the code page."""
+    if sys.platform == "win32":
+        short = ctypes.create_unicode_buffer(1 << 15)
+        if ctypes.windll.kernel32.GetShortPathNameW(folder, short, len(short)):
+            return short.value
+    return folder
 
 
 def _execute(
