@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from netc.ir import Array, DType, Node, Op, Value, ops
+from netc.ir import Array, DType, Node, Op, Trait, Value, ops
 from netc.targets.onnx.builder import Builder, Operand
 from netc.targets.onnx.spellings import spells, window
 
@@ -23,6 +23,10 @@ def write(onnx: Builder, node: Node[Op]) -> str | None:
             return _layer(onnx, node)
     if _is_integer_layer(node) or _scales_sums(node):
         return onnx.name(node.inputs[0])  # the Add that follows spells all three
+    if isinstance(node.op, ops.Convolution | ops.Linear) and _is_dequantized(x := node.inputs[0]):
+        # onnxruntime would round the weights of a float layer that reads a DequantizeLinear.
+        with onnx.reading({x: onnx("Max", x, x)}):
+            return str(spells.write(onnx, node))
     # A Concat takes the bytes as they are. OpenVINO can crash on a QuantizeLinear after one.
     if not any(map(_quantizer, node.outputs)) or isinstance(node.op, ops.Concat):
         return None
@@ -80,6 +84,12 @@ def _is_integer_layer(node: Node[Op]) -> bool:
 
 def _scales_sums(node: Node[Op]) -> bool:
     return isinstance(node.op, ops.Mul) and _is_integer_layer(node.inputs[0].node)
+
+
+def _is_dequantized(x: Value) -> bool:
+    while x.node.op.has(Trait.MOVES) or isinstance(x.node.op, ops.MaxPool):
+        x = x.node.inputs[0]
+    return isinstance(x.node.op, ops.Dequantize)
 
 
 def _quantizer(q: Value) -> Node[Op] | None:

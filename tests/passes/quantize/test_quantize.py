@@ -35,6 +35,7 @@ NETS = {
         *(conv("a", "data", 8), relu("a"), layer("n", "LRN", "a"), conv("b", "n", 8)),
         *(layer("t", "TanH", "b"), pool("p", "t", "pool: AVE kernel_size: 2"), conv("y", "p")),
     ),
+    "float layer": (conv("a", "data", 1), conv("b", "a", 1), conv("c", "b"), conv("y", "c")),
     "padded 1x1": (
         conv("a", "data"),
         conv("b", "a", 4, "kernel_size: 1 pad: 1 stride: 2"),
