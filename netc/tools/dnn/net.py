@@ -70,14 +70,14 @@ class Net:
         self, blob: Any, name: str | None = "", scalefactor: float | None = 1.0, mean: Any = None
     ) -> None:
         """Stores `(blob - mean) * scalefactor`. As in OpenCV, channels past the means get 0."""
-        array = opencv.as_floats(blob)
+        first = self._entry.source.tops[:1]
+        top = first[0] if first and not name else self._input(name)
+        self._inputs[top] = array = opencv.as_floats(blob, self._inputs.get(top))
         if mean is not None and np.any(mean):
             for plane, value in zip(matrix(array).swapaxes(0, 1), np.ravel(mean), strict=False):
                 plane -= value
         if scalefactor is not None and scalefactor != 1:
             array *= scalefactor
-        first = self._entry.source.tops[:1]
-        self._inputs[top := first[0] if first and not name else self._input(name)] = array
         if top is first[0] and array.ndim:
             self._batch = len(array)
 

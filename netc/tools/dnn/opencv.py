@@ -11,6 +11,7 @@ import numpy as np
 from netc.ir import Array
 from netc.support import extras
 from netc.support.diagnostics import error
+from netc.tools.standin.memory import copied
 from netc.tools.standin.messages import Wording
 from netc.tools.standin.runtimes import threads_in_environment
 
@@ -47,12 +48,12 @@ def is_umat(thing: object) -> bool:
     return type(thing).__name__ == "UMat"
 
 
-def as_floats(blob: Any) -> Array:
-    """Returns a float32 copy of an array or a `UMat`."""
+def as_floats(blob: Any, spare: Array | None = None) -> Array:
+    """Returns a float32 copy of an array or a `UMat`, in `spare` if that has its shape."""
     array = blob if type(blob) is np.ndarray else np.asarray(blob.get() if is_umat(blob) else blob)
     if array.dtype.kind not in "biuf" or not array.size:
         raise error("bad-option", f"a blob is an array of numbers, not {blob!r:.60}")
-    return array.astype(np.float32, "C")
+    return copied(array, spare)
 
 
 def as_umats(arrays: tuple[Array, ...]) -> tuple[Any, ...]:

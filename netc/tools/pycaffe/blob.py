@@ -14,7 +14,7 @@ from netc.ir.types import describe
 from netc.support import limits
 from netc.support.diagnostics import error
 from netc.tools.standin.lowered import Run
-from netc.tools.standin.memory import Buffer, Parameter
+from netc.tools.standin.memory import Buffer, Parameter, copied
 from netc.tools.standin.network import Key
 
 _EMPTY = np.zeros(0, np.float32)
@@ -34,8 +34,8 @@ class Memory:
     def view(self, shape: Ints) -> Array:
         return self._read(size := math.prod(shape)).view(size).reshape(shape)
 
-    def copy(self, shape: Ints) -> Array:
-        return self._read(size := math.prod(shape)).flat[:size].reshape(shape).copy()
+    def copy(self, shape: Ints, spare: Array | None) -> Array:
+        return copied(self._read(size := math.prod(shape)).flat[:size].reshape(shape), spare)
 
     def store(self, array: Array) -> None:
         self.pending = None

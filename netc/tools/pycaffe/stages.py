@@ -50,6 +50,7 @@ class CompiledStage:
         memories = {blobs[top.name].memory: top for top in tops}
         needed = needed | {blob.memory for blob in self.given}
         self._memories = [(memory, top, memory in needed) for memory, top in memories.items()]
+        self._copies: dict[str, Array] = {}  # of the given blobs, as the latest run saw them
         self.latest: tuple[int, Run] | None = None  # with the count of forwards before it
 
     def reshape(self) -> Lowered:
@@ -64,12 +65,11 @@ class CompiledStage:
             if is_needed or memory.is_wanted(forwards):
                 eager.append((memory, top))
                 wanted.append(top)
-        inputs, shapes = {}, []
-        for name, blob in self._inputs:
-            inputs[name] = blob.memory.copy(blob.dims)
-            shapes.append(blob.dims)
         compiled = () if self._is_patient and not self.latest else tuple(wanted)
-        prepared = self._network.prepare(self._part, tuple(shapes), compiled)
+        prepared = self._network.prepare(self._part, tuple([x.dims for x in self.given]), compiled)
+        inputs = self._copies  # the run that had them is about to be replaced everywhere
+        for name, blob in self._inputs:
+            inputs[name] = blob.memory.copy(blob.dims, inputs.get(name))
         run = self._run_on(prepared, inputs) if prepared.lowered.states else Run(prepared, inputs)
         self.latest = forwards, run
         for blob, top in self._tops:

@@ -10,6 +10,14 @@ import numpy as np
 from netc.ir import Array, Ints
 
 
+def copied(array: Array, spare: Array | None) -> Array:
+    """Returns a float32 copy, in `spare` if that fits: new pages cost more than the copying."""
+    if spare is None or spare.shape != array.shape:
+        return array.astype(np.float32, "C")
+    spare[...] = array
+    return spare
+
+
 class Buffer:
     """A flat array that knows whether any view that it gave out is still alive."""
 
