@@ -13,6 +13,7 @@ import numpy as np
 
 from netc.ir import Array, DType, Ints, Node, Op, ops
 from netc.ir.dims import ceil_div
+from netc.ir.ops.quantization import LEVELS
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fused import Fused, Window
@@ -26,6 +27,7 @@ CHOSEN = ("direct", "sparse", "winograd", "linear")  # those that `--engine` may
 _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
 _LONGEST_INTEGER_SUM = 1 << 18  # terms; `expand` splits a longer one into floats
 _DEPTHWISE_WORDS = 192  # as in kernels/depthwise_int8.c
+_FEWEST_INTEGER_PIXELS = 64  # below that, Winograd waits for its eightfold weights
 _PER_WORD = {DType.BFLOAT16: 2, DType.INT8: 4}  # the weights in four bytes
 _POINTS = (4, 5, 6, 7, 8)
 
@@ -188,7 +190,13 @@ def _sparse_offers(p: Problem, c: Costs) -> Iterator[Offer]:
 
 
 def _winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
-    if not p.is_product or p.dtype == DType.INT8:
+    if not p.is_product:
+        return
+    if p.dtype == DType.INT8:
+        is_image = p.kind == Kind.CONV and not p.is_planar and p.pixels >= _FEWEST_INTEGER_PIXELS
+        if is_image and p.is_dense_3x3 and _has_short_sums(p.fused.lead):
+            config, cycles = _winograd_offer(p, c, points=6, per_word=2)
+            yield config | {"direct_pixels": _direct_offer(p, c, 4)[0]["pixels"]}, cycles
         return
     (size, other_size), (fold, other_stride) = p.window.kernel, p.window.stride
     if (size, fold, p.window.dilation) != (other_size, other_stride, (1, 1)):
@@ -196,6 +204,17 @@ def _winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
     if fold > 1 and (not p.is_planar or p.window.groups > 1):
         return
     yield from (_winograd_offer(p, c, n) for n in _POINTS if n > ceil_div(size, fold) >= 2)
+
+
+def _has_short_sums(layer: Node[Op]) -> bool:
+    """Whether no input can give a sum that kernels/winograd_int8.c could not recover."""
+    weight, zero = (x.array for x in layer.inputs[1:])
+    rising, falling = (np.clip(x, 0, None).sum((2, 3), np.int64) for x in (weight, -weight))
+    groups = len(zero) // weight.shape[1]
+    below = np.repeat(zero.reshape(groups, -1).astype(np.int64), len(weight) // groups, 0)
+    above = LEVELS - below
+    extremes = (rising * above + falling * below, rising * below + falling * above)
+    return all(each.sum(1).max() < 2**25 for each in extremes)
 
 
 def _winograd_offer(p: Problem, c: Costs, points: int, per_word: int = 1) -> Offer:
@@ -221,7 +240,7 @@ def bf16_offers(p: Problem, c: Costs, *, allows_winograd: bool) -> Iterator[Offe
     if p.dtype != DType.BFLOAT16 or p.is_planar or not is_paired:
         return
     yield _direct_offer(p, c, per_word=2)
-    if allows_winograd and (p.window.kernel, p.spacing, p.window.dilation) == ((3, 3), 1, (1, 1)):
+    if allows_winograd and p.is_dense_3x3:
         yield _winograd_offer(p, c, points=4, per_word=2)
 
 
@@ -229,7 +248,8 @@ def _winograd(fused: Fused, config: Config) -> Description:
     """With a stride, each square of that many pixels is staged as the channels of one."""
     window, fold = fused.window, fused.window.stride[0]
     size = ceil_div(window.kernel[0], fold)
-    variant = f"_{config['tile'] + size - 1}_{config['tile']}"
+    is_integer = isinstance(fused.lead.op, ops.IntegerConv)
+    variant = "" if is_integer else f"_{config['tile'] + size - 1}_{config['tile']}"
     if fold == 1:
         return _product(fused, config)._replace(variant=variant)
     (matrix,) = _matrices(fused)

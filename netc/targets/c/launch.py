@@ -42,6 +42,7 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
     name, config = f"{engine.name}_int8" if takes_bytes else engine.name, dict(engine.config)
     recipe = RECIPES[engine.name]
     with_dot = {key: config.pop(f"bf16_{key}", 0) for key in ("pixels", "tile")}
+    direct_pixels = config.pop("direct_pixels", 0)
     epilogue = _epilogue(fused, recipe)
     before = Map() if is_planar else write_map(unit, fused.prologue, x)
     after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
@@ -72,10 +73,18 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         "after": after.name,
         "is_serial": int(_reads_beside_its_result(body, step)),
     }
+    kernel = Kernel(name + variant, name if takes_bytes else recipe.file or name)
     if with_dot["pixels"]:
-        dot = "winograd_bf16" if with_dot["tile"] else "direct_bf16"
-        preferred = unit.initialiser(Kernel(dot, dot), matrix, members | with_dot)
-        members["preferred"] = f"&(const Layer){preferred}"
+        fallback, name = (
+            unit.initialiser(kernel, matrix, members),
+            "winograd" if with_dot["tile"] else "direct",
+        )
+        kernel = Kernel(f"{name}_bf16", f"{name}_bf16")
+        members |= {**with_dot, "fallback": f"&(const Layer){fallback}"}
+    elif direct_pixels:
+        changes = {"pixels": direct_pixels, "tile": 0}
+        fallback = unit.initialiser(Kernel("direct_int8", "direct_int8"), matrix, members | changes)
+        members["fallback"] = f"&(const Layer){fallback}"
 
     residual = epilogue.residual
     is_flat = not source and _is_one_product(fused, engine, is_planar)
@@ -93,7 +102,6 @@ def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int,
         after=after.operands,
         source=source,
     )
-    kernel = Kernel(name + variant, name if takes_bytes else recipe.file or name)
     return unit.layer(kernel, matrix, **members), f"&(Call){call}"
 
 

@@ -84,6 +84,11 @@ class Problem:
         return float(max(1 - sum(lost), 0.5))
 
     @property
+    def is_dense_3x3(self) -> bool:
+        """Whether its window is 3x3, with no stride and no dilation."""
+        return (self.window.kernel, self.spacing, self.window.dilation) == ((3, 3), 1, (1, 1))
+
+    @property
     def covers_image(self) -> bool:
         """Whether the one window of an image is all of it."""
         is_dense = not any(map(any, self.window.pads)) and self.window.dilation == (1, 1)

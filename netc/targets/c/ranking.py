@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from netc.ir import Array, Graph, Node, Op, Sensitivity, noise, ops
+from netc.ir import Array, DType, Graph, Node, Op, Sensitivity, noise, ops
 from netc.ir.schedule import Engine
 from netc.passes.schedule import fusion
 from netc.passes.schedule.fuse_separable import halves
@@ -82,8 +82,9 @@ def _is_too_noisy(engine: Engine, p: Problem, sensitivity: Sensitivity) -> bool:
 
     F(2x2, 3x3) does not: each result is computed from its own window alone, and a flat window from
     one product. So zeros stay zeros and flat areas flat, though other ties may be lost.
+    In integers nothing is rounded.
     """
-    if engine.name != "winograd" or sensitivity == Sensitivity.NONE:
+    if engine.name != "winograd" or sensitivity == Sensitivity.NONE or p.dtype == DType.INT8:
         return False
-    is_local = (dict(engine.config)["tile"], p.window.kernel, p.spacing) == (2, (3, 3), 1)
+    is_local = p.is_dense_3x3 and dict(engine.config)["tile"] == 2
     return sensitivity == Sensitivity.TIES or not is_local

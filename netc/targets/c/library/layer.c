@@ -47,7 +47,7 @@ static Scales scales_of(const Layer *layer, const Block *stored) {
 
 API int load_layer(State *state, const Layer *layer, Isa isa, const Block *stored, Reader *reader,
                    Block *matrix) {
-    if (layer->preferred && layer->preferred->kernel->suits(isa)) layer = layer->preferred;
+    if (layer->fallback && !layer->kernel->suits(isa)) layer = layer->fallback;
     const Kernel *kernel = layer->kernel;
     /* Eight filters would leave half of every 512-bit vector idle. */
     int is_narrow = layer->filters / (kernel->pack ? layer->groups : 1) <= 8;

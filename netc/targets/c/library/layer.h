@@ -92,7 +92,7 @@ typedef struct {
 /* All of a layer that is known before it runs. `filters` and `channels` count all groups. */
 struct Layer {
     const Kernel *kernel;
-    const Layer *preferred; /* what runs instead, where its kernel suits the processor */
+    const Layer *fallback; /* what runs instead, where the kernel does not suit the processor */
     Type x_type, y_type, weight_type;
     Type result_type; /* of the kernel, ahead of `after` */
     int channels, filters, groups;

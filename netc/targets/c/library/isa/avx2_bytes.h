@@ -37,5 +37,22 @@ INLINE ivec SIMD(dot_emulated)(ivec sums, ivec x, ivec w) {
     return sums;
 }
 
+#define MR_native_pairs_avx2 MR_avx2
+#define MR_emulated_pairs_avx2(vectors) ((vectors) == 3 ? 3 : (vectors) == 2 ? 6 : 8)
+enum { EXISTS_native_pairs_avx2 = EXISTS_native_avx2, EXISTS_emulated_pairs_avx2 = 1 };
+
+INLINE hvec widen_pairs(const void *x) { return (hvec)_mm256_cvtepu8_epi16(_mm_loadu_si128(x)); }
+
+INLINE ivec SIMD(dot_native_pairs)(ivec sums, ivec x, ivec w) {
+    if (BUILDS_AVX_VNNI) __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(x), "x"(w));
+    return sums;
+}
+
+INLINE ivec SIMD(dot_emulated_pairs)(ivec sums, ivec x, ivec w) {
+    sums = (ivec)((uvec)sums + (uvec)_mm256_madd_epi16((__m256i)x, (__m256i)w));
+    IN_REGISTER(sums);
+    return sums;
+}
+
 #undef ISA
 #endif

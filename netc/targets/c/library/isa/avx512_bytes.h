@@ -32,5 +32,22 @@ INLINE ivec SIMD(dot_emulated)(ivec sums, ivec x, ivec w) {
     return sums + (ivec)_mm512_madd_epi16(_mm512_srli_epi16((__m512i)x, 8), odd);
 }
 
+#define MR_native_pairs_avx512 MR_avx512
+#define MR_emulated_pairs_avx512 MR_avx512
+enum { EXISTS_native_pairs_avx512 = EXISTS_native_avx512, EXISTS_emulated_pairs_avx512 = 1 };
+
+INLINE hvec widen_pairs(const void *x) { return (hvec)_mm512_cvtepu8_epi16(_mm256_loadu_si256(x)); }
+
+INLINE ivec SIMD(dot_native_pairs)(ivec sums, ivec x, ivec w) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(x), "v"(w));
+    return sums;
+}
+
+INLINE ivec SIMD(dot_emulated_pairs)(ivec sums, ivec x, ivec w) {
+    sums = (ivec)((uvec)sums + (uvec)_mm512_madd_epi16((__m512i)x, (__m512i)w));
+    IN_REGISTER(sums);
+    return sums;
+}
+
 #undef ISA
 #endif

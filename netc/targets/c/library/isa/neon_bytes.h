@@ -55,5 +55,19 @@ INLINE ivec SIMD(dot_emulated)(ivec sums, ivec x, ivec w) {
     return (ivec)vpadalq_s16((int32x4_t)sums, pairs);
 }
 
+#define MR_native_pairs_neon MR_neon
+#define MR_emulated_pairs_neon(vectors) 4
+#define dot_native_pairs_neon dot_emulated_pairs_neon
+enum { EXISTS_native_pairs_neon = 0, EXISTS_emulated_pairs_neon = 1 };
+
+INLINE hvec widen_pairs(const void *x) { return (hvec)vmovl_u8(vld1_u8(x)); }
+
+INLINE ivec SIMD(dot_emulated_pairs)(ivec sums, ivec x, ivec w) {
+    int16x4_t pair = vget_low_s16((int16x8_t)x); /* each word of x is the same */
+    int16x4x2_t halves = vuzp_s16(vget_low_s16((int16x8_t)w), vget_high_s16((int16x8_t)w));
+    int32x4_t first = vmlal_lane_s16((int32x4_t)sums, halves.val[0], pair, 0);
+    return (ivec)vmlal_lane_s16(first, halves.val[1], pair, 1);
+}
+
 #undef ISA
 #endif

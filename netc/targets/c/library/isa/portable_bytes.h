@@ -37,5 +37,20 @@ INLINE ivec SIMD(dot_emulated)(ivec sums, ivec x, ivec w) {
     return sums + signed_bits(even, 0, 16) + (even >> 16) + signed_bits(odd, 0, 16) + (odd >> 16);
 }
 
+#define MR_native_pairs_portable MR_portable
+#define MR_emulated_pairs_portable(vectors) 3
+#define dot_native_pairs_portable dot_emulated_pairs_portable
+enum { EXISTS_native_pairs_portable = 0, EXISTS_emulated_pairs_portable = 1 };
+
+INLINE hvec widen_pairs(const void *x) {
+    const uint8_t *b = x;
+    return (hvec){b[0], b[1], b[2], b[3], b[4], b[5], b[6], b[7]};
+}
+
+INLINE ivec SIMD(dot_emulated_pairs)(ivec sums, ivec x, ivec w) {
+    ivec low = signed_bits(x, 0, 16) * signed_bits(w, 0, 16), high = (x >> 16) * (w >> 16);
+    return (ivec)((uvec)sums + (uvec)low + (uvec)high);
+}
+
 #undef ISA
 #endif

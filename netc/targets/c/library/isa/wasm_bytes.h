@@ -31,5 +31,16 @@ INLINE ivec SIMD(dot_emulated)(ivec sums, ivec x, ivec w) {
     return sums + even + wasm_i32x4_dot_i16x8(wasm_u16x8_shr(x, 8), wasm_i16x8_shr(w, 8));
 }
 
+#define MR_native_pairs_wasm MR_wasm
+#define MR_emulated_pairs_wasm MR_wasm
+#define dot_native_pairs_wasm dot_emulated_pairs_wasm
+enum { EXISTS_native_pairs_wasm = 0, EXISTS_emulated_pairs_wasm = 1 };
+
+INLINE hvec widen_pairs(const void *x) { return (hvec)wasm_u16x8_load8x8(x); }
+
+INLINE ivec SIMD(dot_emulated_pairs)(ivec sums, ivec x, ivec w) {
+    return wasm_i32x4_add(sums, wasm_i32x4_dot_i16x8(x, w));
+}
+
 #undef ISA
 #endif

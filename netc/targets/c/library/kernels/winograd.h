@@ -3,11 +3,10 @@
 #ifndef NETC_WINOGRAD_H
 #define NETC_WINOGRAD_H
 
-#include "../layer.h"
+#include "tiles.h"
 
 /* Where `state->narrow` is set, the weights and the tiles are rounded after their transforms. */
 API int pack_winograd(State *state, const void *matrix);
-API int plan_winograd(State *state, int threads);
 API void run_winograd_4_2(const Work *work, Int task, void *scratch);
 
 #endif

@@ -8,7 +8,5 @@ static int pack_winograd_bf16(State *state, const void *matrix) {
     return pack_winograd(state, matrix);
 }
 
-API const Kernel winograd_bf16 = {.suits = has_bf16_dot,
-                                  .pack = pack_winograd_bf16,
-                                  .plan = plan_winograd,
-                                  .run = run_winograd_4_2};
+API const Kernel winograd_bf16 = {
+    .suits = has_bf16_dot, .pack = pack_winograd_bf16, .plan = plan_tiles, .run = run_winograd_4_2};

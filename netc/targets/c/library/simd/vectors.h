@@ -6,6 +6,7 @@
 
 #define ivec SIMD(ivec)
 #define uvec SIMD(uvec)
+#define hvec SIMD(hvec)
 #define unaligned SIMD(unaligned)
 #define load SIMD(load)
 #define store SIMD(store)
@@ -17,6 +18,7 @@
 
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef uint16_t hvec __attribute__((vector_size(4 * LANES)));
 typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
 INLINE vec load(const float *x) { return (vec) * (const unaligned *)x; }

@@ -8,7 +8,6 @@
 #define add_scaled SIMD(add_scaled)
 #define to_points SIMD(to_points)
 #define from_points SIMD(from_points)
-#define cells_inside SIMD(cells_inside)
 #define transform_input_tile SIMD(transform_input_tile)
 #define transform_input_tiles SIMD(transform_input_tiles)
 #define finish_edge SIMD(finish_edge)
@@ -61,12 +60,6 @@ INLINE void from_points(vec *y, const vec *m, int points, int side) {
             gain *= node(points, pair);
         }
     }
-}
-
-/* Bit i says whether `start` + i is one of `extent` cells. */
-INLINE unsigned cells_inside(Int start, Int extent) {
-    Int first = min(max(-start, 0), MAX_POINTS), end = min(extent - start, MAX_POINTS);
-    return end > first ? (1u << end) - (1u << first) : 0;
 }
 
 INLINE void transform_input_tile(const Tiles *tiles, float *y, Place at, int points) {
