@@ -163,9 +163,9 @@ def _product(fused: Fused, config: Config) -> Description:
 
 
 def _direct_offer(p: Problem, c: Costs, per_word: int) -> Offer:
-    """A step takes one word, which holds so many channels."""
-    words = ceil_div(p.channels, per_word)
-    depth = p.taps * words
+    """A step takes one word, which holds so many channels, or pixels of a row of a plane."""
+    (rows, columns), words = p.window.kernel, ceil_div(p.channels, per_word)
+    depth = rows * p.channels * ceil_div(columns, per_word) if p.is_planar else p.taps * words
     staging = p.pixels * p.spacing * p.channels * c.stage
     cycles = _product_cycles(c, p.pixels, depth, p.filters) + staging
     floats = (words * p.spacing + p.filters / 2 / (4 if per_word == 4 else 1)) * p.window.groups
@@ -235,12 +235,15 @@ def _winograd_offer(p: Problem, c: Costs, points: int, per_word: int = 1) -> Off
 
 
 def bf16_offers(p: Problem, c: Costs, *, allows_winograd: bool) -> Iterator[Offer]:
-    """The ways to run a layer on the dot product of bfloat16, which takes pairs of channels."""
-    is_paired = p.window.groups == 1 or p.channels % 2 == 0
-    if p.dtype != DType.BFLOAT16 or p.is_planar or not is_paired:
+    """The ways to run a layer on the dot product of bfloat16, which takes pairs of values."""
+    if p.is_planar:
+        is_paired = p.window.groups == 1 and p.window.dilation[1] == 1
+    else:
+        is_paired = p.window.groups == 1 or p.channels % 2 == 0
+    if p.dtype != DType.BFLOAT16 or not is_paired:
         return
     yield _direct_offer(p, c, per_word=2)
-    if allows_winograd and p.is_dense_3x3:
+    if allows_winograd and p.is_dense_3x3 and not p.is_planar:
         yield _winograd_offer(p, c, points=4, per_word=2)
 
 

@@ -21,7 +21,7 @@ def _reads_planar(node: Node[Op], *, has_prologue: bool = False) -> bool:
     if isinstance(node.op, ops.Conv):
         x, channels = node.inputs[0], node.inputs[0].shape[1]
         is_image = isinstance(channels, int) and channels <= _STEM_CHANNELS
-        return is_image and (has_prologue or x.dtype.is_float)
+        return is_image and (x.dtype.is_float or (has_prologue and node.op.dilation[1] == 1))
     is_affine = isinstance(node.op, ops.Add | ops.Sub | ops.Mul) and any(
         x.is_stored for x in node.inputs
     )

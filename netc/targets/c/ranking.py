@@ -67,7 +67,8 @@ def _with_bf16_dot(
     offers = engines.bf16_offers(p, engines.COSTS, allows_winograd=sensitivity != Sensitivity.TIES)
     config, dot = min(offers, key=lambda offer: offer[1], default=({}, math.inf))
     choice = tuple((f"bf16_{key}", value) for key, value in config.items())
-    slower = (x for x in cycles if x.name != "linear" and cycles[x] > dot)
+    others = ("linear", "winograd") if p.spacing > 1 else ("linear",)  # in how their weights lie
+    slower = (x for x in cycles if x.name not in others and cycles[x] > dot)
     return {x._replace(config=x.config + choice): dot + 1e-6 * cycles[x] for x in slower}
 
 

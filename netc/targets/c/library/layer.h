@@ -154,8 +154,8 @@ struct State {
     /* Rounds pixels to bfloat16, with zeros after their channels up to a multiple of 32. */
     void (*narrow)(uint16_t *y, Int y_stride, const float *x, Int x_stride, Int count,
                    int channels);
-    /* Stages `count` pixels of a row of a planar image as bytes. */
-    void (*quantize_row)(const State *state, void *y, const float *x, Int count);
+    /* Stages a row of one plane of an image as bytes. */
+    void (*quantize_line)(uint8_t *y, const float *x, Int step, Int count, float gain, float shift);
     Sizes sizes;
     int threads;
     Bands bands;

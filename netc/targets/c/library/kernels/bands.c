@@ -50,14 +50,16 @@ API void plan_bands(State *state, Int out_height, Int out_width, int unit, int i
     bands->width = (round_up(out_width, unit) - 1) * layer->stride_w +
                    (layer->kernel_w - 1) * layer->dilation_w + 1;
     int is_padded = layer->pad_top || layer->pad_left || layer->pad_bottom || layer->pad_right;
-    if (in_place && !is_padded && !layer->before && !layer->affine && !layer->has_source) {
+    int is_computed = layer->before || layer->affine || layer->has_source;
+    int needs_slack = layer->is_planar && state->narrow;
+    if (in_place && !is_padded && !is_computed && !needs_slack) {
         bands->strides = sizes->x;
         bands->staged = 0;
         return;
     }
     Int plane = bands->height * bands->width,
         stride = padded_stride(layer->channels, state->staged_type);
-    if (layer->is_planar && in_place && state->staged_type == F32)
+    if (layer->is_planar && in_place)
         bands->strides = (Strides){layer->channels * plane, plane, bands->width, 1};
     else
         bands->strides = (Strides){plane * stride, 1, bands->width * stride, stride};

@@ -25,18 +25,21 @@ API int pack_direct(State *state, const void *matrix) {
 API int pack_words(State *state, const void *matrix) {
     const Layer *layer = state->layer;
     Type type = layer->kernel->weight_type;
+    Runs runs = runs_of(layer);
     Int channels = layer->channels / layer->groups, filters = layer->filters / layer->groups;
-    Int taps = layer->groups * layer->kernel_h * layer->kernel_w, words = words_of_group(layer);
     Int per_word = 4 / size_of(type);
     Block joined = {0};
-    TRY(reserve_floats(&joined, taps * words * filters));
+    TRY(reserve_floats(&joined, times(layer->groups * depth_of(layer), filters)));
     memset(joined.data, 0, joined.bytes);
-    for (Int tap = 0; tap < taps; tap++)
-        for (Int c = 0; c < channels; c++) {
-            Int first = (tap * words + c / per_word) * filters * per_word + c % per_word;
-            scatter(element(joined.data, first, type), per_word,
-                    element(matrix, (tap * channels + c) * filters, type), filters, type);
-        }
+    for (Int row = 0; row < layer->groups * runs.outer; row++)
+        for (Int column = 0; column < layer->kernel_w; column++)
+            for (Int c = 0; c < channels; c++, matrix = element(matrix, filters, type)) {
+                Int run = row * runs.inner + (runs.is_along_rows ? c : column);
+                Int place = runs.is_along_rows ? column : c;
+                Int first =
+                    (run * runs.words + place / per_word) * filters * per_word + place % per_word;
+                scatter(element(joined.data, first, type), per_word, matrix, filters, type);
+            }
     int status = pack_matrices(state, joined.data);
     release(&joined);
     return status;
@@ -48,9 +51,10 @@ API int list_tables(State *state, Int out_width, Strides s) {
     Int entries = depth_of(layer) + bands->images * bands->rows * out_width;
     TRY(reserve(&state->tables, times(entries, sizeof(Int))));
     Int size = size_of(layer->kernel->weight_type), row = s.row * size, column = s.column * size;
+    Runs runs = runs_of(layer);
     Strides taps = {row * layer->dilation_h, 0, column * layer->dilation_w, 4 * s.channel};
-    Int *windows = list_windows(state->tables.data, layer->kernel_h, layer->kernel_w,
-                                words_of_group(layer), taps);
+    if (runs.is_along_rows) taps = (Strides){taps.image, 0, s.channel * size, 4};
+    Int *windows = list_windows(state->tables.data, runs.outer, runs.inner, runs.words, taps);
     Strides steps = {s.image * size, 0, row * layer->stride_h, column * layer->stride_w};
     list_windows(windows, bands->images, bands->rows, out_width, steps);
     return OK;

@@ -8,20 +8,32 @@
 #include "product.h"
 #include "staging.h"
 
-/* The words that hold the channels of one group of a pixel. */
-HELPER int words_of_group(const Layer *layer) {
-    return (int)ceil_div(layer->channels / layer->groups * size_of(layer->kernel->weight_type), 4);
+/* A window is `outer` by `inner` runs of `length` neighbouring elements, and a word holds a piece
+   of one run. A run is a pixel's channels, or a row of one plane of a planar image. */
+typedef struct {
+    int outer, inner, length, words;
+    int is_along_rows;
+} Runs;
+
+HELPER Runs runs_of(const Layer *layer) {
+    int channels = layer->channels / layer->groups, size = (int)size_of(layer->kernel->weight_type);
+    int is_along_rows = layer->is_planar && size < 4;
+    int length = is_along_rows ? layer->kernel_w : channels;
+    assert(!is_along_rows || layer->dilation_w == 1);
+    return (Runs){layer->kernel_h, is_along_rows ? channels : layer->kernel_w, length,
+                  (length * size + 3) / 4, is_along_rows};
 }
 
 HELPER int depth_of(const Layer *layer) {
-    return layer->kernel_h * layer->kernel_w * words_of_group(layer);
+    Runs runs = runs_of(layer);
+    return runs.outer * runs.inner * runs.words;
 }
 
 API int pack_direct(State *state, const void *matrix);
 API int plan_direct(State *state, int threads);
 API void run_direct(const Work *work, Int task, void *scratch);
 
-/* Packs narrow weights, with those of neighbouring channels joined into words. */
+/* Packs narrow weights, with those of neighbouring elements joined into words. */
 API int pack_words(State *state, const void *matrix);
 
 /* Lists the taps and then the windows of a band, for an input with these strides. */

@@ -8,11 +8,32 @@ static int pack_direct_bf16(State *state, const void *matrix) {
     return pack_words(state, matrix);
 }
 
-/* The strides of the rounded copy. */
+/* The strides of the rounded copy. A row of a plane has a zero after it, for an odd window. */
 static Strides narrow_strides(const State *state) {
     const Bands *bands = &state->bands;
-    Int column = padded_stride(round_up(state->layer->channels, 32), BF16);
+    Int channels = state->layer->channels, line = round_up(bands->width + 1, 32);
+    if (state->layer->is_planar)
+        return (Strides){channels * bands->height * line, bands->height * line, line, 1};
+    Int column = padded_stride(round_up(channels, 32), BF16);
     return (Strides){bands->height * bands->width * column, 1, bands->width * column, column};
+}
+
+static void narrow_image(const State *state, uint16_t *y, const float *x, Int rows) {
+    Strides from = state->bands.strides, to = narrow_strides(state);
+    int channels = state->layer->channels;
+    Int width = state->bands.width;
+    if (state->layer->is_planar) {
+        for (int c = 0; c < channels; c++, y += to.channel, x += from.channel) {
+            state->narrow(y, to.row, x, from.row, rows, (int)width);
+            for (Int row = 0; row < rows; row++) y[row * to.row + width] = 0;
+        }
+    } else if (from.row == width * from.column) {
+        state->narrow(y, to.column, x, from.column, rows * width, channels);
+    } else {
+        for (Int row = 0; row < rows; row++)
+            state->narrow(y + row * to.row, to.column, x + row * from.row, from.column, width,
+                          channels);
+    }
 }
 
 static int plan_direct_bf16(State *state, int threads) {
@@ -26,18 +47,13 @@ static int plan_direct_bf16(State *state, int threads) {
 static void run_direct_bf16(const Work *work, Int task, void *scratch) {
     const State *state = work->state;
     const Layer *layer = state->layer;
-    assert(layer->groups == 1 || layer->channels / layer->groups % 2 == 0);
+    assert(layer->groups == 1 || (layer->channels / layer->groups % 2 == 0 && !layer->is_planar));
     Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
     const float *x = stage(work, &band, scratch);
     uint16_t *copy = element(scratch, state->bands.staged, U8);
-    Strides from = state->bands.strides, to = narrow_strides(state);
-    Int rows = rows_read(state, &band), width = state->bands.width;
-    int is_one_run = from.row == width * from.column;
     for (Int image = 0; image < band.images; image++)
-        for (Int row = 0; row < (is_one_run ? 1 : rows); row++)
-            state->narrow(copy + image * to.image + row * to.row, to.column,
-                          x + image * from.image + row * from.row, from.column,
-                          is_one_run ? rows * width : width, layer->channels);
+        narrow_image(state, copy + image * narrow_strides(state).image,
+                     x + image * state->bands.strides.image, rows_read(state, &band));
     multiply_band(work, &band, copy);
 }
 

@@ -3,7 +3,7 @@
 #include "../requantize.h"
 #include "direct.h"
 
-#define SIMD_SOURCE "simd/quantize_image.h"
+#define SIMD_SOURCE "simd/quantize_line.h"
 #include "../each_isa.h"
 
 #define SUMS integers
@@ -22,7 +22,7 @@ static int pack_direct_int8(State *state, const void *matrix) {
     const Layer *layer = state->layer;
     Isa isa = state->isa;
     state->multiply = has_byte_dot(isa) ? DISPATCH(isa, multiply_native) : DISPATCH(isa, multiply_emulated);
-    state->quantize_row = DISPATCH(isa, quantize_row);
+    state->quantize_line = DISPATCH(isa, quantize_line);
     TRY(reserve(&state->start, layer->filters * sizeof(int32_t)));
     uint32_t *start = memset(state->start.data, 0, layer->filters * sizeof(int32_t));
     int channels = layer->channels / layer->groups, filters = layer->filters / layer->groups;

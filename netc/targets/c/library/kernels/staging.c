@@ -6,8 +6,10 @@
 #define SIMD_SOURCE "simd/staging.h"
 #include "../each_isa.h"
 
-static void clear(float *y, Int count) {
-    if (count > 0) memset(y, 0, count * sizeof(float));
+/* Writes `count` elements of padding for one channel. */
+static void pad_line(const State *state, void *y, Int count, int channel) {
+    int byte = state->scales.zero ? state->scales.zero[channel] : 0;
+    if (count > 0) memset(y, byte, count * size_of(state->staged_type));
 }
 
 /* Writes `count` pixels of padding: zeros, or the zero points of bytes. */
@@ -23,7 +25,7 @@ static void pad(const State *state, void *y, Int count) {
         memcpy(element(y, done * bytes, U8), y, min(done, count - done) * bytes);
 }
 
-/* Stages `count` pixels of a row, in a copy that has its channels last. */
+/* Stages `count` pixels that have their channels last, in the source and in the copy. */
 static void stage_pixels(const Work *work, void *y, const void *x, Int count) {
     const State *state = work->state;
     const Layer *layer = state->layer;
@@ -40,33 +42,34 @@ static void stage_pixels(const Work *work, void *y, const void *x, Int count) {
     };
     if (layer->before)
         layer->before(state->isa, &span);
-    else if (layer->is_planar)
-        state->quantize_row(state, y, x, count);
     else
         DISPATCH(state->isa, copy_pixels)(&span, size_of(layer->x_type));
 }
 
 /* `count` elements of one channel of an image, through the built-in preprocessing. */
-static void stage_line(const State *state, float *y, Int y_step, const float *x, Int x_step,
+static void stage_line(const State *state, void *y, Int y_step, const float *x, Int x_step,
                        Int count, int channel) {
     float gain = state->affine ? state->affine[2 * channel] : 1;
     float shift = state->affine ? state->affine[2 * channel + 1] : 0;
-    if (x_step == 1 && y_step == 1)
+    if (state->quantize_line)
+        state->quantize_line(y, x, x_step, count, gain, shift);
+    else if (x_step == 1 && y_step == 1)
         DISPATCH(state->isa, scale_line)(y, x, count, gain, shift);
     else
-        for (Int i = 0; i < count; i++) y[i * y_step] = x[i * x_step] * gain + shift;
+        for (Int i = 0; i < count; i++) ((float *)y)[i * y_step] = x[i * x_step] * gain + shift;
 }
 
 /* Row `row` of an image that is not laid out as the copy is. With `fold`, a pixel of the copy has
    the channels of a square of pixels, which makes a strided layer one of stride 1. */
-static void stage_planes(const State *state, float *y, const float *x, Int row) {
+static void stage_planes(const State *state, void *y, const float *x, Int row) {
     const Layer *layer = state->layer;
     const Sizes *sizes = &state->sizes;
     Strides from = sizes->x, to = state->bands.strides;
     int fold = (int)max(layer->fold, 1), channels = layer->channels / (fold * fold);
     Int width = state->bands.width;
-    if (to.column != 1) clear(y, to.row);
-    for (int c = 0; c < layer->channels; c++, y += to.channel) {
+    Type type = state->staged_type;
+    if (to.column != 1) pad(state, y, width);
+    for (int c = 0; c < layer->channels; c++, y = element(y, to.channel, type)) {
         Int source_row = row * fold + c / channels / fold - layer->pad_top;
         Int shift = c / channels % fold - layer->pad_left;
         Int start = min(ceil_div(max(-shift, 0), fold), width);
@@ -75,12 +78,12 @@ static void stage_planes(const State *state, float *y, const float *x, Int row) 
         if (stop > start) {
             Int offset = c % channels * from.channel + source_row * from.row +
                          (start * fold + shift) * from.column;
-            stage_line(state, y + start * to.column, to.column, x + offset, fold * from.column,
-                       stop - start, c % channels);
+            stage_line(state, element(y, start * to.column, type), to.column, x + offset,
+                       fold * from.column, stop - start, c % channels);
         }
         if (to.column == 1) {
-            clear(y, start);
-            clear(y + stop, width - stop);
+            pad_line(state, y, start, c);
+            pad_line(state, element(y, stop, type), width - stop, c);
         }
     }
 }
@@ -94,9 +97,9 @@ static void stage_image(const Work *work, char *y, const char *x, Int first_row,
     Int x_row = sizes->x.row * size_of(layer->x_type);
     Int width = state->bands.width, left = min(layer->pad_left, width);
     Int inside = min(sizes->width, width - left);
-    if (layer->is_planar && state->staged_type == F32) {
+    if (layer->is_planar) {
         for (Int i = 0; i < rows; i++)
-            stage_planes(state, (void *)(y + i * row), (const void *)x, first_row + i);
+            stage_planes(state, y + i * row, (const void *)x, first_row + i);
         return;
     }
     first_row -= layer->pad_top;
