@@ -86,7 +86,8 @@ class Comparison:
         are_outputs = self.counted and all(map(_is_output, self.counted))
         text = f"in {counted(len(errors), 'output' if are_outputs else 'blob')}"
         text += f" of {self.samples:,} samples" if self.samples > 1 else ""
-        text += f", to {max(agreed or errors, default=0):.2g} (allowed: {limit:g})"
+        text += f", to {max(agreed):.2g}" if agreed else ""
+        text += f" (allowed: {limit:g})"
         text += " in relative L2 error" if self.tolerance.precision == "int8" else ""
         if agreed != errors:
             text += (

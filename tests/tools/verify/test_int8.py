@@ -94,6 +94,38 @@ def test_an_existing_file(cli, net, words):
     assert status == 1 and "layer `second` is the first" in err and "times what" in err
 
 
+@pytest.mark.parametrize("words", [INT8, ["--dtype", "bfloat16"]])
+def test_existing_c_states_its_precision(cli, net, words):
+    assert cli(net, *words, "-o", "net.c")[0] == 0
+    check = "verify", net, "--built", "net.c", "--input", "others"
+    found = json.loads(cli(*check, "--json")[1])
+    assert found["passed"] and found["precision"] == words[1]
+    assert cli(*check, "--seed", 1)[0] == 1
+
+
+def test_a_second_stage_is_compared_on_the_builds_own_regions(cli, model, samples):
+    samples(1, 3, 32, 32)
+    anchors = "feat_stride: 4 ratio: 1 scale: [1, 2] min_size: 2 pre_nms_topn: 60 post_nms_topn: 20"
+    info = "dummy_data_param { shape { dim: [1, 3] } data_filler { value: 32 } }"
+    pooling = "roi_pooling_param { pooled_h: 2 pooled_w: 2 spatial_scale: 0.25 }"
+    path = model(
+        data(1, 3, 32, 32),
+        conv("features", "data", 16, "kernel_size: 4 stride: 4"),
+        conv("objectness", "features", 4, "kernel_size: 1"),
+        conv("deltas", "features", 8, "kernel_size: 1"),
+        layer("info", "DummyData", "", info),
+        layer("rois", "Proposal", "objectness deltas info", f"proposal_param {{ {anchors} }}"),
+        layer("pooled", "ROIPooling", "features rois", pooling),
+        inner_product("scores", "pooled", 5),
+    )
+    status, _, err = cli("verify", path, *INT8, "--input", "others")
+    assert status == 0 and "rois: " in err
+    assert cli(path, *INT8, "-o", "net.onnx")[0] == 0
+    rescale("net.onnx", "scores", 2)
+    status, _, err = cli("verify", path, "--built", "net.onnx", "--input", "others")
+    assert status == 1 and "layer `scores`" in err
+
+
 def test_noise_is_no_sample(cli, net):
     assert cli(net, *INT8, "-o", "net.onnx")[0] == 0
     status, _, err = cli("verify", net, "--built", "net.onnx")
