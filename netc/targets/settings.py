@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from netc.passes.quantize import MAX_ERROR
 from netc.support.diagnostics import error
-from netc.support.settings import Settings, as_tuple, option
+from netc.support.settings import Settings, StrPath, as_tuple, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +75,12 @@ class WithDType(TargetSettings):
         return True
 
 
+def _named_path(path: StrPath) -> Path:
+    if path == "":  # as from an unset shell variable; `Path` would make it the current folder
+        raise ValueError
+    return Path(path)
+
+
 def _share(value: float) -> float:
     if not 0 < (share := float(value)) < math.inf:
         raise ValueError
@@ -87,8 +93,7 @@ class WithInt8(WithDType):
         None,
         "--calibrate",
         metavar="FOLDER",
-        type=Path,
-        normalise=Path,
+        normalise=_named_path,
         holds_paths=True,
         help="int8: a folder of samples like the real inputs, or a saved calibration",
     )

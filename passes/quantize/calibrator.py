@@ -33,7 +33,7 @@ class Samples(Protocol):
 
 
 class Calibrator:
-    """Making it rounds every layer that the target wants in integers against the samples."""
+    """Rounds each layer that the target wants in integers, against the samples."""
 
     def __init__(self, graph: Graph, target: Destination, samples: Samples, report: Report) -> None:
         self._graph, self._target, self._samples, self._report = graph, target, samples, report

@@ -45,7 +45,7 @@ def fit(layer: Node[Op], scales: Array, moments: Moments, max_weight: int) -> Co
     """The corrections that bring the layer's results on the samples nearest to the float ones."""
     limit = _limit(layer, max_weight)
     weights, bias, _ = _in_steps(layer, scales, limit)
-    columns = _by_column(layer, scales)
+    columns = _by_column(layer, scales).astype(float)
     rounded, changes = np.rint(weights), np.zeros(0, np.int8)
     if (covariance := moments.covariance) is not None:
         covariance = covariance / (columns * columns.swapaxes(1, 2))

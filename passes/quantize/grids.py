@@ -12,6 +12,7 @@ from netc.ir.types import FLT_MIN
 from netc.passes.quantize.placement import Placement
 from netc.passes.quantize.statistics import Statistics
 
+_LEAST_SPAN = 2.0**-50  # so that float32 holds the reciprocal of each scale, and its products
 _OFF_TIES = 1 + 2**-12  # a mean of 127.5 would put every pixel halfway between two levels
 
 
@@ -45,6 +46,7 @@ def ranges(placement: Placement, statistics: Statistics) -> tuple[Array, Array]:
     are_bytes = (steps > 0) & (steps <= LEVELS)
     steps = steps[are_bytes]
     spans[are_bytes] = seen[are_bytes] * LEVELS / (LEVELS // steps * steps) * _OFF_TIES
+    spans[spans > 0] = spans[spans > 0].clip(_LEAST_SPAN)
     below = -statistics.low / np.where(seen > 0, seen, 1)
     return -spans * below, spans * (1 - below)
 

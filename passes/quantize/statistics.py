@@ -31,7 +31,8 @@ class Moments:
         self._products = np.zeros((groups, length, length)) if with_covariance else None
 
     def add(self, x: Array, random: np.random.Generator) -> None:
-        columns = self._windows(x, random).reshape(*self._sums.shape, -1)
+        # In float32, the rounding of a flat picture's products would outweigh its variance.
+        columns = self._windows(x, random).reshape(*self._sums.shape, -1).astype(float)
         self.count += columns.shape[2]
         self._sums += columns.sum(2)
         if self._products is not None:

@@ -118,6 +118,7 @@ def test_a_bad_sample_is_named(net, samples, array, code, name):
         ({"dtype": "int8"}, "needs samples"),
         ({"calibrate": "."}, "`--calibrate` needs `--dtype int8`"),
         ({"dtype": "int8", "calibrate": ".", "max_error": 0}, "cannot be 0"),
+        ({"dtype": "int8", "calibrate": ""}, "cannot be ''"),
         ({"dtype": "int8", "target": "torch"}, "has no int8"),
     ],
 )

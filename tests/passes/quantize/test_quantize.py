@@ -66,7 +66,9 @@ def quantized(model, tmp_path):
 def error(run, source, inputs=None, output="y"):
     inputs = pictures(8, seed=1) if inputs is None else inputs
     got, wanted = ([each({"data": x})[output] for x in inputs] for each in (run, source.run))
-    return np.linalg.norm(np.subtract(got, wanted)) / np.linalg.norm(wanted)
+    return np.linalg.norm(np.subtract(got, wanted, dtype=float)) / np.linalg.norm(
+        np.float64(wanted)
+    )
 
 
 def findings(compiled):
@@ -214,6 +216,15 @@ def test_flat_frames_and_channels_that_the_samples_leave_idle(quantized, target)
     compiled, source = quantized(IMAGE, *NETS["residual"], samples=samples, target=target)
     for level in (0, 0.5):
         assert error(compiled.run, source, np.full((1, 1, 3, 12, 12), level, np.float32)) < 0.1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("target", ["ir", "onnx"])
+@pytest.mark.parametrize("magnitude", [1e-42, 1e-30, 1e25])
+def test_samples_of_any_magnitude(quantized, magnitude, target):
+    samples = pictures(24) * np.float32(magnitude)
+    compiled, source = quantized(IMAGE, *NETS["residual"], samples=samples, target=target)
+    assert error(compiled.run, source, samples) < 0.05
 
 
 def test_a_layer_whose_sums_could_overflow_stays_in_float(quantized):
