@@ -285,7 +285,7 @@ class Net:
 
     def _shapes(self, given: Any) -> _Shapes:
         inputs = self.input_shapes()
-        if not (given is None or np.iterable(given)):
+        if not isinstance(given, Sequence | np.ndarray | None):
             raise error("bad-option", f"a shape is a list of numbers, not {given!r}")
         if given is not None and len(given):
             each = [given] if isinstance(given[0], Integral) else given

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from netc.frontends.caffe.outputs import distinct_names
 from netc.frontends.model import Model, SourceLayer
 from netc.frontends.reading import Part
@@ -54,11 +56,15 @@ class Network:
 
     def replace_parameters(self, position: int, parameters: Sequence[Parameter]) -> None:
         """Gives a layer these blobs in place of all that it had."""
-        for table in (self.parameters, self._values, self._changes):
-            for key in [key for key in table if key[0] == position]:
-                del table[key]
-        self.parameters |= {(position, i): parameter for i, parameter in enumerate(parameters)}
-        self._forget()
+        old = [self._changes.pop(key) for key in sorted(self._changes) if key[0] == position]
+        self.parameters = {key: x for key, x in self.parameters.items() if key[0] != position}
+        new = [parameter.settle() for parameter in parameters]
+        for index, parameter in enumerate(parameters):
+            key = position, index
+            self.parameters[key] = parameter
+            self._values[key] = self._changes[key] = new[index]
+        if len(old) != len(new) or not all(map(np.array_equal, old, new)):
+            self._forget()  # and not for a program that sets the same table for every frame
 
     def is_fed(self, layer: SourceLayer) -> bool:
         """Whether the caller gives a layer's tops. Some layers without bottoms compute theirs."""

@@ -271,6 +271,14 @@ def test_blobs_are_set_or_edited_in_place(files):
     assert_close({"y": net.forward()}, {"y": features[:, :2] * [[[2]], [[0]]]})
 
 
+def test_setting_the_same_blobs_again_compiles_nothing(files, compilations):
+    net = dnn.readNetFromCaffe(*files("table", TABLE, UNSAVED))
+    for gain in (1, 1, 2, 2):
+        net.getLayer("table").blobs = [gain * np.eye(2, 4)]
+        forward(net, image(1, 3, 6, 6))
+    assert len(compilations) == 2
+
+
 def test_a_blob_of_a_torch7_layer(t7):
     net = dnn.readNetFromTorch(t7)
     _, relu, second, _ = net.getLayerNames()
