@@ -55,7 +55,6 @@ class Costs(NamedTuple):
     transform_growth: float = 0.2  # more for each point of a side
     transform_input: float = 1.1  # a factor, for the input's over the result's
     stage_planar: float = 1.5  # to put a value's channels last
-    stage_prologue: float = 0.25  # to take a value through the prologue
 
     add_row: float = 0.7  # a vector of a row of weights, in `linear`
     pick_row: float = 2  # to test an input for zero
@@ -221,7 +220,7 @@ def _winograd_offer(p: Problem, c: Costs, points: int, per_word: int = 1) -> Off
     fold, (images, height, breadth) = p.window.stride[0], p.extents
     size, channels = ceil_div(p.window.kernel[0], fold), p.channels * fold * fold
     vectors = ceil_div(channels, 8) * c.transform_input + ceil_div(p.filters, 8)
-    staging = c.stage_planar if p.is_planar else c.stage_prologue * bool(p.fused.prologue)
+    staging = c.stage_planar if p.is_planar else c.stage * bool(p.fused.prologue)
     side, area, words = points - size + 1, points * points, ceil_div(channels, per_word)
     tiles = images * ceil_div(height, side) * ceil_div(breadth, side)
     cycles = area * _product_cycles(c, tiles, words, p.filters)

@@ -57,7 +57,7 @@ def test_a_chain_keeps_the_bits_on_any_threads(deep, tmp_path, monkeypatch, engi
     monkeypatch.setattr(chains, "LARGE_BYTES", 2**50)
     expected = [*map(compiled.load(threads=1), samples)]
     monkeypatch.setattr(chains, "LARGE_BYTES", 1)
-    assert max(links(compiled, tmp_path)) > 12
+    assert f"{engine}(" in compiled.ir and max(links(compiled, tmp_path)) > 12
     for threads in (1, 3):
         assert_same_bits([*map(compiled.load(threads=threads), samples)], expected)
 

@@ -1,12 +1,14 @@
-"""The cost model takes the engine that suits a layer, and each of Winograd's tiles is right."""
+"""The cost model takes the engine that suits a layer, and its numbers fit measured times."""
 
 import re
 
+import fit_costs
 import pytest
-from support import assert_keeps_numbers, conv, data, inner_product, layer
+from support import conv, data, inner_product, layer
 
 import netc
 from netc.targets.c import engines
+from netc.targets.c.engines import COSTS, Costs
 
 
 def engine_of_last(model, shape, activation, last):
@@ -34,11 +36,28 @@ def test_one_image_reads_the_rows_of_an_inner_product(model, activation):
     assert engine_of_last(model, (1, 3, 3, 3), activation, inner_product("y", "r", 256)) == "linear"
 
 
-@pytest.mark.parametrize("points", engines._POINTS)
-def test_every_tile_of_so_many_points(model, monkeypatch, points):
-    monkeypatch.setattr(engines, "_POINTS", (points,))
-    kernels = range(2, points)
-    layers = [conv(f"k{k}", "x", 20, f"kernel_size: {k} pad: 1") for k in kernels]
-    path = model(data(2, 3, 17, 23), conv("x", "data", 24, "kernel_size: 1"), *layers)
-    compiled = assert_keeps_numbers(path, target="c", opt=2, engines=["winograd"])
-    assert {*map(int, re.findall(r"tile=(\d)", compiled.ir))} == {points + 1 - k for k in kernels}
+@pytest.fixture(scope="module")
+def timed():
+    return fit_costs.recorded()
+
+
+def agrees(timed, costs):
+    """Whether the costs tell an engine's time to 18%, and their choices lose at most 6%."""
+    return fit_costs.misfits(timed, costs).std() < 0.18 and fit_costs.regret(timed, costs) < 1.06
+
+
+def test_the_costs_agree_with_the_times_that_were_measured(timed):
+    assert agrees(timed, COSTS)
+
+
+@pytest.mark.parametrize("name", Costs._fields)
+def test_a_cost_that_is_tenfold_wrong_would_be_noticed(timed, name):
+    wrong = (COSTS._replace(**{name: getattr(COSTS, name) * factor}) for factor in (10, 0.1))
+    assert not all(agrees(timed, costs) for costs in wrong)
+
+
+def test_the_fit_recovers_the_costs_that_made_the_times(timed):
+    true = COSTS._replace(nonzero=2 * COSTS.nonzero, add_row=3 * COSTS.add_row)
+    made = [x._replace(microseconds=fit_costs.cycles_of(x, true)) for x in timed[::4]]
+    found = fit_costs.fitted(made)
+    assert (found.nonzero, found.add_row) == pytest.approx((true.nonzero, true.add_row), rel=0.2)

@@ -42,6 +42,7 @@ def test_an_instruction_set(model, tmp_path, isa):
 @pytest.mark.parametrize(("seed", "engine"), [(1, "direct"), (2, "sparse"), (3, "winograd")])
 def test_an_engine_under_the_sanitizers_and_on_any_threads(model, tmp_path, seed, engine, isa):
     compiled, samples, expected = swept(model, seed, engines=[engine])
+    assert compiled.ir.count(f"{engine}(") > swept(model, seed, [])[0].ir.count(f"{engine}(")
     program = Program(compiled, tmp_path, isa, SANITIZE)
     alone = program(samples)
     assert_all_close(alone, expected)
