@@ -37,8 +37,10 @@ def recorded(case: Case, model: Model, options: Options) -> Saved:
     for name, array in reference.inputs.items():
         pixels = _smallest(array)
         image = _image(case.paths.get(name), ImageInput(name, model, options, Report()))
-        is_file_smaller = image is not None and image.size < len(zlib.compress(pixels.data, 1))
-        saved |= {f"image:{name}": image} if is_file_smaller else {f"input:{name}": pixels}
+        if image is not None and image.size < len(zlib.compress(pixels.data, 1)):
+            saved[f"image:{name}"] = image
+        else:
+            saved[f"input:{name}"] = pixels
     if case.dumped is not None:
         return saved | _chosen(reference, case.dumped, _DUMPED_BYTES)
     return updated(saved, reference, case.samples)

@@ -11,10 +11,9 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from netc.ir import Array, Trait, Value, ops
+from netc.ir import Array, Trait, Value
 from netc.tools.verify.difference import Difference, Tolerance, difference, squares
+from netc.tools.verify.geometry import misplaced_boxes
 from netc.tools.verify.noise import Noise
 from netc.tools.verify.reference import Reference, decides, nodes_behind, substitutes
 from netc.tools.verify.tasks.classes import Choice
@@ -23,7 +22,6 @@ from netc.tools.verify.tasks.task import Agreement, Task
 
 _FEW = 32  # so many elements can all be near zero by chance
 _RUN_TO_RUN = 3  # how much further from the source one run of a build may be than another
-_SMALL_PRIOR = 0.05  # a corner or a variance below this is measured against this
 
 
 class Verdict(Enum):
@@ -88,7 +86,7 @@ def judge(
         if agreements[task].changed and _is_narrow_rounding(task, agreements[task], probe):
             agreements[task].excuse()
         findings[task.output] = _decided(agreements[task], numbers)
-    for value, gap in probe.misplaced_boxes().items():
+    for value, gap in misplaced_boxes(probe).items():
         if not findings[value].verdict.fails:
             findings[value] = Finding(gap, Verdict.DIFFERS)
     return Judgement({x: findings[x] for x in reference.arrays if x in findings}, agreements)
@@ -156,52 +154,17 @@ class Run:
             agreement.excuse()
         return agreement
 
-    def misplaced_boxes(self) -> dict[Value, Difference]:
-        """The prior boxes and decoders that are off. A narrow build keeps them in float32."""
-        if not self.tolerance.is_narrow:
-            return {}
-        gaps = {x: gap for x in self.found if (gap := self._geometry_error(x))}
-        return {x: gap for x, gap in gaps.items() if gap.error > self.tolerance.geometry}
-
-    def _geometry_error(self, value: Value) -> Difference | None:
-        found = self.found[value]
-        if _holds_priors(value):
-            expected = self.reference.arrays[value]
-            return difference(found, expected, np.abs(expected) + _SMALL_PRIOR)
-        node = value.node
-        if not node.op.has(Trait.GIVES_INDICES) or value is not node.outputs[0]:
-            return None
-        is_isolated = self._is_isolated(value)
-        for task in self.reference.tasks:
-            if task.output is value and isinstance(task, Detector):
-                return self._box_shift(task, is_isolated=is_isolated)
-        if is_isolated and not decides(node) and value in self.replayed:
-            return difference(found, self.replayed[value])
-        return None
-
-    def _box_shift(self, task: Detector, *, is_isolated: bool) -> Difference | None:
-        """The worst box's shift if the decoder's operands are known, else the median box's."""
-        found, limit = self.found[task.output], self.tolerance.limit
-        if is_isolated and task.output in self.replayed:
-            return max(task.shifts(found, self.replayed, limit), default=None)
-        if self.tolerance.precision == "int8":
-            return None
-        shifts = task.shifts(found, self.reference.arrays, limit, self.tolerance.rounding / 4)
-        median = shifts[(len(shifts) - 1) // 2] if shifts else Difference(0.0)
-        return median if median.error > 2 * self.tolerance.geometry else None
-
     def decodes_rightly(self, task: Task) -> bool:
         """Whether all blobs pass, and the source picks the same boxes from them."""
-        if any(x.verdict.fails for x in self.findings.values()):
-            return False
-        if not self._is_isolated(task.output) or task.output not in self.replayed:
+        if any(x.verdict.fails for x in self.findings.values()) or not self.isolates(task.output):
             return False
         found = self.found[task.output]
         return not task.compare(found, self.replayed, self.tolerance.limit).changed
 
-    def _is_isolated(self, value: Value) -> bool:
-        """Whether no layer with weights lies between it and the blobs that the run shows."""
-        return not any(node.op.has(Trait.NARROWS) for node in nodes_behind(value, self.gaps))
+    def isolates(self, value: Value) -> bool:
+        """Whether `value` can be replayed from the run's blobs with no layer that has weights."""
+        has_weights = any(node.op.has(Trait.NARROWS) for node in nodes_behind(value, self.gaps))
+        return not has_weights and value in self.replayed
 
     @cached_property
     def replayed(self) -> dict[Value, Array]:
@@ -215,12 +178,6 @@ class Run:
     @cached_property
     def _own_noise(self) -> Noise:
         return Noise(self.reference, self.tolerance, self.replayed, substitutes(self.found))
-
-
-def _holds_priors(value: Value) -> bool:
-    node = value.node
-    is_moved = node.op.has(Trait.MOVES) and all(map(_holds_priors, node.inputs))
-    return is_moved or isinstance(node.op, ops.PriorBox)
 
 
 def _as_shipped(value: Value, shipped: Run, probe: Run) -> Finding:

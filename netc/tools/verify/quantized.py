@@ -19,6 +19,7 @@ from netc.support.diagnostics import Diagnostic
 from netc.tools.verify.blame import interpret
 from netc.tools.verify.difference import TOLERANCES, Difference, Tolerance, squares
 from netc.tools.verify.examiner import Examiner
+from netc.tools.verify.geometry import misplaced_boxes
 from netc.tools.verify.judge import Finding, Judgement, Run, Verdict
 from netc.tools.verify.reference import Reference, decides, nodes_behind
 from netc.tools.verify.subject import Subject
@@ -92,7 +93,7 @@ class Int8Examiner(Examiner):
         findings = {x: Finding(Difference(sample.error(x)), Verdict.AGREES) for x in sample}
         if not self.subject.is_foreign:
             self._own.add_run(run := Run(reference, {**found, **probed}, tolerance))
-            misplaced = run.misplaced_boxes()
+            misplaced = misplaced_boxes(run)
             findings |= {x: Finding(gap, Verdict.DIFFERS) for x, gap in misplaced.items()}
         agreements = {
             task: task.compare(seen[task.output], reference.arrays, tolerance.limit).unjudged()
@@ -130,6 +131,10 @@ class Int8Examiner(Examiner):
             return
         comparison.counted = self._counted
         comparison.tolerance = Tolerance(self._limit or self._default_limit(), "int8")
+        if not self._counted:
+            message = "no output can be compared, as the regions that they stand for cannot be read"
+            advice = "build and verify with the regions among `--outputs`"
+            comparison.remarks.append(Diagnostic("error", "wrong-file", message, help=advice))
         if comparison.failures:  # of a decoder
             return
         for value in comparison.findings:

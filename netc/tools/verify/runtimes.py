@@ -20,7 +20,8 @@ class Session(NamedTuple):
 
 
 def _onnxruntime(path: Path) -> Session:
-    session = open_session(path)
+    # Idle workers would spin while the source runs, and take more time than they save.
+    session = open_session(path, threads=1)
     import onnxruntime
 
     return Session(

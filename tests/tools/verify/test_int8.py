@@ -125,6 +125,12 @@ def test_a_second_stage_is_compared_on_the_builds_own_regions(cli, model, sample
     status, _, err = cli("verify", path, "--built", "net.onnx", "--input", "others")
     assert status == 1 and "layer `scores`" in err
 
+    hidden = onnx.load("net.onnx")
+    hidden = onnx.compose.add_prefix(hidden, "x", rename_inputs=False, rename_outputs=False)
+    onnx.save(hidden, "net.onnx")
+    status, _, err = cli("verify", path, "--built", "net.onnx", "--input", "others")
+    assert status == 1 and "no output can be compared" in err
+
 
 def test_noise_is_no_sample(cli, net):
     assert cli(net, *INT8, "-o", "net.onnx")[0] == 0
