@@ -87,6 +87,7 @@ typedef struct {
     void (*run)(const Work *work, Int task, void *scratch);
     /* Computes one row of the result, in a kernel that goes row by row. */
     void (*row)(Isa isa, const Row *row);
+    int takes_rows; /* several of one image at once */
 } Kernel;
 
 /* All of a layer that is known before it runs. `filters` and `channels` count all groups. */

@@ -21,4 +21,5 @@ HELPER int slides(const Layer *layer) {
 
 static void run_depthwise_row(Isa isa, const Row *row) { DISPATCH(isa, depthwise_row)(row); }
 
-API const Kernel depthwise = {.plan = plan_rows, .run = run_rows, .row = run_depthwise_row};
+API const Kernel depthwise = {
+    .plan = plan_rows, .run = run_rows, .row = run_depthwise_row, .takes_rows = 1};

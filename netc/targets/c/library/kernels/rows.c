@@ -19,11 +19,14 @@ API void fill_rows(const Work *work, Int first, Int count, Int pixel) {
         state->weights.data,
         first % sizes->out_height,
         output_at(work, pixel, 0, layer->filters),
+        1,
     };
-    for (Int i = 0; i < count; i++) {
+    for (Int i = 0; i < count; i += row.count) {
+        if (layer->kernel->takes_rows) row.count = min(count - i, sizes->out_height - row.row);
         layer->kernel->row(state->isa, &row);
-        row.out.y = element(row.out.y, sizes->out_width * row.out.stride, layer->result_type);
-        if (++row.row == sizes->out_height) {
+        row.out.y =
+            element(row.out.y, row.count * sizes->out_width * row.out.stride, layer->result_type);
+        if ((row.row += row.count) == sizes->out_height) {
             row.row = 0;
             row.x = element(row.x, sizes->x.image, layer->x_type);
         }

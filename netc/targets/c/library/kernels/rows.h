@@ -12,6 +12,7 @@ struct Row {
     const void *weights; /* [taps, channels] */
     Int row;
     Output out;
+    Int count; /* the rows to compute, which is 1 unless the kernel `takes_rows` */
 };
 
 /* The taps of a window from `start` on that fall on `extent` cells: from `*first` to the result. */

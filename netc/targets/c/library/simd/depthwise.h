@@ -6,7 +6,7 @@
 
 #define feed SIMD(feed)
 #define slide SIMD(slide)
-#define slide_row SIMD(slide_row)
+#define slide_rows SIMD(slide_rows)
 #define slide_activated SIMD(slide_activated)
 #define convolve_pixels SIMD(convolve_pixels)
 
@@ -22,27 +22,19 @@ INLINE void feed(Strip *strip, const vec *w, vec *sums, const int *columns, int 
 }
 
 /* A 3x3 window padded by at most 1. Each column is loaded once, for all of its windows. */
-INLINE void slide(const Row *row, Strip strip, int c, int stride, Activation activation) {
+INLINE void slide(const Row *row, Strip strip, const vec *w, float *y, int c, int stride,
+                  Activation activation) {
     const Output *out = &row->out;
     int left = row->layer->pad_left, writable = out->writable - c;
-    vec w[9], bias;
-    UNROLLED_FOR (int i = 0; i < 9; i++)
-        w[i] = load((const float *)row->weights + i * row->layer->filters + c);
+    vec bias;
     start_sums(&bias, 1, 1, out, c);
     vec first = activation == SLOPE ? load(out->slope + c) : splat(out->low);
     vec second = splat(out->high);
-    float *y = (float *)out->y + c;
     Int y_stride = out->stride, whole = (row->sizes->width + left - 3 + stride) / stride;
-    /* It strides through the rows, so each vector of channels asks for its share of the next. */
-    const int pace = stride * stride * LANES * sizeof(float);
-    Int next = (row->row * row->layer->stride_h - row->layer->pad_top + 3) * row->sizes->x.row;
-    uintptr_t ahead = (uintptr_t)row->x + next * sizeof(float) + c / LANES * whole * pace;
     vec sums[3] = {bias, bias, bias};
     if (!left) feed(&strip, w, sums, (int[]){0}, 1);
     if (stride == 1) feed(&strip, w, sums, (int[]){1, 0}, 2);
     for (Int i = 0; i < whole; i++, y += y_stride) {
-        UNROLLED_FOR (int b = 0; b < pace; b += CACHE_LINE)
-            __builtin_prefetch((const void *)(ahead + i * pace + b), 0, 2);
         if (stride == 1) {
             feed(&strip, w, sums, (int[]){2, 1, 0}, 3);
         } else {
@@ -58,27 +50,37 @@ INLINE void slide(const Row *row, Strip strip, int c, int stride, Activation act
     }
 }
 
-INLINE void slide_row(const Row *row, int stride, Activation activation) {
+/* A vector of channels goes down all the rows, which then find their inputs in the nearest cache.
+ */
+INLINE void slide_rows(const Row *row, int stride, Activation activation) {
     static const float zeros[LANES];
+    const Layer *layer = row->layer;
     const Sizes *sizes = row->sizes;
-    Int top = row->row * row->layer->stride_h - row->layer->pad_top;
-    for (int c = 0; c < row->layer->filters; c += LANES) {
-        Strip strip;
-        UNROLLED_FOR (int i = 0; i < 3; i++) {
-            int is_inside = top + i >= 0 && top + i < sizes->height;
-            strip.at[i] = is_inside ? (const float *)row->x + (top + i) * sizes->x.row + c : zeros;
-            strip.step[i] = is_inside ? sizes->x.column : 0;
+    const float *x = row->x;
+    Int first = row->row * layer->stride_h - layer->pad_top;
+    for (int c = 0; c < layer->filters; c += LANES) {
+        vec w[9];
+        UNROLLED_FOR (int i = 0; i < 9; i++)
+            w[i] = load((const float *)row->weights + i * layer->filters + c);
+        for (Int r = 0, top = first; r < row->count; r++, top += layer->stride_h) {
+            Strip strip;
+            UNROLLED_FOR (int i = 0; i < 3; i++) {
+                int is_inside = top + i >= 0 && top + i < sizes->height;
+                strip.at[i] = is_inside ? x + (top + i) * sizes->x.row + c : zeros;
+                strip.step[i] = is_inside ? sizes->x.column : 0;
+            }
+            float *y = element(row->out.y, r * sizes->out_width * row->out.stride + c, F32);
+            slide(row, strip, w, y, c, stride, activation);
         }
-        slide(row, strip, c, stride, activation);
     }
 }
 
 INLINE void slide_activated(const Row *row, int stride) {
     switch (row->out.activation) {
-    case LINEAR: slide_row(row, stride, LINEAR); break;
-    case RELU: slide_row(row, stride, RELU); break;
-    case CLIP: slide_row(row, stride, CLIP); break;
-    case SLOPE: slide_row(row, stride, SLOPE); break;
+    case LINEAR: slide_rows(row, stride, LINEAR); break;
+    case RELU: slide_rows(row, stride, RELU); break;
+    case CLIP: slide_rows(row, stride, CLIP); break;
+    case SLOPE: slide_rows(row, stride, SLOPE); break;
     }
 }
 
