@@ -7,6 +7,10 @@
 
 #include "model.h"
 
+#ifndef WEIGHTS
+#define WEIGHTS "model.weights"
+#endif
+
 #ifdef _WIN32
 #include <fcntl.h>
 #include <io.h>
@@ -43,7 +47,7 @@ int main(int count, char **words) {
     model_net *net;
     model_tensor inputs[model_input_count], outputs[model_output_count];
     int64_t shapes[model_input_count][32];
-    int status = count == 2 ? model_open(&net, "model.weights", atoi(words[1])) : -1;
+    int status = count == 2 ? model_open(&net, WEIGHTS, atoi(words[1])) : -1;
     if (status) return status;
     fputs(model_instruction_set(net), stderr);
     while (!status && read_tensor(inputs, shapes[0])) {

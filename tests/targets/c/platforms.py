@@ -26,8 +26,11 @@ def zig(target, *flags):
 _ARMHF = "arm-linux-gnueabihf-gcc", "-static", "-pthread"
 # With fast calls, Node 20 crashes if it collects garbage during a WASI call.
 _NODE = "node", "--no-warnings", "--no-turbo-fast-api-calls", HERE / "wasi.mjs"
+_WEIGHTS = "modèle-重み.weights"  # which no code page of Windows can spell
+_PREFIX = ROOT / ".pytest_cache/wine"
 _WINE = {
-    "WINEPREFIX": str(ROOT / ".pytest_cache/wine"),
+    "WINEPREFIX": str(_PREFIX),
+    "LC_ALL": "C.UTF-8",
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "mscoree,mshtml=",  # or it offers to download them
 }
@@ -49,23 +52,24 @@ def compile_with(compiler, *words):
 class ForeignProgram(Program):
     """A `Program` that is built with no flag but `-O2`, as the manual says."""
 
-    def __init__(self, compiled, folder, platform, main="drive.c"):
+    def __init__(self, compiled, folder, platform):
         self.compiled, self.folder, self.platform = compiled, folder, platform
         if not shutil.which(platform.emulator[0]):
             pytest.skip(f"{platform.emulator[0]} is not installed")
-        source, *_ = compiled.save(folder / "model.c")
-        sources = source, HERE / main, f"-I{folder}"
+        source, _, weights = compiled.save(folder / "model.c")
+        weights.rename(folder / _WEIGHTS)
+        sources = source, HERE / "drive.c", f"-I{folder}", f'-DWEIGHTS="{_WEIGHTS}"'
         compile_with(platform.compiler, *sources, "-o", folder / "drive.exe", "-lm")
 
-    def output(self, given, threads, *words):
+    def output(self, given, threads):
         """Through files, since the server that wine starts would keep a pipe open."""
-        command = [*self.platform.emulator, "drive.exe", str(threads), *words]
+        command = [*self.platform.emulator, "drive.exe", str(threads)]
         with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
             stdin.write(given)
             stdin.seek(0)
             streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
-            os.makedirs(_WINE["WINEPREFIX"], exist_ok=True)  # noqa: PTH103
-            done = subprocess.run(command, cwd=self.folder, env=_WINE | os.environ, **streams)
+            _PREFIX.parent.mkdir(exist_ok=True)
+            done = subprocess.run(command, cwd=self.folder, env=os.environ | _WINE, **streams)
             stdout.seek(0), stderr.seek(0)
             messages = stderr.read().decode(errors="replace")
             assert done.returncode == 0 and messages.endswith(self.platform.isa), messages
