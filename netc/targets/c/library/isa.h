@@ -97,6 +97,7 @@ API const char *isa_name(Isa isa);
 #define LEAF static SIMD(TARGET) __attribute__((noinline, unused))
 
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* a loop that stays rolled is still right */
 #define UNROLLED_FOR _Pragma("clang loop unroll(full)") for
 #else
 #define UNROLLED_FOR _Pragma("GCC unroll 32") for
