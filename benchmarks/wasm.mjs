@@ -55,8 +55,9 @@ for (const [name, run] of Object.entries(runs))
 for (let round = 0; round < job.rounds; round++)
   for (const [name, run] of Object.entries(runs))
     for (const end = performance.now() + 200; performance.now() < end; ) {
-      const start = performance.now();
+      const start = process.cpuUsage();
       await run();
-      results[name].milliseconds = Math.min(results[name].milliseconds, performance.now() - start);
+      const { user, system } = process.cpuUsage(start);
+      results[name].milliseconds = Math.min(results[name].milliseconds, (user + system) / 1000);
     }
 console.log(JSON.stringify(results));

@@ -24,7 +24,7 @@ BUILD = [
 
 
 def measure(subject: Subject, folder: Path, args: argparse.Namespace) -> dict[str, float]:
-    """The least milliseconds of each runtime."""
+    """The least CPU milliseconds of each runtime."""
     subject.compile().save(folder / "model.onnx")
     subject.compile(target="c").save(folder / "model.c")
     subprocess.run([*BUILD, "model.c", "-o", "model.wasm"], cwd=folder, check=True)
@@ -34,7 +34,9 @@ def measure(subject: Subject, folder: Path, args: argparse.Namespace) -> dict[st
     job = {"input": subject.input, "shape": subject.shape, "outputs": list(expected)}
     job |= {"modules": f"{args.modules.absolute()}/", "rounds": args.rounds}
     script = Path(__file__).with_suffix(".mjs").absolute()
-    results = json.loads(subprocess.check_output(["node", script, json.dumps(job)], cwd=folder))
+    # Without its baseline compiler, V8 runs only optimised code.
+    command = ["node", "--no-liftoff", script, json.dumps(job)]
+    results = json.loads(subprocess.check_output(command, cwd=folder))
     for runtime, result in results.items():
         for got, want in zip(result["outputs"], expected.values(), strict=True):
             if not np.abs(got - want.ravel()).max() <= TOLERANCE * np.abs(want).max():
