@@ -15,9 +15,9 @@ FILES = sorted(LIBRARY.rglob("*.[ch]"))
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang -DNDEBUG"])
 def test_each_file_compiles_alone_without_warnings(compiler):
-    run(compiler, "-std=c11", *STRICT, *only(NATIVE), "-fsyntax-only", *FILES)
+    run(*compiler.split(), "-std=c11", *STRICT, *only(NATIVE), "-fsyntax-only", *FILES)
 
 
 def test_the_sources_link_as_separate_objects(tmp_path):

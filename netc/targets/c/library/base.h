@@ -17,6 +17,10 @@
 #define NOMINMAX /* or Windows makes macros of min and max */
 #endif
 
+#if !defined __clang__ && __GNUC__ < 12 /* it misjudges nested designated initialisers */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
+
 #include <assert.h>
 #include <float.h>
 #include <math.h>

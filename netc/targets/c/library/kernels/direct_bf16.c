@@ -46,8 +46,8 @@ static int plan_direct_bf16(State *state, int threads) {
 
 static void run_direct_bf16(const Work *work, Int task, void *scratch) {
     const State *state = work->state;
-    const Layer *layer = state->layer;
-    assert(layer->groups == 1 || (layer->channels / layer->groups % 2 == 0 && !layer->is_planar));
+    assert(state->layer->groups == 1 ||
+           (state->layer->channels / state->layer->groups % 2 == 0 && !state->layer->is_planar));
     Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
     const float *x = stage(work, &band, scratch);
     uint16_t *copy = element(scratch, state->bands.staged, U8);
