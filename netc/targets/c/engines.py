@@ -45,6 +45,7 @@ class Costs(NamedTuple):
     store: float = 2  # a vector of sums, and once more for each pixel
     panel: float = 20  # to start on a vector of filters
     stage: float = 0.125  # to copy a value into a band
+    convert: float = 0.5  # to take a value from bytes to floats, or back
 
     nonzero: float = 4.4  # a value by a block of 64 filters, in `sparse`
     slice: float = 40  # to start on 64 channels of one tap
@@ -95,15 +96,15 @@ def offers(problem: Problem, costs: Costs) -> dict[Engine, float]:
     }
 
 
-def suits_integers(layer: Node[Op]) -> bool:
-    """Whether this float32 Conv or Linear has a kernel of bytes that is faster."""
-    x, weight = layer.inputs[0], layer.inputs[1].array
-    if x.rank > 4 or weight[0].size > _LONGEST_INTEGER_SUM:
+def suits_integers(p: Problem, c: Costs, float_cycles: float) -> bool:
+    """Whether a float32 layer has a kernel of bytes, which beats its own with the conversions."""
+    if p.taps * p.channels > _LONGEST_INTEGER_SUM:
         return False
-    if isinstance(layer.op, ops.Conv) and layer.op.groups == width(x) == len(weight) > 1:
-        rows, reach = weight.shape[2], layer.op.reach(layer.inputs[1].type)[-1]
-        return reach * ceil_div(rows, 4) <= _DEPTHWISE_WORDS
-    return True
+    if not p.is_product:
+        (rows, columns), dilation = p.window.kernel, p.window.dilation[1]
+        return ((columns - 1) * dilation + 1) * ceil_div(rows, 4) <= _DEPTHWISE_WORDS
+    cycles = min(cycles for _, cycles in (_direct_offer(p, c, 4), *_integer_winograd_offers(p, c)))
+    return cycles < float_cycles + p.pixels * (p.channels + p.filters) * c.convert
 
 
 def _alone(suits: Callable[[Problem], bool]) -> Callable[[Problem, Costs], list[Offer]]:
@@ -192,10 +193,7 @@ def _winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
     if not p.is_product:
         return
     if p.dtype == DType.INT8:
-        is_image = p.kind == Kind.CONV and not p.is_planar and p.pixels >= _FEWEST_INTEGER_PIXELS
-        if is_image and p.is_dense_3x3 and _has_short_sums(p.fused.lead):
-            config, cycles = _winograd_offer(p, c, points=6, per_word=2)
-            yield config | {"direct_pixels": _direct_offer(p, c, 4)[0]["pixels"]}, cycles
+        yield from (x for x in _integer_winograd_offers(p, c) if _has_short_sums(p.fused.lead))
         return
     (size, other_size), (fold, other_stride) = p.window.kernel, p.window.stride
     if (size, fold, p.window.dilation) != (other_size, other_stride, (1, 1)):
@@ -203,6 +201,14 @@ def _winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
     if fold > 1 and (not p.is_planar or p.window.groups > 1):
         return
     yield from (_winograd_offer(p, c, n) for n in _POINTS if n > ceil_div(size, fold) >= 2)
+
+
+def _integer_winograd_offers(p: Problem, c: Costs) -> Iterator[Offer]:
+    """`direct_pixels` is for the kernel that takes its place on NEON's dot product."""
+    is_image = p.kind == Kind.CONV and not p.is_planar and p.pixels >= _FEWEST_INTEGER_PIXELS
+    if is_image and p.is_dense_3x3:
+        config, cycles = _winograd_offer(p, c, points=6, per_word=2)
+        yield config | {"direct_pixels": _direct_offer(p, c, 4)[0]["pixels"]}, cycles
 
 
 def _has_short_sums(layer: Node[Op]) -> bool:
@@ -266,7 +272,10 @@ def _linear_offers(p: Problem, c: Costs) -> Iterator[Offer]:
         return
     inputs, images = p.taps * p.channels, p.extents[0]
     rows = inputs * p.density
-    cycles = images * (rows * ceil_div(p.filters, 8) * c.add_row + inputs * c.pick_row)
+    cycles = images * (
+        rows * ceil_div(p.filters, 8) * c.add_row * (2 if p.dtype == DType.INT8 else 1)
+        + inputs * c.pick_row
+    )
     words = rows * p.filters / _PER_WORD.get(p.dtype, 1)
     yield {}, _with_weights(p, c, cycles, words * ceil_div(images, 8))
 

@@ -9,7 +9,7 @@ from netc.targets.c.arithmetic import FORMS
 from netc.targets.c.elements import element
 
 _CACHE_LINE = 64
-_STEM_CHANNELS = 4  # up to here, to put the channels last would leave most of a vector empty
+STEM_CHANNELS = 4  # up to here, to put the channels last would leave most of a vector empty
 
 
 def _reads_planar(node: Node[Op], *, has_prologue: bool = False) -> bool:
@@ -20,7 +20,7 @@ def _reads_planar(node: Node[Op], *, has_prologue: bool = False) -> bool:
         return kind in (None, Kind.COLD)
     if isinstance(node.op, ops.Conv):
         x, channels = node.inputs[0], node.inputs[0].shape[1]
-        is_image = isinstance(channels, int) and channels <= _STEM_CHANNELS
+        is_image = isinstance(channels, int) and channels <= STEM_CHANNELS
         return is_image and (x.dtype.is_float or (has_prologue and node.op.dilation[1] == 1))
     is_affine = isinstance(node.op, ops.Add | ops.Sub | ops.Mul) and any(
         x.is_stored for x in node.inputs
@@ -32,10 +32,10 @@ def _reads_planar(node: Node[Op], *, has_prologue: bool = False) -> bool:
 
 
 def _row_stride(channels: int, dtype: DType) -> int:
-    """Whole vectors, and no multiple of 1 KB, which would crowd a few sets of the cache."""
+    """Whole vectors, and no multiple of 512 bytes, which would crowd a few sets of the cache."""
     size = element(dtype).bytes
     stride = channels + -channels % (16 if dtype == DType.UINT8 else 8)
-    return stride if stride * size % 1024 else stride + _CACHE_LINE // size
+    return stride if stride * size % 512 else stride + _CACHE_LINE // size
 
 
 CPU = Machine(

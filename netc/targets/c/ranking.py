@@ -7,13 +7,15 @@ import math
 from netc.ir import Array, DType, Graph, Node, Op, Sensitivity, noise, ops
 from netc.ir.schedule import Engine
 from netc.passes.schedule import fusion
+from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fuse_separable import halves
 from netc.passes.schedule.fused import Fused
+from netc.passes.schedule.kernels import kind_of
 from netc.passes.schedule.layout import Layout
 from netc.passes.schedule.machine import Kind
 from netc.passes.schedule.sizes import typical_sizes
 from netc.targets.c import engines
-from netc.targets.c.machine import CPU
+from netc.targets.c.machine import CPU, STEM_CHANNELS
 from netc.targets.c.problem import CACHED_MODEL, Problem
 
 
@@ -55,6 +57,19 @@ class Ranking:
             has_source=window is not None,
             is_cached=self._model_bytes <= CACHED_MODEL,
         )
+
+
+def prefers_integers(layer: Node[Op], sensitivity: Sensitivity) -> bool:
+    """Whether a float32 Conv or Linear would be faster in 8 bits, before any fusion."""
+    x, kind = layer.inputs[0], kind_of(layer, CPU)
+    if kind == Kind.COLD:
+        return False
+    is_planar = x.rank == 4 and width(x) <= STEM_CHANNELS
+    sizes = typical_sizes(layer.graph, batch=1)
+    p = Problem(Fused(kind, [], [layer], []), sizes, is_planar, has_source=False, is_cached=False)
+    offers = engines.offers(p, engines.COSTS).items()
+    cycles = min(cycles for engine, cycles in offers if not _is_too_noisy(engine, p, sensitivity))
+    return engines.suits_integers(p, engines.COSTS, cycles)
 
 
 def _with_bf16_dot(

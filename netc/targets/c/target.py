@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netc.ir import Array, DType, Graph, Node, Op, ops
+from netc.ir import Array, DType, Graph, Node, Op, Origin, Sensitivity, noise, ops
 from netc.ir.schedule import Engine
 from netc.passes.schedule.kernels import fuses_in_parts, kind_of
 from netc.passes.schedule.machine import Kind, Machine
@@ -17,7 +17,7 @@ from netc.targets.artifact import Artifact
 from netc.targets.c import CSettings, engines, program
 from netc.targets.c.machine import CPU
 from netc.targets.c.plain import spells
-from netc.targets.c.ranking import Ranking
+from netc.targets.c.ranking import Ranking, prefers_integers
 from netc.targets.c.weights import weights_paths
 from netc.targets.target import Runner, Target
 from netc.targets.timing import Timing, median
@@ -30,6 +30,7 @@ class C(Target[CSettings]):
     takes_threads = True
 
     _ranking: Ranking | None = None
+    _sensitivities: Mapping[Origin, Sensitivity] | None = None
 
     @property
     def machine(self) -> Machine:
@@ -48,7 +49,8 @@ class C(Target[CSettings]):
         return True
 
     def prefers_integers(self, node: Node[Op]) -> bool:
-        return engines.suits_integers(node)
+        self._sensitivities = self._sensitivities or noise.by_layer(node.graph.source)
+        return prefers_integers(node, max(self._sensitivities[x] for x in node.origins))
 
     @property
     def finishing(self) -> tuple[str, ...]:

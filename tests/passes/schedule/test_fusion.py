@@ -108,6 +108,15 @@ def test_sibling_convolutions_become_one(groups):
     assert groups(X, *siblings) == ["conv: Conv ReLU"]
 
 
+def test_a_detectors_heads_become_one_whatever_their_filters(groups):
+    order = "permute_param { order: [0, 2, 3, 1] }"
+    heads = (
+        conv(n, "data", k, SAME) + layer(f"{n}p", "Permute", n, order)
+        for n, k in (("a", 6), ("b", 12))
+    )
+    assert groups(X, *heads).count("conv: Conv") == 1
+
+
 @pytest.mark.parametrize(
     "other",
     [

@@ -152,3 +152,44 @@ def test_float16_keeps_its_subnormals_and_refuses_what_it_cannot_hold(model):
         assert compiled.run({"data": np.ones((1, 1), "f")})["y"].item() == weight
     with pytest.raises(netc.NetcError, match="too large for float16"):
         netc.compile(net(1e5), target="c", dtype="float16")
+
+
+@pytest.mark.parametrize(("isa", "dot"), [(WIDEST, 1), (NATIVE, 0), ("neon", 0), ("portable", 0)])
+def test_winograd_in_integers_gives_the_direct_sums_at_their_largest(model, tmp_path, isa, dot):
+    """Weights of 127 on inputs of 255 come near the limits of 16 bits, and of the sums."""
+    constant = (
+        "convolution_param {{ num_output: 8 kernel_size: 3 pad: 1 weight_filler {{ value: {} }} }}"
+    )
+    path = model(
+        data(2, 114, 16, 16),
+        layer("r", "ReLU", "data"),
+        *(layer(f"y{x}", "Convolution", "r", constant.format(x)) for x in (1, -1)),
+        layer("flat", "Pooling", "data", "pooling_param { kernel_size: 2 stride: 1 }"),
+        conv("grouped", "flat", 136, "kernel_size: 3 group: 2"),
+        layer("wide", "Concat", "r r"),
+        layer("too_long", "Convolution", "wide", constant.format(1)),
+    )
+    compiled = quantised(path, tmp_path, engines=["winograd"])
+    layers = {x.origin.layer: x.engine.name for x in compiled.graph.find(ops.IntegerConv)}
+    assert layers.pop("too_long") == "direct" and {*layers.values()} == {"winograd"}
+    samples = pictures(compiled, SIZES[:2])
+    samples += [{"data": np.full((2, 114, 16, 16), 99, "f")}, {"data": 99 * samples[0]["data"]}]
+    program = Program(compiled, tmp_path, isa, ("-O1", f"-DNETC_DOT={dot}"))
+    assert len(assert_as_interpreted(compiled, program(samples), samples)) == 4
+
+
+@pytest.mark.parametrize(("kernel", "kind"), [(5, "Conv"), (1, "IntegerConv")])
+def test_a_layer_that_is_faster_in_float32_stays_there(model, tmp_path, kernel, kind):
+    """On a large 5x5 window, Winograd saves more products than bytes would."""
+    path = model(data(1, 128, 60, 60), conv("y", "data", 128, f"kernel_size: {kernel}"))
+    assert [x.op.kind for x in quantised(path, tmp_path).graph.find(ops.Conv)] == [kind]
+
+
+def test_winograd_on_the_dot_product_of_bfloat16(model):
+    layers = conv("y", "data", 200, "kernel_size: 3 pad: 1"), layer("n", "MVN", "y")
+    compiled = netc.compile(
+        model(data(2, 129, 13, 14), *layers), target="c", opt=2, dtype="bfloat16"
+    )
+    assert "bf16_tile=2" in compiled.ir
+    for sample in pictures(compiled, SIZES):
+        assert_close(compiled.run(sample), interpreter.run(compiled.graph, sample), 1e-2)
