@@ -21,6 +21,7 @@ from netc.support.diagnostics import NetcError, error
 
 _IS_WINDOWS = os.name == "nt"
 LIBRARY_SUFFIX = ".dll" if _IS_WINDOWS else ".so"
+_ZIG = "zig.exe" if _IS_WINDOWS else "zig"
 _CODE = ("-O2",) if _IS_WINDOWS else ("-O2", "-fPIC", "-pthread")
 _LINK = ("-shared",) if _IS_WINDOWS else ("-shared", "-lm")
 _TRIAL = b"#include <stdlib.h>\nvoid *trial(void) { return malloc(1); }\n"
@@ -59,9 +60,9 @@ def candidates() -> tuple[Compiler, ...]:
     if not commands[0]:
         commands = [["cc"], ["gcc"], ["clang"]]
         if (zig := find_spec("ziglang")) and zig.origin:
-            commands.append([str(Path(zig.origin).with_name("zig")), "cc"])
-    found = ((shutil.which(name), options) for name, *options in commands)
-    return tuple(_compiler(Path(path), options) for path, options in found if path)
+            commands.append([str(Path(zig.origin).with_name(_ZIG)), "cc"])
+    found = ((_program(name), options) for name, *options in commands)
+    return tuple(_compiler(path, options) for path, options in found if path)
 
 
 def find_compiler() -> Compiler:
@@ -84,6 +85,12 @@ def environment() -> tuple[str, ...]:
 def _system() -> tuple[str, ...]:
     machine = "" if _IS_WINDOWS else platform.machine()  # macOS has one platform for two
     return sysconfig.get_platform(), machine, *platform.libc_ver(), platform.mac_ver()[0]
+
+
+def _program(name: str) -> Path | None:
+    """Finds it, but not in the current folder, where Windows looks first and a model may lie."""
+    found = shutil.which(name)
+    return Path(found) if found and (Path(found).is_absolute() or Path(name).name != name) else None
 
 
 def _compiler(program: Path, options: list[str]) -> Compiler:

@@ -128,6 +128,16 @@ def test_a_system_compiler_that_cannot_build_is_passed_over(tmp_path, monkeypatc
     assert toolchain.find_compiler() == toolchain.candidates()[1]
 
 
+def test_a_compiler_beside_the_model_is_not_taken(tmp_path, monkeypatch):
+    (tmp_path / "cc").symlink_to(shutil.which("true"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", ".")
+    monkeypatch.setenv("CC", "cc")
+    assert not toolchain.candidates()
+    monkeypatch.setenv("CC", "./cc")
+    assert toolchain.candidates()[0].command == (str(tmp_path / "cc"),)
+
+
 def test_zig_stands_in_and_takes_the_same_kernels(model, monkeypatch):
     pytest.importorskip("ziglang")
     compiled = netc.compile(model(*TINY), target="c")
