@@ -56,25 +56,21 @@ class _Finder:
                 self.uses.setdefault(owner(x), []).append(step)
 
     def runs(self) -> Iterator[list[Step]]:
-        run, weights = list[Step](), 0
+        run: list[Step] = []
         for step in self.steps:
-            if not self._goes_by_rows(step):
+            if not (joins := self._goes_by_rows(step)) or not self._follows(step, run):
                 yield run
-                run, weights = [], 0
-                continue
-            own = _weight_bytes(step)
-            if len(run) == _LINKS or weights + own > _WEIGHT_BYTES or not self._follows(step, run):
-                yield run
-                run, weights = [], 0
-            run.append(step)
-            weights += own
+                run = []
+            run += [step] if joins else []
+            while len(run) > _LINKS or (run[1:] and sum(map(_weight_bytes, run)) > _WEIGHT_BYTES):
+                cut = self._narrowest_cut(run)
+                yield run[:cut]
+                run = run[cut:]
         yield run
 
     def chain(self, run: list[Step]) -> Chain | None:
         """None if no tensor of it could have a window and be large."""
-        written = [self.owner(step.output) for step in run]
-        members = set(map(id, run))
-        inner = {x for x in written if members.issuperset(map(id, self.uses[x]))}
+        written, inner = [self.owner(step.output) for step in run], self._inner(run)
         sizes = (self.layout.bytes(x.output) for x in run if self.owner(x.output) in inner)
         largest = max(sizes, key=lambda size: typical(size, self.sizes), default=0)
         if isinstance(largest, int) and largest < LARGE_BYTES:
@@ -89,6 +85,21 @@ class _Finder:
             links.append(Link(step, written.index(y), first, bits, y in inner))
         used = (x for step in run for x in (*step.inputs, step.output) if not x.is_stored)
         return Chain(links, [x for x in used if self.owner(x) not in inner], largest)
+
+    def _inner(self, run: list[Step]) -> set[Owner]:
+        """The tensors that only these steps use."""
+        members, written = set(map(id, run)), (self.owner(step.output) for step in run)
+        return {x for x in written if members.issuperset(map(id, self.uses[x]))}
+
+    def _narrowest_cut(self, run: list[Step]) -> int:
+        """The number of steps, close to all, that leaves the fewest bytes to those after them."""
+
+        def left(count: int) -> int:
+            inner, results = self._inner(run[:count]), (step.output for step in run[:count])
+            sizes = {self.owner(y): typical(self.layout.bytes(y), self.sizes) for y in results}
+            return sum(size for owner, size in sizes.items() if owner not in inner)
+
+        return min(reversed(range(max(len(run) // 2, len(run) - 6), len(run))), key=left)
 
     def _goes_by_rows(self, step: Step) -> bool:
         """Whether its tasks follow the pixels of its result, at sizes that the inputs decide."""

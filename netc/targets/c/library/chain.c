@@ -65,6 +65,19 @@ static uint32_t tensors_read(const Link *link) {
     return link->operands | (link->x < 0 ? 0 : UINT32_C(1) << link->x);
 }
 
+typedef struct {
+    char *to;
+    const char *from;
+    Int bytes;
+} Copy;
+
+static void copy_piece(const void *argument, Int task, int thread) {
+    const Copy *copy = argument;
+    Int start = task * TURN_BYTES;
+    (void)thread;
+    memcpy(copy->to + start, copy->from + start, min(copy->bytes - start, TURN_BYTES));
+}
+
 /* Makes room in a tensor's window for the pixels up to `end`, and drops those that are done with.
  */
 static int slide_window(Run *run, int tensor, Int end) {
@@ -83,7 +96,10 @@ static int slide_window(Run *run, int tensor, Int end) {
         dead = (low - owner->origin) * bytes;
     assert(dead >= 0);
     if (dead >= kept) {
-        if (kept) memcpy(window->data, element(window->data, dead, U8), kept);
+        if (kept) {
+            Copy copy = {window->data, element(window->data, dead, U8), kept};
+            parallel_for(run->net->pool, copy_piece, &copy, ceil_div(kept, TURN_BYTES));
+        }
         owner->origin = low;
     }
     int64_t needed = (int64_t)(max(end, high) - owner->origin) * bytes;
