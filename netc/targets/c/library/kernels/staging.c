@@ -131,6 +131,17 @@ static void stage_source(const Work *work, const Band *band, void *y) {
     fill_rows(&(Work){.state = source->state, .call = &call}, first, band->images * band->rows, 0);
 }
 
+/* The caller's image is seldom in the cache, and windows read it in an order that the processor
+   does not foresee. */
+static void prefetch_planes(const State *state, const Band *band, const float *x) {
+    Strides s = state->sizes.x;
+    Int rows = rows_read(state, band), count = s.row == state->sizes.width ? rows * s.row : 0;
+    for (Int image = 0; image < band->images; image++)
+        for (int c = 0; c < state->layer->channels; c++)
+            for (Int i = 0; i < count; i += CACHE_LINE / sizeof *x)
+                __builtin_prefetch(x + image * s.image + c * s.channel + i, 0, 2);
+}
+
 API const void *stage(const Work *work, const Band *band, void *scratch) {
     const State *state = work->state;
     if (state->layer->has_source) {
@@ -140,8 +151,12 @@ API const void *stage(const Work *work, const Band *band, void *scratch) {
     Strides from = state->sizes.x;
     Type type = state->layer->x_type;
     Int first_row = band->row * state->layer->stride_h;
-    if (!state->bands.staged)
-        return element(work->call->x, band->image * from.image + first_row * from.row, type);
+    if (!state->bands.staged) {
+        const void *x =
+            element(work->call->x, band->image * from.image + first_row * from.row, type);
+        if (state->layer->is_planar && from.column == 1) prefetch_planes(state, band, x);
+        return x;
+    }
     for (Int i = 0; i < band->images; i++)
         stage_image(work, element(scratch, i * state->bands.strides.image, state->staged_type),
                     element(work->call->x, (band->image + i) * from.image, type), first_row,
