@@ -59,6 +59,7 @@ def rows():
     for channels, width in zip(FILTERS[2:], cycle(range(1, 14))):
         layer = Layer(channels, channels, 3, width, 3, 1 + channels % 2, pad=1, groups=channels)
         yield on(layer, "depthwise")
+        yield on(layer._replace(kernel=5, pad=2), "depthwise")
         yield on(layer._replace(kernel=4, is_transposed=1), "depthwise_deconv")
 
 

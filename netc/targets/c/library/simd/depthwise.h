@@ -9,6 +9,7 @@
 #define slide_rows SIMD(slide_rows)
 #define slide_activated SIMD(slide_activated)
 #define convolve_pixels SIMD(convolve_pixels)
+#define convolve_row SIMD(convolve_row)
 
 /* Takes the next column, and adds it to each of `count` sums with the taps of `columns`. */
 INLINE void feed(Strip *strip, const vec *w, vec *sums, const int *columns, int count) {
@@ -108,6 +109,22 @@ INLINE void convolve_pixels(const Row *row, Int column, int count, int first, in
     }
 }
 
+INLINE void convolve_row(const Row *row) {
+    const Layer *layer = row->layer;
+    Int width = row->sizes->width;
+    Int reach = (layer->kernel_w - 1) * layer->dilation_w + 5 * layer->stride_w;
+    for (Int column = 0; column < row->sizes->out_width;) {
+        Int left = column * layer->stride_w - layer->pad_left;
+        int first, end = taps_inside(left, width, layer->kernel_w, layer->dilation_w, &first);
+        if (left >= 0 && left + reach < width) {
+            convolve_pixels(row, column, 6, first, end);
+            column += 6;
+        } else {
+            convolve_pixels(row, column++, 1, first, end);
+        }
+    }
+}
+
 LEAF void SIMD(depthwise_row)(const Row *row) {
     const Layer *layer = row->layer;
     if (slides(layer) && layer->stride_w == 1) {
@@ -115,17 +132,10 @@ LEAF void SIMD(depthwise_row)(const Row *row) {
     } else if (slides(layer)) {
         slide_activated(row, 2);
     } else {
-        Int width = row->sizes->width;
-        Int reach = (layer->kernel_w - 1) * layer->dilation_w + 5 * layer->stride_w;
-        for (Int column = 0; column < row->sizes->out_width;) {
-            Int left = column * layer->stride_w - layer->pad_left;
-            int first, end = taps_inside(left, width, layer->kernel_w, layer->dilation_w, &first);
-            if (left >= 0 && left + reach < width) {
-                convolve_pixels(row, column, 6, first, end);
-                column += 6;
-            } else {
-                convolve_pixels(row, column++, 1, first, end);
-            }
+        Row one = *row;
+        for (; one.row < row->row + row->count; one.row++) {
+            convolve_row(&one);
+            one.out.y = element(one.out.y, row->sizes->out_width * one.out.stride, F32);
         }
     }
 }
