@@ -74,16 +74,11 @@ class Epilogue:
         product = scaled.produced_by(ops.Mul) if scaled.is_private_to(add) else None
         if product is None or not product.inputs[0].is_private_to(product):
             return
-        cast, scale = (
-            product.inputs[0].produced_by(ops.Cast),
-            per_channel(product.inputs[1], self.x),
-        )
-        if (
-            cast in self.rest
-            and scale is not None
-            and cast.inputs[0].type == (DType.UINT8, self.x.shape)
-        ):
-            self.residual, self.scales["residual_scale"] = cast.inputs[0], scale
+        cast, scale = product.inputs[0].produced_by(ops.Cast), product.inputs[1]
+        if cast is None or cast not in self.rest or (scales := per_channel(scale, self.x)) is None:
+            return
+        if cast.inputs[0].type == (DType.UINT8, self.x.shape):
+            self.residual, self.scales["residual_scale"] = cast.inputs[0], scales
             self._take(cast, product, add)
 
     def _take(self, *nodes: Node[Op]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from netc.ir import Array, DType, Shape, Value, ops
+from netc.ir.dims import ceil_div
 from netc.ir.schedule import Engine
 from netc.passes.schedule.buffers import width
 from netc.passes.schedule.fuse_separable import halves
@@ -16,93 +17,112 @@ from netc.targets.c.engines import RECIPES, Recipe
 from netc.targets.c.epilogue import Epilogue, affine
 from netc.targets.c.maps import Map, write_map
 from netc.targets.c.unit import Kernel
+from netc.targets.c.weights import Tensor
 
 _BY_PIXEL = (Kind.POINTWISE, Kind.LRN, Kind.SOFTMAX)
 _WIDEST_VECTOR = 64  # bytes
 
 
 def launch(body: Body, step: Step) -> None:
+    """Adds the statement that runs a step, and its rows of the table of layers."""
     window, last = halves(step)
     source = ""
     if window:
-        number, call = _layer(body, step, Fused.of(window))
-        source = f"&(Work){text.designated(state=f'&net->states[{number}]', call=call)}"
-    number, call = _layer(body, step, Fused.of(last), source)
-    body.add(f"TRY(run_layer(net, {number}, {call}));")
+        first = _Launch(body, step, Fused.of(window))
+        state = f"&net->states[{first.layer()}]"
+        source = f"&(Work){text.designated(state=state, call=first.call())}"
+    main = _Launch(body, step, Fused.of(last), source)
+    body.add(f"TRY(run_layer(net, {main.layer()}, {main.call()}));")
 
 
-def _layer(body: Body, step: Step, fused: Fused, source: str = "") -> tuple[int, str]:
-    """The number of its `Layer`, and its `Call`. With a `source`, that computes its input."""
-    unit = body.unit
-    engine, layout = fused.lead.engine, unit.memory.layout
-    assert engine is not None
-    x, y = fused.x if fused.core else None, fused.y
-    is_planar = x is not None and layout.is_planar(x)
-    takes_bytes = x is not None and fused.core[0].inputs[0].dtype == DType.UINT8
-    name, config = f"{engine.name}_int8" if takes_bytes else engine.name, dict(engine.config)
-    recipe = RECIPES[engine.name]
-    with_dot = {key: config.pop(f"bf16_{key}", 0) for key in ("pixels", "tile")}
-    direct_pixels = config.pop("direct_pixels", 0)
-    epilogue = _epilogue(fused, recipe)
-    before = Map() if is_planar else write_map(unit, fused.prologue, x)
-    after = write_map(unit, epilogue.rest, epilogue.x if fused.core else None)
-    own, matrix, variant = recipe.describe(fused, config)
-    tensors = {
-        "affine": affine(fused.x, fused.prologue) if is_planar else None,
-        **(_parameters(fused) if matrix else {}),
-        "slope": epilogue.slope,
-        **epilogue.scales,
-    }
-    members = {
-        "x_type": x is not None and member(x.dtype),
-        "y_type": member(y.dtype),
-        "weight_type": matrix and member(DType.of(matrix.array)),
-        "result_type": member(epilogue.x.dtype),
-        "channels": width(x if x is not None else y),
-        "filters": width(y),
-        "groups": 1,
-        **own,
-        **{key: unit.weights.store(array) for key, array in tensors.items() if array is not None},
-        "is_planar": int(is_planar),
-        "before": before.name,
-        "has_source": int(bool(source)),
-        "has_residual": int(takes_bytes and epilogue.residual is not None),
-        "activation": epilogue.activation,
-        "low": epilogue.low and text.number(epilogue.low),
-        "high": epilogue.high and text.number(epilogue.high),
-        "after": after.name,
-        "is_serial": int(_reads_beside_its_result(body, step)),
-    }
-    kernel = Kernel(name + variant, name if takes_bytes else recipe.file or name)
-    if with_dot["pixels"]:
-        fallback, name = (
-            unit.initialiser(kernel, matrix, members),
-            "winograd" if with_dot["tile"] else "direct",
+class _Launch:
+    """One kernel of a step. With a `source`, that `Work` computes its input."""
+
+    def __init__(self, body: Body, step: Step, fused: Fused, source: str = "") -> None:
+        assert fused.lead.engine is not None
+        self.body, self.unit, self.step, self.fused = body, body.unit, step, fused
+        self.source, self.engine = source, fused.lead.engine
+        self.recipe = RECIPES[self.engine.name]
+        self.x = x = fused.x if fused.core else None
+        self.is_planar = x is not None and self.unit.memory.layout.is_planar(x)
+        self.takes_bytes = x is not None and fused.core[0].inputs[0].dtype == DType.UINT8
+        self.epilogue = epilogue = _epilogue(fused, self.recipe)
+        self.before = Map() if self.is_planar else write_map(self.unit, fused.prologue, x)
+        self.after = write_map(self.unit, epilogue.rest, epilogue.x if fused.core else None)
+
+    def layer(self) -> int:
+        """Adds its `Layer`, with a fallback if the kernel does not suit every processor."""
+        name, config = self.engine.name, dict(self.engine.config)
+        bf16 = {key: config.pop(f"bf16_{key}", 0) for key in ("pixels", "tile")}
+        direct = {"pixels": config.pop("direct_pixels", 0), "tile": 0}
+        own, matrix, variant = self.recipe.describe(self.fused, config)
+        members = self._members(own, matrix)
+        if self.takes_bytes:
+            kernel = Kernel.named(f"{name}_int8")
+        else:
+            kernel = Kernel(name + variant, self.recipe.file or name)
+        if bf16["pixels"]:
+            fallback = self.unit.initialiser(kernel, matrix, members)
+            kernel = Kernel.named("winograd_bf16" if bf16["tile"] else "direct_bf16")
+            members |= {**bf16, "fallback": f"&(const Layer){fallback}"}
+        elif direct["pixels"]:
+            fallback = self.unit.initialiser(Kernel.named("direct_int8"), matrix, members | direct)
+            members["fallback"] = f"&(const Layer){fallback}"
+        return self.unit.layer(kernel, matrix, **members)
+
+    def call(self) -> str:
+        """A pointer to its `Call`."""
+        body, fused, x, y = self.body, self.fused, self.x, self.fused.y
+        layout, residual = self.unit.memory.layout, self.epilogue.residual
+        is_flat = not self.source and _is_one_product(fused, self.engine, self.is_planar)
+        floats = (fused.rows, ceil_div(width(y), 16) * 16)  # as `result_stride` has them
+        rounds_later = y.dtype != self.epilogue.x.dtype and y.dtype == DType.UINT8
+        call = text.designated(
+            sizes=_sizes(body, fused, x, is_flat=is_flat),
+            x=x is not None and not self.source and body.pointer(body.view(x)),
+            y=y is self.step.output and body.pointer(body.result(y)),
+            y_stride=layout.rows(y).stride,
+            writable=self.unit.memory.writable(y),
+            result=rounds_later
+            and fused.kind not in _BY_PIXEL
+            and body.pointer(body.temporary(floats)),
+            residual=residual is not None and body.pointer(body.view(residual)),
+            residual_stride=residual is not None and layout.rows(residual).stride,
+            before=self.before.operands,
+            after=self.after.operands,
+            source=self.source,
         )
-        kernel = Kernel(f"{name}_bf16", f"{name}_bf16")
-        members |= {**with_dot, "fallback": f"&(const Layer){fallback}"}
-    elif direct_pixels:
-        changes = {"pixels": direct_pixels, "tile": 0}
-        fallback = unit.initialiser(Kernel("direct_int8", "direct_int8"), matrix, members | changes)
-        members["fallback"] = f"&(const Layer){fallback}"
+        return f"&(Call){call}"
 
-    residual = epilogue.residual
-    is_flat = not source and _is_one_product(fused, engine, is_planar)
-    rounds_later = y.dtype == DType.UINT8 != epilogue.x.dtype and fused.kind not in _BY_PIXEL
-    call = text.designated(
-        sizes=_sizes(body, fused, x, is_flat=is_flat),
-        x=x is not None and not source and body.pointer(body.view(x)),
-        y=y is step.output and body.pointer(body.result(y)),
-        y_stride=layout.rows(y).stride,
-        writable=unit.memory.writable(y),
-        result=rounds_later and body.pointer(body.temporary((fused.rows, -(-width(y) // 16) * 16))),
-        residual=residual is not None and body.pointer(body.view(residual)),
-        residual_stride=residual is not None and layout.rows(residual).stride,
-        before=before.operands,
-        after=after.operands,
-        source=source,
-    )
-    return unit.layer(kernel, matrix, **members), f"&(Call){call}"
+    def _members(self, own: dict[str, object], matrix: Tensor | None) -> dict[str, object]:
+        fused, epilogue, x, y = self.fused, self.epilogue, self.x, self.fused.y
+        tensors = {
+            "affine": affine(fused.x, fused.prologue) if self.is_planar else None,
+            **(_parameters(fused) if matrix else {}),
+            "slope": epilogue.slope,
+            **epilogue.scales,
+        }
+        store = self.unit.weights.store
+        return {
+            "x_type": x is not None and member(x.dtype),
+            "y_type": member(y.dtype),
+            "weight_type": matrix and member(DType.of(matrix.array)),
+            "result_type": member(epilogue.x.dtype),
+            "channels": width(x if x is not None else y),
+            "filters": width(y),
+            "groups": 1,
+            **own,
+            **{name: store(array) for name, array in tensors.items() if array is not None},
+            "is_planar": int(self.is_planar),
+            "before": self.before.name,
+            "has_source": int(bool(self.source)),
+            "has_residual": int(self.takes_bytes and epilogue.residual is not None),
+            "activation": epilogue.activation,
+            "low": epilogue.low and text.number(epilogue.low),
+            "high": epilogue.high and text.number(epilogue.high),
+            "after": self.after.name,
+            "is_serial": int(_reads_beside_its_result(self.body, self.step)),
+        }
 
 
 def _parameters(fused: Fused) -> dict[str, Array]:

@@ -19,6 +19,11 @@ class Kernel(NamedTuple):
     name: str
     file: str
 
+    @classmethod
+    def named(cls, name: str) -> Kernel:
+        """The one that has a file to itself."""
+        return cls(name, name)
+
 
 class Unit:
     """Each thing is recorded as a step asks for it, and only once."""

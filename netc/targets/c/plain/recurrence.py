@@ -50,7 +50,7 @@ def _product(step: PlainStep, weight: Value, batch: int) -> int:
     sizes = {"channels": hidden, "filters": gates, "groups": 1}
     if batch <= _FEW_SEQUENCES:
         matrix = Tensor(weight.array.T, row_multiple=16)
-        return step.unit.layer(Kernel("linear", "linear"), matrix, **sizes)
+        return step.unit.layer(Kernel.named("linear"), matrix, **sizes)
     one_pixel = {f"{name}_{axis}": 1 for name in ("kernel", "stride", "dilation") for axis in "hw"}
     matrix = Tensor(weight.array.T)
-    return step.unit.layer(Kernel("direct", "direct"), matrix, **sizes, **one_pixel, pixels=48)
+    return step.unit.layer(Kernel.named("direct"), matrix, **sizes, **one_pixel, pixels=48)

@@ -132,5 +132,5 @@ def softmax(step: PlainStep, op: ops.Softmax, x: Value) -> None:
         y_stride=width,
         writable=width,
     )
-    layer = step.unit.layer(Kernel("softmax", "softmax"), channels=width, filters=width, groups=1)
+    layer = step.unit.layer(Kernel.named("softmax"), channels=width, filters=width, groups=1)
     step.add(f"TRY(run_layer(net, {layer}, &(Call){call}));")
