@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from netc.support.diagnostics import Diagnostic, NetcError
     from netc.tools.load import load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Compiled", "Diagnostic", "NetcError", "__version__", "compile", "load"]
 
 # Each name is imported on first use, so that `netc --help` starts without NumPy.
