@@ -13,6 +13,37 @@ if not shutil.which("nvidia-smi"):
 # With one instruction set, the C that netc builds compiles several times faster.
 os.environ.setdefault("CFLAGS", " ".join(["-O1", *STRICT, *only(NATIVE)]))
 
+# The files and folders of `-m quick`. The entry nearest to a test decides.
+QUICK = {
+    "cli": True,
+    "end_to_end/test_interface.py": True,
+    "end_to_end/test_packaging.py": True,
+    "formats/test_proto.py": True,
+    "frontends": True,
+    "frontends/caffe/test_mutations.py": False,
+    "frontends/caffe/test_random_nets.py": False,
+    "frontends/darknet/test_darknet_sections.py": False,
+    "frontends/test_binary_mutations.py": False,
+    "grammar": True,
+    "ir": True,
+    "passes": True,
+    "passes/legalize/test_long_sums.py": False,
+    "passes/schedule": False,
+    "passes/schedule/test_fit_kernels.py": True,  # it builds and runs C
+    "targets/onnx/test_onnx.py": True,
+    "targets/onnx/test_signature.py": True,
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    paths = {ROOT / "tests" / name: is_quick for name, is_quick in QUICK.items()}
+    if missing := [str(path) for path in paths if not path.exists()]:
+        raise pytest.UsageError(f"QUICK names what does not exist: {', '.join(missing)}")
+    for item in items:
+        if next((paths[x] for x in (item.path, *item.path.parents) if x in paths), False):
+            item.add_marker("quick")
+
 
 def pytest_configure(config):
     """The whole run shares one cache of compiled C, which is not the user's."""
