@@ -11,13 +11,15 @@ import pytest
 from support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
+TOP_PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md"]
 PROGRAMS = ("dot", "make", "cmake", "ninja", "pnnx")
 
 
 def steps(page):
     """Commands for the blocks. Python blocks in a row share one process, and so their names."""
     found = []
-    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
+    text = page.read_text("utf-8")
+    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S):
         if language == "sh":
             found.append(["bash", "-euc", code])
         elif found and found[-1][0] == sys.executable:
@@ -44,13 +46,26 @@ def test_the_examples_of_a_page(page, tmp_path):
         assert done.returncode == 0, f"{step[-1]}\n{done.stdout}{done.stderr}"
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [*TOP_PAGES, *PAGES], ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    text = re.sub(r"`[^`]*`", "", prose(page))
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES if f"(docs/{page.name})" not in readme] == []
+def test_the_index_lists_every_page():
+    index = prose(ROOT / "docs/README.md")
+    assert [page.name for page in PAGES if f"({page.name})" not in index] == ["README.md"]
