@@ -73,6 +73,9 @@ class _OpenNet:
                 if name not in inputs:
                     missing = [name for name in self.inputs if name not in inputs]
                     raise error("missing-input", f"no value was given for {listing(missing)}")
+                if dtype is np.uint8 and (given := np.asarray(inputs[name]).dtype) != dtype:
+                    message = f"`{name}` was built with `--input-dtype uint8`, but is given {given}"
+                    raise error("bad-value", message)
                 arrays.append(x := np.asarray(inputs[name], dtype, "C"))
                 tensor.data, tensor.rank, tensor.shape = x.ctypes.data, x.ndim, _extents(x.shape)
             if status := self._run():

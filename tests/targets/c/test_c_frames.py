@@ -179,6 +179,9 @@ def test_an_input_of_bytes(model, tmp_path, layout, opt):
         source, header, _ = compiled.save(tmp_path / "m.c")
         assert "`data`, 2x9x11x3 of uint8" in header.read_text()
         assert_close(BuiltNet(source)(sample), expected)
+        with pytest.raises(netc.NetcError, match="but is given float64"):
+            compiled.load()({"data": sample["data"] / 255})
+        assert_close(compiled.run({"data": sample["data"].astype(np.float32)}), expected)
 
 
 def test_run_and_verify_take_bytes(cli, lenet):

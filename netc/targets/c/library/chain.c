@@ -185,7 +185,14 @@ API int run_chain(Net *net, const Chain *chain) {
     run.net = net;
     run.chain = chain;
     memset(run.turns, 0, chain->count * sizeof(Turn));
-    for (int i = 0; i < chain->count; i++) TRY(take_turn(&run, i));
-    for (int number; (number = next_link(&run)) >= 0;) TRY(advance(&run, number));
+    int is_planned = 1; /* a layer with an empty result is not */
+    for (int i = 0; i < chain->count; i++) {
+        TRY(take_turn(&run, i));
+        is_planned &= run.turns[i].tasks > 0;
+    }
+    if (is_planned)
+        for (int number; (number = next_link(&run)) >= 0;) TRY(advance(&run, number));
+    else
+        for (int i = 0; i < chain->count; i++) TRY(run_step(net, chain->first_step + i));
     return OK;
 }
