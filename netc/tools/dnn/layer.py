@@ -45,7 +45,10 @@ class InputLayer:
 
 
 class Layer:
-    """`name`, `type` and `blobs` are public. The blobs may be replaced, or edited in place."""
+    """`name`, `type` and `blobs` are public. The blobs may be replaced, or edited in place.
+
+    After `install`, the saved blobs come as copies, since programs for OpenCV scribble on them.
+    """
 
     preferableTarget = 0
 
@@ -63,6 +66,8 @@ class Layer:
 
     @property
     def blobs(self) -> tuple[Array, ...]:
+        if self._parameters is None and opencv.replaced:
+            return tuple(self._shaped(i, x.copy()) for i, x in enumerate(self.stored_blobs()))
         if self._parameters is None:
             self._parameters = [
                 self._network.saved_parameter((self.position, index), blob)

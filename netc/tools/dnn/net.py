@@ -168,10 +168,9 @@ class Net:
     ) -> None:
         old, new = self.getParam(layer, numParam, layerName=layerName), opencv.as_floats(blob)
         if new.squeeze().shape == old.squeeze().shape:
-            old[...] = new.reshape(old.shape)
-        else:
-            owner = self.getLayer(layer, layerName=layerName)
-            owner.blobs = tuple(new if i == numParam else x for i, x in enumerate(owner.blobs))
+            new = new.reshape(old.shape)
+        owner = self.getLayer(layer, layerName=layerName)
+        owner.blobs = tuple(new if i == numParam else x for i, x in enumerate(owner.blobs))
 
     def getLayersShapes(
         self, netInputShapes: Any = None, *, netInputShape: Any = None

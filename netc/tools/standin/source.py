@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from netc.driver.job import Job
 from netc.driver.options import Options
 from netc.driver.outline import Outline
-from netc.formats.identify import is_text, read_checked
+from netc.formats.identify import identify, is_text, read_checked
 from netc.frontends.model import Model
 from netc.frontends.reading import Reading
 from netc.ir import Array
@@ -74,7 +74,9 @@ class Source:
             except NetcError as failure:
                 if failure.diagnostics[-1].code != "missing-shape":
                     raise
-                outline = Outline.read(self.options.replace(input_shapes={"input": [*"NCHW"]}))
+                is_cfg = identify(self.options.reading.model, None) == "darknet"  # or Torch7
+                shapes = {"data" if is_cfg else "input": [*"NCHW"]}
+                outline = Outline.read(self.options.replace(input_shapes=shapes))
         if fatal := [found for found in outline.diagnostics if found.code in _UNREADABLE]:
             raise NetcError(*fatal)
         return outline

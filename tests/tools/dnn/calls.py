@@ -61,6 +61,9 @@ def forms(files):
     yield "of the last", net.forward(None, None)
     yield "list", net.forward(outBlobNames=["halves", "relu_1"])
     yield "umat", [type(top).__name__ for top in net.forward([cv2.UMat()], "halves")]
+    net.getLayer("conv").blobs[0][:] = net.getParam("conv", 1)[:] = 0  # these are copies
+    net.setInput(blob(9, 9) + 1)
+    yield "after scribbling", net.forward("conv")
     net.setParam(layerName="conv", numParam=1, blob=np.ones((4, 1), "f"))
     yield "param", net.getParam(layerName="conv", numParam=1)
     for call in (

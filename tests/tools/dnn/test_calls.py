@@ -88,6 +88,14 @@ def test_a_script_sees_the_same_as_in_opencv_4(files, tmp_path):
     assert len(theirs["yolo: boxes True"]) < len(theirs["yolo: boxes False"])
 
 
+def test_a_cfg_without_a_size_takes_that_of_the_input():
+    values = np.random.default_rng(0).normal(0, 0.2, 16 + 16 * 48).astype("<f4")
+    weights = np.int32([0, 2, 0, 0, 0]).tobytes() + values.tobytes()
+    texts = YOLO, YOLO.replace("width=32\nheight=32\n", "")
+    nets = (dnn.readNetFromDarknet(x.encode(), weights, runtime="onnxruntime") for x in texts)
+    assert np.array_equal(*(forward(net, image(1, 3, 8, 12)) for net in nets))
+
+
 def test_every_function_of_opencv_4s_stubs_is_there_with_its_keywords():
     code = "import cv2.dnn as d; print(open(d.__path__[0] + '/__init__.pyi').read())"
     stubs = ast.parse(subprocess.check_output([oracle("OPENCV4_PYTHON"), "-c", code]))
