@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any, NoReturn
 
-from netc.caffe import classifier, io, net_spec, proto
+from netc.caffe import _caffe, classifier, draw, io, net_spec, proto
 from netc.caffe.classifier import Classifier
 from netc.caffe.net_spec import NetSpec, layers, params, to_proto
 from netc.frontends.caffe.registry import Registry
 from netc.support.diagnostics import error
 from netc.tools.pycaffe.layers import Layer
-from netc.tools.pycaffe.net import WORDING, Mode, Net
+from netc.tools.pycaffe.net import Mode, Net
+from netc.tools.pycaffe.wording import WORDING
 from netc.tools.standin import source
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
 __version__ = "1.0.0"  # that of the Caffe that it stands in for
 
 TRAIN, TEST = 0, 1
+pycaffe = _caffe
 
 
 def install(**options: Any) -> None:
@@ -43,8 +45,10 @@ def install(**options: Any) -> None:
     `options` say how to read every model, as the keywords of `Net` do for one.
     """
     source.defaults.update(options)
-    for module in (sys.modules[__name__], classifier, io, net_spec, proto, proto.caffe_pb2):
+    modules = _caffe, classifier, draw, io, net_spec, proto, proto.caffe_pb2
+    for module in (sys.modules[__name__], *modules):
         sys.modules[module.__name__.removeprefix("netc.")] = module
+    sys.modules["caffe.pycaffe"] = pycaffe
 
 
 def set_mode_cpu() -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from netc.caffe.proto import caffe_pb2
 from netc.ir import Array
 from netc.support.settings import StrPath
-from netc.tools.pycaffe.resizing import resize
+from netc.tools.pycaffe.resizing import resize as resize
+from netc.tools.pycaffe.resizing import resize_image as resize_image
 
 _LEGACY_AXES = ("num", "channels", "height", "width")
 _LUMINANCE = (0.2125, 0.7154, 0.0721)
@@ -146,11 +147,6 @@ def load_image(filename: StrPath | IO[bytes], color: bool = True) -> Array:
     image = pixels / (1 if pixels.dtype.kind == "f" else 65535 if is_deep else 255)
     image = np.broadcast_to(image, (*image.shape[:2], 3))
     return (image if color else (image @ _LUMINANCE)[..., None]).astype(np.float32, order="C")
-
-
-def resize_image(im: Array, new_dims: Sequence[int], interp_order: int = 1) -> Array:
-    """Resizes height x width x channels to the height and width `new_dims`, in float32."""
-    return resize(im, new_dims, interp_order)
 
 
 def oversample(images: Sequence[Array] | Array, crop_dims: Sequence[int] | Array) -> Array:

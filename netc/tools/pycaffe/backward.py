@@ -88,7 +88,7 @@ class _Tape:
         from netc.tools.dump.pullback import Pullback
 
         self._graph, self._values = run.lowered.model.graph, run.lowered.values
-        self._arrays = run.arrays()
+        self._arrays = dict(run.arrays())
         self._pullback = Pullback(self._arrays)
         self._nodes: dict[Origin, list[Node[Op]]] = {}
         for node in self._graph.operations:
@@ -99,11 +99,13 @@ class _Tape:
         values, nodes = self._values, self._nodes.get(source.origin, [])
         bottoms = zip(source.bottoms, wired.bottoms, needs.bottoms, strict=True)
         bottom_blobs = [(values[version], blob) for version, blob, flows in bottoms if flows]
-        parameters = {
-            value: wired.layer.blobs[index]
-            for index, value in source.parameters.items()
-            if needs.parameters[index] and not _is_statistic(value)
-        }
+        parameters = {}
+        for index, value in source.parameters.items():
+            if not _is_statistic(value):
+                blob = wired.layer.blobs[index]  # which may have been edited since the forward
+                self._arrays[value] = blob.data.reshape(self._arrays[value].shape)
+                if needs.parameters[index]:
+                    parameters[value] = blob
         seeds = {  # a loss that names no top has only its weight
             y: np.full_like(self._arrays[y], self._graph.loss_weights[y.blob])
             for node in nodes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from netc.ir import Array, Ints
 from netc.ir.types import describe
 from netc.support import limits
 from netc.support.diagnostics import error
+from netc.tools.pycaffe.wording import WORDING
 from netc.tools.standin.lowered import Run
 from netc.tools.standin.memory import Buffer, Parameter, copied
 from netc.tools.standin.network import Key
@@ -102,6 +103,7 @@ class Blob:
     height = property(lambda self: self._legacy(2))
     width = property(lambda self: self._legacy(3))
 
+    @WORDING.function
     def reshape(self, *dims: int) -> None:
         """Changes this blob alone. Within its largest size so far, its memory stays."""
         shape = tuple(map(operator.index, dims))
@@ -109,6 +111,17 @@ class Blob:
             raise error("limit", f"a blob cannot have the shape {describe(shape)}")
         self._dims, self.written_by = shape, None
         self.memory.capacity = max(self.memory.capacity, size)
+
+    def share(self, other: Blob) -> None:
+        """Makes this blob use the very memory of the other."""
+        self._expect_twin(other)
+        self.memory = other.memory
+
+    @WORDING.function
+    def _expect_twin(self, other: Blob) -> None:
+        if type(other) is not type(self) or other.dims != self.dims:
+            message = f"weights of {describe(self.dims)} can share only weights of that shape"
+            raise error("weights-mismatch", message, help="copy values with `.data[...] = `")
 
     def _legacy(self, axis: int) -> int:
         return (*self.dims, 1, 1, 1, 1)[axis]
@@ -129,7 +142,7 @@ class SplitTop(Blob):
 class ParameterBlob(Blob):
     """A blob of a layer's weights, which a net keeps in `table`."""
 
-    def __init__(self, table: Mapping[Key, Parameter], key: Key, shape: Ints) -> None:
+    def __init__(self, table: dict[Key, Parameter], key: Key, shape: Ints) -> None:
         super().__init__()
         self._table, self.key, self._dims = table, key, shape
 
@@ -141,8 +154,25 @@ class ParameterBlob(Blob):
     def data(self) -> Array:
         return self.parameter.view(self._dims)
 
+    @WORDING.function
     def reshape(self, *dims: int) -> None:
         if math.prod(dims) != self.count:
             message = f"a layer's weights of {describe(self._dims)} cannot become {describe(dims)}"
             raise error("weights-mismatch", message, help="edit the prototxt, and load that")
         super().reshape(*dims)
+
+    def share(self, other: Blob) -> None:
+        self._expect_twin(other)
+        assert isinstance(other, ParameterBlob)
+        self._table[self.key] = other.parameter
+
+
+class BlobVec(list[Blob]):
+    """A layer's parameters. One that is assigned another's shares its values from then on."""
+
+    def __setitem__(self, index: Any, blob: Any) -> None:
+        self[operator.index(index)].share(blob)
+
+    def add_blob(self, *dims: int) -> None:
+        self.append(Blob())
+        self[-1].reshape(*dims)

@@ -16,7 +16,7 @@ from netc.frontends.model import SourceLayer
 from netc.ir import Array
 from netc.ir.fillers import Filler
 from netc.support.diagnostics import error
-from netc.tools.pycaffe.blob import Blob
+from netc.tools.pycaffe.blob import Blob, BlobVec
 
 
 class Phase(IntEnum):
@@ -28,17 +28,11 @@ class Phase(IntEnum):
         return self.name
 
 
-class BlobVec(list[Blob]):
-    def add_blob(self, *dims: int) -> None:
-        self.append(Blob())
-        self[-1].reshape(*dims)
-
-
 class Layer:
     """The base class of a Python layer. The net sets the attributes before it calls `setup`."""
 
     type: str
-    blobs: Sequence[Blob]
+    blobs: BlobVec
     param_str: str
     phase: int
 

@@ -10,8 +10,8 @@ from netc.ir.types import pinned_shape
 from netc.support.diagnostics import NetcError
 from netc.tools.dump.binaryproto import with_splits
 from netc.tools.pycaffe import weights
-from netc.tools.pycaffe.blob import Blob, ParameterBlob, SplitTop
-from netc.tools.pycaffe.layers import BlobVec, DataLayer, Layer, WiredLayer, python_layer
+from netc.tools.pycaffe.blob import Blob, BlobVec, ParameterBlob, SplitTop
+from netc.tools.pycaffe.layers import DataLayer, Layer, WiredLayer, python_layer
 from netc.tools.pycaffe.stages import CompiledStage, PythonStage, stages_of
 from netc.tools.standin.network import Network
 

@@ -19,25 +19,20 @@ from netc.support.diagnostics import NetcError, Report, error, listing, suggest
 from netc.support.settings import StrPath
 from netc.tools.pycaffe import weights as weight_files
 from netc.tools.pycaffe.backward import run_backward
-from netc.tools.pycaffe.blob import Blob, ParameterBlob
+from netc.tools.pycaffe.blob import Blob
 from netc.tools.pycaffe.layers import MemoryData, Phase
 from netc.tools.pycaffe.layout import Layout
 from netc.tools.pycaffe.stages import CompiledStage, PythonStage, stages_of
-from netc.tools.standin.messages import Wording, warn
+from netc.tools.pycaffe.wording import WORDING
+from netc.tools.standin.messages import warn
 from netc.tools.standin.network import Network
 from netc.tools.standin.runtimes import Runtime, threads_in_environment
 from netc.tools.standin.source import Source
 
-_ADVICE = {
-    "missing-shape": 'give it as `input_shapes={"data": (1, 3, 224, 224)}`, with its own sizes',
-    "unknown-layer": "import the module of a Python layer before you make the net, or name it in"
-    " `python -m netc.caffe --import MODULE`; `plugins` defines other types",
-}
 _COMPLAINTS = {
     "data": ("Input blob arguments do not match net inputs.", "Input is not batch sized"),
     "diff": ("Top diff arguments do not match net outputs.", "Diff is not batch sized"),
 }
-WORDING = Wording(_ADVICE, lambda: RuntimeError)
 
 
 class Mode:
@@ -89,6 +84,7 @@ class Net:
         self.top_names = self._by_layer([list(message.top) for message in messages])
         self.inputs = [top for x in messages if x.type == "Input" for top in x.top]
         self.outputs = layout.outputs
+        self._inputs, self._outputs = self._ids(self.inputs), self._ids(self.outputs)
         self._ranges: dict[tuple[str | None, ...], _Range] = {}
         self._forwards = 0
         if weights:
@@ -185,16 +181,24 @@ class Net:
             if [x.dims for x in self.params[name]] != [x.dims for x in other.params[name]]:
                 raise error("weights-mismatch", f"layer `{name}` has other shapes in the other net")
             for mine, theirs in zip(self.params[name], other.params[name], strict=True):
-                if isinstance(mine, ParameterBlob) and isinstance(theirs, ParameterBlob):
-                    self._network.parameters[mine.key] = theirs.parameter
-                else:
-                    mine.memory = theirs.memory
+                mine.share(theirs)
 
     def save(self, path: StrPath) -> None:
         weight_files.save(Path(path), self._network.model.graph.name, self._layout.layers)
 
     def save_hdf5(self, path: StrPath) -> None:
         weight_files.save_hdf5(Path(path), self._layout.layers)
+
+    # pycaffe's own private methods, which converters call. An id is a place in `_blob_names`.
+
+    def _bottom_ids(self, layer: int) -> list[int]:
+        return self._ids(self._layout.layers[layer].message.bottom)
+
+    def _top_ids(self, layer: int) -> list[int]:
+        return self._ids(self._layout.layers[layer].message.top)
+
+    def _ids(self, names: Sequence[str]) -> list[int]:
+        return [*map(self._blob_names.index, names)]
 
     def _by_layer(self, items: Sequence[Any]) -> OrderedDict[str, Any]:
         return OrderedDict(zip(self._layer_names, items, strict=True))

@@ -8,25 +8,57 @@ import numpy as np
 
 from netc.ir import Array
 from netc.support.diagnostics import error
+from netc.tools.pycaffe.wording import WORDING
 
 _SIGMAS = 4  # where SciPy cuts its Gaussian off
 
 
-def resize(image: Array, size: Sequence[int], order: int) -> Array:
-    """Resizes height and width. Grey and colour images take scikit-image's way, others SciPy's."""
+def resize(
+    image: Array,
+    output_shape: Sequence[int],
+    order: int = 1,
+    *,
+    preserve_range: bool = False,
+    anti_aliasing: bool = True,
+) -> Array:
+    """scikit-image's `resize`, which scripts call as `caffe.io.resize`, on any leading axes.
+
+    Integers become shares of their type's largest value, unless it is to `preserve_range`.
+    """
+    image = image.reshape(image.shape + (1,) * (len(output_shape) - image.ndim))
+    resized = _resized(image, output_shape, order, aligns_corners=False, blurs=anti_aliasing)
+    if image.dtype.kind == "f":
+        return resized.astype(np.result_type(image, np.float32), order="C")
+    return np.divide(resized, 1 if preserve_range else np.iinfo(image.dtype).max, order="C")
+
+
+def resize_image(im: Array, new_dims: Sequence[int], interp_order: int = 1) -> Array:
+    """Resizes height x width x channels to the height and width `new_dims`, in float32.
+
+    Grey and colour images take scikit-image's way, and others SciPy's.
+    """
+    is_photo = im.shape[-1] in (1, 3)
+    resized = _resized(im, new_dims[:2], interp_order, aligns_corners=not is_photo, blurs=is_photo)
+    return resized.astype(np.float32, order="C")
+
+
+@WORDING.function
+def _resized(
+    image: Array, sizes: Sequence[int], order: int, *, aligns_corners: bool, blurs: bool
+) -> Array:
     if order not in (0, 1):
-        raise error("unsupported", f"netc resizes with `interp_order` 0 or 1, not {order}")
+        raise error("unsupported", f"netc resizes with an order of 0 or 1, not {order}")
     resized = image
-    for axis, (old, new) in enumerate(zip(image.shape[:2], map(int, size), strict=False)):
+    for axis, (old, new) in enumerate(zip(image.shape, map(int, sizes), strict=False)):
         if old == new:
             continue
-        if image.shape[-1] in (1, 3):
-            places, sigma = (np.arange(new) + 0.5) * old / new - 0.5, (old / new - 1) / 2
-        else:
-            places, sigma = np.linspace(0, old - 1, new), 0
+        centres = (np.arange(new) + 0.5) * old / new - 0.5
+        places = np.linspace(0, old - 1, new) if aligns_corners else centres
         places = places if order else np.floor(places + 0.5)
-        resized = _sampled(resized.swapaxes(0, axis), places, _gaussian(sigma)).swapaxes(0, axis)
-    return np.clip(resized, image.min(), image.max()).astype(np.float32, order="C")
+        blur = _gaussian(blurs * (old / new - 1) / 2)
+        resized = _sampled(resized.swapaxes(0, axis), places, blur).swapaxes(0, axis)
+    clipped: Array = np.clip(resized, image.min(), image.max())
+    return clipped
 
 
 def _gaussian(sigma: float) -> Array:

@@ -36,17 +36,16 @@ def add_parameters(
     `shared` has the first blob of each shared name so far.
     """
     assert wired.position is not None
-    saved, blobs, is_whole = model.stored_blobs(source), [], True
+    saved, is_whole = model.stored_blobs(source), True
     for index, array in enumerate(_as_shaped(saved, source) or _filled(source, wired)):
         key, name = (wired.position, index), shared_name(wired.message, index)
-        blobs.append(blob := ParameterBlob(network.parameters, key, array.shape))
+        wired.layer.blobs.append(blob := ParameterBlob(network.parameters, key, array.shape))
         if (owner := shared.setdefault(name, blob) if name else blob) is not blob:
             network.parameters[key], blob.diff_memory = owner.parameter, owner.diff_memory
         elif saved:
             network.saved_parameter(key, array)
         else:
             network.parameters[key], is_whole = Parameter(array), False
-    wired.layer.blobs = tuple(blobs)
     return is_whole
 
 

@@ -6,8 +6,11 @@ import argparse
 import runpy
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from multiprocessing.context import get_spawning_popen
 from pathlib import Path
+from typing import Any
 
 from netc.driver.options import DECLARED
 from netc.tools.standin.source import KEYWORDS
@@ -33,10 +36,29 @@ def run_script(module: str, install: Callable[..., None]) -> None:
     args = parser.parse_args()
     if not args.script.exists():
         parser.error(f"there is no file `{args.script}`")
-    install(**{name: value for name, value in vars(args).items() if name in KEYWORDS})
+    options = {name: value for name, value in vars(args).items() if name in KEYWORDS}
     # argparse drops a `--` that directly follows the script.
-    sys.argv = sys.argv[[*map(Path, sys.argv)].index(args.script, 1) :]
-    sys.path.insert(0, str(args.script.resolve().parent))
-    for name in args.modules:
-        import_module(name)
+    words = sys.argv[[*map(Path, sys.argv)].index(args.script, 1) :]
+    folder = str(args.script.resolve().parent)
+    sys.argv = _Arguments(words, partial(install, **options), folder, args.modules)
     runpy.run_path(str(args.script), run_name="__main__")
+
+
+class _Arguments(list[str]):
+    """A `sys.argv` that sets up its process for the script.
+
+    A worker that `multiprocessing` spawns unpickles it before it imports the script again.
+    """
+
+    def __init__(
+        self, words: list[str], install: Callable[[], None], folder: str, modules: list[str]
+    ) -> None:
+        super().__init__(words)
+        self._setup = install, folder, modules
+        install()
+        sys.path.insert(0, folder)
+        for name in modules:
+            import_module(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (_Arguments, ([*self], *self._setup)) if get_spawning_popen() else (list, ([*self],))

@@ -114,6 +114,8 @@ def structure(net):
     yield "ends", [*net.inputs, "->", *net.outputs]
     yield "layers", [f"{name} {x.type} {len(x.blobs)}" for name, x in net.layer_dict.items()]
     yield "wiring", [f"{net.bottom_names[name]} {tops}" for name, tops in net.top_names.items()]
+    yield "ids", [f"{[*net._bottom_ids(i)]} {[*net._top_ids(i)]}" for i in range(len(net.layers))]
+    yield "ids of the ends", [*net._inputs, -1, *net._outputs]
     yield "shapes", [f"{name} {list(blob.shape)}" for name, blob in net.blobs.items()]
     yield "loss weights", list(net.blob_loss_weights.values())
     for name, blobs in net.params.items():
@@ -158,6 +160,15 @@ def forwards(caffe):
     yield "all", net.forward_all(data=noise(3, 3, 7, 8))["a"]
 
 
+def transplants(caffe):
+    net, donor = loaded(caffe, branching), loaded(caffe, branching)
+    yield "types", [type(net.params["fc"]) is caffe._caffe.BlobVec, type(net) is caffe.pycaffe.Net]
+    net.params["fc"][1] = donor.params["fc"][1]
+    for value in (1, 2):
+        donor.params["fc"][1].data[...] = value
+        yield f"bias of {value}", net.forward(data=noise(2, 3, 10, 10))["a"].copy()
+
+
 def backwards(caffe):
     net = loaded(caffe, branching, "force_backward: true\n")
     net.forward(data=noise(2, 3, 10, 10))
@@ -166,6 +177,8 @@ def backwards(caffe):
     net.blobs["sum"].diff[...] = 1
     yield "part returned", sorted(net.backward(start="sum", end="left"))
     yield from state(net, "part", "diff")
+    net.params["conv"][0].data[...] = 1
+    yield "through edited weights", net.backward(start="conv")["data"]
 
 
 def losses(caffe):
@@ -214,6 +227,10 @@ def images(caffe):
         image[:3] = 0
         for size in ((7, 12), (50, 33), (1, 1)):
             yield f"{shape} to {size}", caffe.io.resize_image(image, size)
+    for size in ((7, 12), (7, 12, 3), (3, 6, 6)):
+        for image in (noise(9, 9, 3), (abs(noise(9, 9)) * 60).astype("u1")):
+            yield f"{image.dtype} to {size} by scikit-image", caffe.io.resize(image, size)
+    yield "unscaled", caffe.io.resize(image, (4, 5), preserve_range=True, anti_aliasing=False)
     yield "nearest", caffe.io.resize_image(noise(7, 9, 3), (20, 22), 0)
     yield "flat", caffe.io.resize_image(np.full((4, 4, 3), 7, np.uint8), (9, 2))
     yield "crops", caffe.io.oversample([noise(7, 8, 3), noise(7, 8, 3) * 2], (4, 3))
@@ -238,7 +255,10 @@ def messages(caffe):
     yield "blobs", list(caffe.io.arraylist_to_blobprotovector_str([noise(2, 1), noise(3)]))
 
 
-SCENARIOS = forwards, backwards, losses, python_layers, data_layers, hidden_states, images, messages
+SCENARIOS = (
+    *(forwards, transplants, backwards, losses, python_layers, data_layers, hidden_states),
+    *(images, messages),
+)
 
 
 def observe(caffe, scenario):

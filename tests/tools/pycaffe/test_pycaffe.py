@@ -192,6 +192,31 @@ def test_a_script_runs_unchanged(model):
     assert done.stdout.decode().strip() == "__main__ ['--help'] [[3. 3.]]", done.stderr
 
 
+def test_a_worker_that_an_unchanged_script_spawns_has_the_stand_in(model):
+    folder = model(data(1, 2), GAIN).parent
+    (folder / "own_layers.py").write_text(program.LAYERS)
+    (folder / "demo.py").write_text(
+        "import caffe, multiprocessing, pickle, sys\n"
+        "def work(): print(caffe.Net(sys.argv[1], caffe.TEST).outputs)\n"
+        "if __name__ == '__main__':\n"
+        "    assert b'netc' not in pickle.dumps(sys.argv)\n"
+        "    (worker := multiprocessing.get_context('spawn').Process(target=work)).start()\n"
+        "    worker.join()"
+    )
+    words = ["--import", "own_layers", "demo.py", "net.prototxt"]
+    command = [sys.executable, "-m", "netc.caffe", *words]
+    done = subprocess.run(command, capture_output=True, cwd=folder)
+    assert done.stdout.decode().strip() == "['gain']", done.stderr
+
+
+def test_a_net_is_drawn_in_one_phase(tmp_path):
+    text = data(1, 2) + layer("learning", "ReLU", "data", "include { phase: TRAIN }")
+    net = text_format.Merge(text + layer("always", "TanH", "data"), pb2.NetParameter())
+    caffe.draw.draw_net_to_file(net, path := tmp_path / "net.dot", "TB", caffe.TRAIN)
+    drawings = path.read_bytes(), caffe.draw.draw_net(net, "LR", "dot")
+    assert [(b"always" in x, b"learning" in x) for x in drawings] == [(True, True), (True, False)]
+
+
 def test_a_data_layer_is_never_run_on_zeros(model):
     source = "data_param { batch_size: 1 } transform_param { crop_size: 4 }"
     net = caffe.Net(model(layer("data", "Data", "", source), pool("pool", "data")), caffe.TEST)
@@ -226,6 +251,7 @@ def reshaped(net):
             "^Input is not batch sized$",
         ),
         (lambda net: setattr(net.blobs["data"], "data", DIGIT), AttributeError, "data"),
+        (lambda net: net.params["ip2"].__setitem__(1, net.params["ip1"][1]), RuntimeError, "share"),
         (lambda _: caffe.SGDSolver("solver.prototxt"), RuntimeError, "does not train"),
     ],
 )
