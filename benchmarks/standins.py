@@ -41,7 +41,8 @@ class Worker(subprocess.Popen[str]):
         job["options"] = side.options | {"threads": threads}
         variables |= {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "OPENBLAS")}
         variables |= {"GLOG_minloglevel": "2", "PYTHONWARNINGS": "ignore"}
-        variables["PYTHONPATH"] = str(checkout.ROOT)
+        # An installed package has its bytecode, and the first result should not wait for that.
+        variables |= {"PYTHONPATH": str(checkout.ROOT), "PYTHONDONTWRITEBYTECODE": ""}
         with TemporaryDirectory() as folder:
             job["answer"] = answer = f"{folder}/answer.npz"
             command = [side.python, Path(__file__).with_name("standin_worker.py"), json.dumps(job)]
