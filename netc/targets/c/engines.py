@@ -28,6 +28,7 @@ _BAND_BYTES = 160 << 10  # of what a band keeps in the second-level cache
 _LONGEST_INTEGER_SUM = 1 << 18  # terms; `expand` splits a longer one into floats
 _DEPTHWISE_WORDS = 192  # as in kernels/depthwise_int8.c
 _FEWEST_INTEGER_PIXELS = 64  # below that, Winograd waits for its eightfold weights
+_CONVERSION = 4  # what it takes to turn a byte into a float, or back, over copying it
 _PER_WORD = {DType.BFLOAT16: 2, DType.INT8: 4}  # the weights in four bytes
 _POINTS = (4, 5, 6, 7, 8)
 
@@ -45,7 +46,6 @@ class Costs(NamedTuple):
     store: float = 2  # a vector of sums, and once more for each pixel
     panel: float = 20  # to start on a vector of filters
     stage: float = 0.125  # to copy a value into a band
-    convert: float = 0.5  # to take a value from bytes to floats, or back
 
     nonzero: float = 4.4  # a value by a block of 64 filters, in `sparse`
     slice: float = 40  # to start on 64 channels of one tap
@@ -104,7 +104,7 @@ def suits_integers(p: Problem, c: Costs, float_cycles: float) -> bool:
         (rows, columns), dilation = p.window.kernel, p.window.dilation[1]
         return ((columns - 1) * dilation + 1) * ceil_div(rows, 4) <= _DEPTHWISE_WORDS
     cycles = min(cycles for _, cycles in (_direct_offer(p, c, 4), *_integer_winograd_offers(p, c)))
-    return cycles < float_cycles + p.pixels * (p.channels + p.filters) * c.convert
+    return cycles < float_cycles + p.pixels * (p.channels + p.filters) * _CONVERSION * c.stage
 
 
 def _alone(suits: Callable[[Problem], bool]) -> Callable[[Problem, Costs], list[Offer]]:

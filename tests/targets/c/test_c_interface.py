@@ -166,7 +166,7 @@ def test_writing_needs_no_compiler_and_running_says_that_it_does(cli, lenet, mon
     assert cli(lenet, "-O2", "-o", "lenet.c")[0] == 0
     for command in ("verify", "bench"):
         status, _, complaint = cli(command, lenet, "--target=c")
-        assert (status, "needs a compiler, and there is no `no-such-cc`" in complaint) == (1, True)
+        assert (status, "a compiler, and `CC` names `no-such-cc`" in complaint) == (1, True)
 
 
 def test_verify_bench_and_golden(cli, lenet):
