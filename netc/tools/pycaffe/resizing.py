@@ -29,7 +29,7 @@ def resize(
     resized = _resized(image, output_shape, order, aligns_corners=False, blurs=anti_aliasing)
     if image.dtype.kind == "f":
         return resized.astype(np.result_type(image, np.float32), order="C")
-    return np.divide(resized, 1 if preserve_range else np.iinfo(image.dtype).max, order="C")
+    return np.ascontiguousarray(resized / (1 if preserve_range else np.iinfo(image.dtype).max))
 
 
 def resize_image(im: Array, new_dims: Sequence[int], interp_order: int = 1) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
+from weakref import WeakSet
 
 from netc.driver.job import Job
 from netc.driver.options import Options
@@ -113,6 +114,7 @@ class _Session:
         self._session = open_session(b"".join(model), threads, providers)
         self._outputs, self._last_layer = list(graph.outputs), graph.nodes[-1].origin.layer
         self._seconds = 0.0
+        _sessions.add(self)
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         start = time.perf_counter()
@@ -125,3 +127,10 @@ class _Session:
 
     def steps(self) -> list[Part]:
         return [Part(self._last_layer, "", self._seconds)]
+
+
+# A forked child keeps its parent's sessions: closing one waits for threads that it does not have.
+_sessions: WeakSet[_Session] = WeakSet()
+_inherited: list[_Session] = []
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: _inherited.extend(_sessions))

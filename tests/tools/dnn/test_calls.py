@@ -199,3 +199,22 @@ def test_all_programs_share_one_pool_that_follows_opencv_and_survives_a_fork():
         print(os.wait()[1], "onnxruntime" in sys.modules)"""
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120)
     assert done.stdout.split() == [b"2", b"0", b"1", b"0", b"False"], done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_forked_worker_replaces_a_net_that_ran_in_onnxruntime():
+    pytest.importorskip("onnxruntime")
+    code = f"""if True:
+        import multiprocessing, time, cv2, numpy
+        from netc import dnn
+        def job():
+            global net
+            net = dnn.readNet(*{LENET}, runtime="onnxruntime")
+            net.setInput(numpy.ones((1, 1, 28, 28)))
+            return net.forward().tolist()
+        cv2.setNumThreads(4)
+        first = job()
+        time.sleep(0.5)  # until its threads have gone to sleep
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(job).get(60) == first"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
