@@ -12,7 +12,7 @@ from netc.ir.types import pinned
 from netc.passes.context import Context
 from netc.passes.rewriter import Declined, apply, rewrite
 
-_VECTOR = 8  # filters
+_VECTOR, _INTEGER_VECTOR = 8, 16  # filters
 
 
 def run(graph: Graph, context: Context) -> bool:
@@ -72,7 +72,8 @@ def widen_groups(node: Node[ops.Convolution], context: Context) -> Value | None:
     channels, filters = x.shape[1], node.output.shape[1]
     if x.rank != 4 or not weight.is_constant or op.groups == channels == filters:
         return None
-    widest = _VECTOR * op.groups // pinned(filters, "the filters")
+    vector = _INTEGER_VECTOR if isinstance(op, ops.IntegerConv) else _VECTOR
+    widest = vector * op.groups // pinned(filters, "the filters")
     joined = max((n for n in range(1, widest + 1) if op.groups % n == 0), default=1)
     if joined == 1:
         return None

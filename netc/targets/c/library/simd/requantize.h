@@ -9,6 +9,7 @@
 #define rounded_product SIMD(rounded_product)
 #define scale_sum SIMD(scale_sum)
 #define finish_any SIMD(finish_any)
+#define copy_ragged SIMD(copy_ragged)
 
 typedef ivec SIMD(Sum_integers);
 
@@ -65,11 +66,17 @@ LEAF void SIMD(store_integers)(const Output *out, const void *sums, int width) {
     finish_any(sums, 1, (int)ceil_div(width, LANES), out, 0, 0);
 }
 
+/* Copies the first `count` bytes of rows of `vectors`, of which the last is not whole. */
+LEAF void copy_ragged(uint8_t *y, Int stride, const uint8_t *x, int rows, int vectors, int count) {
+    for (int m = 0; m < rows; m++, y += stride, x += vectors * LANES)
+        copy_few_bytes(y, x, count, 4 * LANES);
+}
+
 /* `sums` has `vectors` for each of `rows` pixels, and stays in registers for a common epilogue. */
 INLINE void SIMD(finish_integers)(ivec *sums, int rows, int vectors, const Output *out, Int pixel,
                             int filter) {
     const Scales *s = out->scales;
-    if (__builtin_expect(!s->is_common || filter + vectors * LANES > out->writable, 0)) {
+    if (__builtin_expect(!s->is_common, 0)) {
         ivec spilled[MAX_SUMS];
         EACH_SUM (i) spilled[i] = sums[i];
         finish_any(spilled, rows, vectors, out, pixel, filter);
@@ -91,7 +98,13 @@ INLINE void SIMD(finish_integers)(ivec *sums, int rows, int vectors, const Outpu
     }
     Int stride = out->stride;
     uint8_t *y = element(out->y, pixel * stride + filter, U8);
-    EACH_SUM (i) saturate(y + i / vectors * stride + COLUMN, x[i]);
+    if (__builtin_expect(filter + vectors * LANES <= out->writable, 1)) {
+        EACH_SUM (i) saturate(y + i / vectors * stride + COLUMN, x[i]);
+    } else {
+        uint8_t bytes[MAX_SUMS * LANES];
+        EACH_SUM (i) saturate(bytes + i * LANES, x[i]);
+        copy_ragged(y, stride, bytes, rows, vectors, out->writable - filter);
+    }
 }
 
 #endif
