@@ -231,7 +231,7 @@ def _winograd_offer(p: Problem, c: Costs, points: int, per_word: int = 1) -> Off
     tiles = images * ceil_div(height, side) * ceil_div(breadth, side)
     cycles = area * _product_cycles(c, tiles, words, p.filters)
     cycles += tiles * area * vectors * (c.transform + c.transform_growth * points)
-    cycles += p.pixels * channels * staging + (per_word > 1) * tiles * area * channels * c.stage
+    cycles += p.pixels * channels * staging
     weights = area * words * p.filters
     at_once = _band_pixels(area * (channels + min(p.filters, 64)) / 2, 24)
     if 4 * weights * per_word > CACHED_MODEL / 4:  # so that they pass only once
@@ -244,7 +244,7 @@ def bf16_offers(p: Problem, c: Costs, *, allows_winograd: bool) -> Iterator[Offe
     if p.is_planar:
         is_paired = p.window.groups == 1 and p.window.dilation[1] == 1
     else:
-        is_paired = p.window.groups == 1 or p.channels % 2 == 0
+        is_paired = p.channels % 2 == 0
     if p.dtype != DType.BFLOAT16 or not is_paired:
         return
     yield _direct_offer(p, c, per_word=2)

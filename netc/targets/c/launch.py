@@ -15,7 +15,7 @@ from netc.targets.c.body import Body
 from netc.targets.c.elements import element, member
 from netc.targets.c.engines import RECIPES, Recipe
 from netc.targets.c.epilogue import Epilogue, affine
-from netc.targets.c.maps import Map, write_map
+from netc.targets.c.maps import write_map
 from netc.targets.c.unit import Kernel
 from netc.targets.c.weights import Tensor
 
@@ -47,7 +47,9 @@ class _Launch:
         self.is_planar = x is not None and self.unit.memory.layout.is_planar(x)
         self.takes_bytes = x is not None and fused.core[0].inputs[0].dtype == DType.UINT8
         self.epilogue = epilogue = _epilogue(fused, self.recipe)
-        self.before = Map() if self.is_planar else write_map(self.unit, fused.prologue, x)
+        prologue = [] if self.is_planar else fused.prologue
+        may_narrow = "bf16_pixels" in dict(self.engine.config)
+        self.before = write_map(self.unit, prologue, x, may_narrow=may_narrow)
         self.after = write_map(self.unit, epilogue.rest, epilogue.x if fused.core else None)
 
     def layer(self) -> int:

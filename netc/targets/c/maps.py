@@ -21,8 +21,13 @@ class Map(NamedTuple):
     operands: str = ""  # an array of `Operand`
 
 
-def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
-    """The function reads `x` from its span, and gives the result of the last node."""
+def write_map(
+    unit: Unit, nodes: Sequence[Node[Op]], x: Value | None, *, may_narrow: bool = False
+) -> Map:
+    """The function reads `x` from its span, and gives the result of the last node.
+
+    With `may_narrow` it stores bfloat16 where its span asks for that.
+    """
     if not nodes:
         return Map()
     if any(y.dtype == DType.UINT8 for node in nodes for y in (*node.inputs, node.output)):
@@ -37,7 +42,7 @@ def write_map(unit: Unit, nodes: Sequence[Node[Op]], x: Value | None) -> Map:
         if decides and isinstance(node.op, ops.Mul):
             writer.inner.append(f"IN_REGISTER({name});")
     operands = f"(const Operand[]){text.braces(writer.operands)}" if writer.operands else ""
-    return Map(unit.map(writer.body()), operands)
+    return Map(unit.map(writer.body(may_narrow=may_narrow)), operands)
 
 
 def _is_written_out(value: Value) -> bool:
@@ -74,9 +79,12 @@ class _Writer:
         self.outer.append(f"const {_row(name, base, index, dtype)}")
         return f"{'load_bytes' if dtype == DType.UINT8 else 'load'}({name} + c)"
 
-    def body(self) -> list[str]:
+    def body(self, *, may_narrow: bool) -> list[str]:
         function = "store_bytes" if self.y.dtype == DType.UINT8 else "store_some"
         store = f"{function}(y + c, {self.names[self.y]}, s.writable - c);"
+        if may_narrow:
+            halves = "element(s.y, i * s.y_stride + c, BF16)"
+            store = f"if (s.is_bf16) store_bf16({halves}, {self.names[self.y]});\nelse {store}"
         channels = text.function(
             "for (int c = s.first; c < s.end; c += LANES)", [*self.inner, store]
         )

@@ -54,7 +54,11 @@ class Program:
             compiler, flags = "aarch64-linux-gnu-gcc", (*flags, "-static")
             self.emulator = ["qemu-aarch64"]
         if isa == "avx512" and "avx512f" not in _CPU:
-            text, source, flags = source.read_text(), folder / "emulated.c", (*flags, "-Wno-psabi")
+            text, source, flags = (
+                source.read_text(),
+                folder / "emulated.c",
+                (*flags, "-Wno-psabi", "-DNETC_DOT=0"),
+            )
             for old, new in _WITHOUT_AVX512.items():
                 assert old in text
                 text = text.replace(old, new)

@@ -11,7 +11,8 @@ from targets.c.programs import NATIVE, SANITIZE, WIDEST, Program
 from targets.c.sweep import sweep
 
 import netc
-from netc.ir import interpreter, ops
+from netc.ir import DType, interpreter, ops
+from netc.passes.rewriter import rebuild
 
 ANY_SIZE = {"data": ("N", 3, "H", "W")}
 SIZES = [(1, 12, 12), (3, 13, 18), (1, 17, 210)]
@@ -56,6 +57,19 @@ def assert_as_interpreted(compiled, got, samples):
         assert_close(found, expected, 2e-2)
         assert_close({x: found[x] for x in exact}, {x: expected[x] for x in exact}, 1e-6)
     return exact
+
+
+def with_rounded_inputs(graph):
+    """A copy in which each layer on the dot product of bfloat16 rounds what it reads."""
+
+    def rounded(node):
+        if "bf16_" not in str(node.engine):
+            return None
+        x, *parameters = node.inputs
+        return (node.op(x.cast(DType.BFLOAT16).cast(DType.FLOAT32), *parameters),)
+
+    assert rebuild(graph := graph.copy(), rounded)
+    return graph
 
 
 @pytest.fixture(scope="module")
@@ -133,8 +147,9 @@ def test_weights_of_16_bits(model, tmp_path, dtype, isa):
     has_dot = isa == "avx512" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     program = Program(compiled, tmp_path, isa, SANITIZE if has_dot else ("-O1",))
     got = program(samples := pictures(compiled, SIZES))
+    graph = with_rounded_inputs(compiled.graph) if has_dot else compiled.graph
     for found, threaded, sample in zip(got, program(samples, 3), samples, strict=True):
-        assert_close(found, interpreter.run(compiled.graph, sample), 1e-2 if has_dot else 1e-4)
+        assert_close(found, interpreter.run(graph, sample), 1e-2 if has_dot else 1e-4)
         assert_close(found, interpreter.run(wide.graph, sample), 2e-2)
         assert_close(threaded, found, 0)
     *_, weights = wide.save(tmp_path / "wide.c")
@@ -188,7 +203,7 @@ def test_a_layer_that_is_faster_in_float32_stays_there(model, tmp_path, kernel, 
 def test_winograd_on_the_dot_product_of_bfloat16(model):
     layers = conv("y", "data", 200, "kernel_size: 3 pad: 1"), layer("n", "MVN", "y")
     compiled = netc.compile(
-        model(data(2, 129, 13, 14), *layers), target="c", opt=2, dtype="bfloat16"
+        model(data(2, 130, 13, 14), *layers), target="c", opt=2, dtype="bfloat16"
     )
     assert "bf16_tile=2" in compiled.ir
     for sample in pictures(compiled, SIZES):

@@ -42,6 +42,28 @@
 #include <cpuid.h> /* here, since an old one has no guard against being included twice */
 #endif
 
+/* The dot products of narrow types, which -DNETC_DOT=0 does without. */
+#ifndef NETC_DOT
+#define NETC_DOT 1
+#endif
+
+/* A compiler that has the header is taken to have an assembler that knows the instruction. */
+#if NETC_DOT && __has_include(<avxvnniintrin.h>)
+#define BUILDS_AVX_VNNI 1
+#else
+#define BUILDS_AVX_VNNI 0
+#endif
+#if NETC_DOT && __has_include(<avx512bf16intrin.h>)
+#define BUILDS_BF16_DOT 1
+#else
+#define BUILDS_BF16_DOT 0
+#endif
+#if NETC_DOT && defined __aarch64__ && (defined __ARM_FEATURE_DOTPROD || defined __linux__)
+#define BUILDS_SDOT 1
+#else
+#define BUILDS_SDOT 0
+#endif
+
 typedef enum { NO_ISA, PORTABLE, WASM, NEON, AVX2, AVX512 } Isa;
 
 /* The best of the sets built that the processor and the operating system support. */

@@ -35,6 +35,7 @@ typedef struct {
     int first, end; /* channels */
     int writable;   /* the columns that may be written, those of padding included */
     const Operand *operands;
+    int is_bf16; /* a prologue stores that, in whole vectors, in place of floats */
 } Span;
 
 /* An elementwise function of the model's own. */
@@ -66,6 +67,7 @@ typedef struct {
     int writable;
     Activation activation;
     float low, high;
+    int is_bf16; /* as in `Span`, for a kernel that `writes_bf16` */
 } Output;
 
 typedef struct State State;
@@ -87,6 +89,8 @@ typedef struct {
     void (*run)(const Work *work, Int task, void *scratch);
     /* Computes one row of the result, in a kernel that goes row by row. */
     void (*row)(Isa isa, const Row *row);
+    /* Whether it can round its result for the layer that it is the source of. NULL means no. */
+    int (*writes_bf16)(const State *state);
     int takes_rows; /* several of one image at once */
 } Kernel;
 
@@ -132,6 +136,7 @@ typedef struct {
     float *result; /* for floats that `after` rounds to bytes, at `result_stride` */
     const Operand *before, *after;
     const Work *source;
+    int is_bf16;
 } Call;
 
 /* How the result is cut into bands: `rows` rows of an image, or else `images` whole images. */
@@ -152,11 +157,11 @@ struct State {
     const float *bias, *slope, *affine;
     Scales scales;
     Multiply *multiply;
-    /* Rounds pixels to bfloat16, with zeros after their channels up to a multiple of 32. */
+    /* Rounds pixels to bfloat16, in whole vectors. */
     void (*narrow)(uint16_t *y, Int y_stride, const float *x, Int x_stride, Int count,
                    int channels);
-    /* Stages a row of one plane of an image as bytes. */
-    void (*quantize_line)(uint8_t *y, const float *x, Int step, Int count, float gain, float shift);
+    /* Stages a row of one plane of an image in a narrow type. */
+    void (*convert_line)(void *y, const float *x, Int step, Int count, float gain, float shift);
     Sizes sizes;
     int threads;
     Bands bands;
@@ -205,6 +210,7 @@ HELPER Output output_at(const Work *work, Int pixel, int filter, int end) {
         .activation = layer->activation,
         .low = layer->low,
         .high = layer->high,
+        .is_bf16 = call->is_bf16,
     };
 }
 
@@ -217,7 +223,7 @@ HELPER void map_after(const Work *work, Int pixel, Int count, int first, int end
     void *y = element(call->y, pixel * call->y_stride, layer->y_type);
     int writable = end == layer->filters ? call->writable : end;
     Span span = {y,     from.y, call->y_stride, from.stride, pixel, count,
-                 first, end,    writable,       call->after};
+                 first, end,    writable,       call->after, 0};
     layer->after(work->state->isa, &span);
 }
 

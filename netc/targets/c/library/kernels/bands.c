@@ -49,10 +49,11 @@ API void plan_bands(State *state, Int out_height, Int out_width, int unit, int i
         (bands->rows - 1) * layer->stride_h + (layer->kernel_h - 1) * layer->dilation_h + 1;
     bands->width = (round_up(out_width, unit) - 1) * layer->stride_w +
                    (layer->kernel_w - 1) * layer->dilation_w + 1;
+    /* The last word of an odd window takes in one more pixel, which must be a number. */
+    if (layer->is_planar && state->staged_type == BF16) bands->width++;
     int is_padded = layer->pad_top || layer->pad_left || layer->pad_bottom || layer->pad_right;
     int is_computed = layer->before || layer->affine || layer->has_source;
-    int needs_slack = layer->is_planar && state->narrow;
-    if (in_place && !is_padded && !is_computed && !needs_slack) {
+    if (in_place && !is_padded && !is_computed && state->staged_type == layer->x_type) {
         bands->strides = sizes->x;
         bands->staged = 0;
         return;
@@ -63,9 +64,10 @@ API void plan_bands(State *state, Int out_height, Int out_width, int unit, int i
         bands->strides = (Strides){layer->channels * plane, plane, bands->width, 1};
     else
         bands->strides = (Strides){plane * stride, 1, bands->width * stride, stride};
+    Type widest =
+        layer->has_source ? F32 : state->staged_type; /* a source may be rounded in place */
     bands->staged =
-        round_up(bands->images * bands->strides.image * size_of(state->staged_type), CACHE_LINE) +
-        CACHE_LINE;
+        round_up(bands->images * bands->strides.image * size_of(widest), CACHE_LINE) + CACHE_LINE;
 }
 
 API Band band_of(const State *state, Int task, Int out_height, Int out_width) {

@@ -23,7 +23,7 @@ HELPER int filter_of_block(const Layer *layer, int block) {
 
 /* The stride of staged pixels. A multiple of 1 KB would crowd into a few sets of the cache. */
 HELPER Int padded_stride(Int channels, Type type) {
-    Int stride = round_up(channels, type == U8 ? 16 : 8);
+    Int stride = round_up(channels, type == F32 ? 8 : 16);
     return stride * size_of(type) % 1024 ? stride : stride + CACHE_LINE / size_of(type);
 }
 

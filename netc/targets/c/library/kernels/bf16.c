@@ -18,6 +18,7 @@ API void use_bf16_dot(State *state) {
 #if NETC_AVX512 && BUILDS_BF16_DOT
     assert(state->isa == AVX512);
     state->multiply = multiply_bf16_avx512;
+    state->convert_line = narrow_line_avx512;
     state->narrow = narrow_pixels_avx512;
 #endif
 }

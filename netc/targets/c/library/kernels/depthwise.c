@@ -21,5 +21,12 @@ HELPER int slides(const Layer *layer) {
 
 static void run_depthwise_row(Isa isa, const Row *row) { DISPATCH(isa, depthwise_row)(row); }
 
-API const Kernel depthwise = {
-    .plan = plan_rows, .run = run_rows, .row = run_depthwise_row, .takes_rows = 1};
+static int depthwise_writes_bf16(const State *state) {
+    return slides(state->layer) && !state->layer->after && state->isa == AVX512;
+}
+
+API const Kernel depthwise = {.plan = plan_rows,
+                              .run = run_rows,
+                              .row = run_depthwise_row,
+                              .writes_bf16 = depthwise_writes_bf16,
+                              .takes_rows = 1};

@@ -80,7 +80,7 @@ API Product group_product(const State *state, const void *x, int group, Int numb
     };
 }
 
-API void multiply_band(const Work *work, const Band *band, const void *x) {
+static void multiply_band(const Work *work, const Band *band, const void *x) {
     const State *state = work->state;
     const Layer *layer = state->layer;
     int blocks = blocks_of_group(layer), filters = layer->filters / layer->groups;

@@ -39,9 +39,6 @@ API int pack_words(State *state, const void *matrix);
 /* Lists the taps and then the windows of a band, for an input with these strides. */
 API int list_tables(State *state, Int out_width, Strides strides);
 
-/* Computes a band from its staged input. */
-API void multiply_band(const Work *work, const Band *band, const void *x);
-
 /* The product of one group with matrix `number`, for all its filters and still without pixels. */
 API Product group_product(const State *state, const void *x, int group, Int number);
 

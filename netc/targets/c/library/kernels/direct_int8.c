@@ -22,7 +22,7 @@ static int pack_direct_int8(State *state, const void *matrix) {
     const Layer *layer = state->layer;
     Isa isa = state->isa;
     state->multiply = has_byte_dot(isa) ? DISPATCH(isa, multiply_native) : DISPATCH(isa, multiply_emulated);
-    state->quantize_line = DISPATCH(isa, quantize_line);
+    state->convert_line = DISPATCH(isa, quantize_line);
     TRY(reserve(&state->start, layer->filters * sizeof(int32_t)));
     uint32_t *start = memset(state->start.data, 0, layer->filters * sizeof(int32_t));
     int channels = layer->channels / layer->groups, filters = layer->filters / layer->groups;

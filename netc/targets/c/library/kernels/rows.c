@@ -24,8 +24,8 @@ API void fill_rows(const Work *work, Int first, Int count, Int pixel) {
     for (Int i = 0; i < count; i += row.count) {
         if (layer->kernel->takes_rows) row.count = min(count - i, sizes->out_height - row.row);
         layer->kernel->row(state->isa, &row);
-        row.out.y =
-            element(row.out.y, row.count * sizes->out_width * row.out.stride, layer->result_type);
+        row.out.y = element(row.out.y, row.count * sizes->out_width * row.out.stride,
+                            row.out.is_bf16 ? BF16 : layer->result_type);
         if ((row.row += row.count) == sizes->out_height) {
             row.row = 0;
             row.x = element(row.x, sizes->x.image, layer->x_type);

@@ -39,9 +39,12 @@ static void stage_pixels(const Work *work, void *y, const void *x, Int count) {
         .end = layer->channels,
         .writable = (int)stride,
         .operands = work->call->before,
+        .is_bf16 = state->staged_type == BF16,
     };
     if (layer->before)
         layer->before(state->isa, &span);
+    else if (span.is_bf16)
+        state->narrow(y, stride, x, span.x_stride, count, layer->channels);
     else
         DISPATCH(state->isa, copy_pixels)(&span, size_of(layer->x_type));
 }
@@ -51,8 +54,8 @@ static void stage_line(const State *state, void *y, Int y_step, const float *x, 
                        Int count, int channel) {
     float gain = state->affine ? state->affine[2 * channel] : 1;
     float shift = state->affine ? state->affine[2 * channel + 1] : 0;
-    if (state->quantize_line)
-        state->quantize_line(y, x, x_step, count, gain, shift);
+    if (state->staged_type != F32)
+        state->convert_line(y, x, x_step, count, gain, shift);
     else if (x_step == 1 && y_step == 1)
         DISPATCH(state->isa, scale_line)(y, x, count, gain, shift);
     else
@@ -122,13 +125,17 @@ static void stage_image(const Work *work, char *y, const char *x, Int first_row,
 
 /* Computes the rows that a band reads, where the layer before is fused with this one. */
 static void stage_source(const Work *work, const Band *band, void *y) {
-    const Work *source = work->call->source;
-    Call call = *source->call;
+    const State *state = work->state, *source = work->call->source->state;
+    const Kernel *kernel = source->layer->kernel;
+    Call call = *work->call->source->call;
     call.y = y;
-    call.y_stride = work->state->bands.strides.column;
+    call.y_stride = state->bands.strides.column;
     call.writable = (int)call.y_stride;
-    Int first = band->image * work->state->sizes.height + band->row;
-    fill_rows(&(Work){.state = source->state, .call = &call}, first, band->images * band->rows, 0);
+    call.is_bf16 = state->staged_type == BF16 && kernel->writes_bf16 && kernel->writes_bf16(source);
+    Int first = band->image * state->sizes.height + band->row;
+    fill_rows(&(Work){.state = source, .call = &call}, first, band->images * band->rows, 0);
+    if (state->staged_type == BF16 && !call.is_bf16)
+        state->narrow(y, call.y_stride, y, call.y_stride, band->pixels, state->layer->channels);
 }
 
 /* The caller's image is seldom in the cache, and windows read it in an order that the processor

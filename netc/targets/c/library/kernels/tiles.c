@@ -10,10 +10,8 @@ static Int tiles_at_once(const State *state) {
     return runs == 1 ? tiles : round_up(ceil_div(tiles, runs), 6);
 }
 
-/* In words. bfloat16 is rounded in place, so it has the stride of floats. */
 static Int input_stride(const State *state) {
-    Int words = state->narrow ? 2 * tile_depth(state) : tile_depth(state);
-    return padded_stride(round_up(words, 16), F32);
+    return padded_stride(round_up(tile_depth(state), 16), F32);
 }
 
 static Int product_stride(const Layer *layer) {
@@ -92,15 +90,6 @@ static const void *find_input(const Work *work, const Band *band, Tiles *tiles, 
     return element(work->call->x, band->image * state->sizes.x.image, state->staged_type);
 }
 
-/* Rounds transformed tiles in place. */
-static void narrow_tiles(const State *state, const Tiles *tiles) {
-    for (int point = 0; point < tiles->points * tiles->points; point++) {
-        float *x = tiles->transformed + point * tiles->point_stride;
-        state->narrow((uint16_t *)x, 2 * tiles->tile_stride, x, tiles->tile_stride, tiles->count,
-                      tiles->channels);
-    }
-}
-
 API void run_tiles(const Work *work, Int task, void *scratch, Transform *transform_input,
                    Transform *transform_output) {
     const State *state = work->state;
@@ -112,6 +101,7 @@ API void run_tiles(const Work *work, Int task, void *scratch, Transform *transfo
     Tiles input = {.points = points, .side = side, .rows = rows, .columns = columns}, sums = input;
 
     input.transformed = element(scratch, state->bands.staged, U8);
+    input.is_bf16 = state->narrow != NULL;
     input.tile_stride = input_stride(state);
     input.point_stride = point_stride(at_once, input.tile_stride);
     input.channels = layer->channels / layer->groups;
@@ -132,7 +122,6 @@ API void run_tiles(const Work *work, Int task, void *scratch, Transform *transfo
                 input.x = element(x, channel, state->staged_type);
                 if (state->scales.zero) input.zero = state->scales.zero + channel;
                 transform_input(&input);
-                if (state->narrow) narrow_tiles(state, &input);
             }
             multiply_tiles(work, &band, &input, &sums, block);
             transform_output(&sums);

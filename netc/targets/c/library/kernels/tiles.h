@@ -14,7 +14,7 @@ typedef struct {
     Int first, count;
     float *transformed; /* a matrix of words [count, channels] for each point */
     Int point_stride, tile_stride;
-    int channels;
+    int channels, is_bf16;
     Int rows, columns; /* the tiles of an image */
     /* The input or the result: images of `height` by `width`, with tile 0 at (top, left). */
     Int height, width, top, left;

@@ -58,9 +58,9 @@ static void mix_block(float *restrict y, const float *restrict x, Int stride, co
 /* Rounds a matrix [channels, FILTER_BLOCK] in place, to words that hold two channels each. */
 static void narrow_block(const State *state, float *matrix, Int channels) {
     for (Int c = 0; c < channels; c += 2) {
-        uint16_t pair[2][FILTER_BLOCK] = {{0}}, words[2 * FILTER_BLOCK];
-        state->narrow(pair[0], FILTER_BLOCK, matrix + c * FILTER_BLOCK, FILTER_BLOCK,
-                      min(channels - c, 2), FILTER_BLOCK);
+        uint16_t pair[2][FILTER_BLOCK], words[2 * FILTER_BLOCK];
+        state->narrow(pair[0], FILTER_BLOCK, matrix + c * FILTER_BLOCK, FILTER_BLOCK, 2,
+                      FILTER_BLOCK);
         for (int i = 0; i < 2; i++) scatter(words + i, 2, pair[i], FILTER_BLOCK, BF16);
         memcpy(matrix + c / 2 * FILTER_BLOCK, words, sizeof words);
     }

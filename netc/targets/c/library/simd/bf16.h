@@ -15,15 +15,24 @@ INLINE vec SIMD(dot_bf16)(vec sums, vec x, vec w) {
 LEAF void SIMD(narrow_pixels)(uint16_t *y, Int y_stride, const float *x, Int x_stride, Int count,
                         int channels) {
     for (Int i = 0; i < count; i++, x += x_stride, y += y_stride)
-        for (int c = 0; c < channels; c += 32) {
-            __m512i halves;
-            __asm__("vcvtne2ps2bf16 %2, %1, %0"
-                    : "=v"(halves)
-                    : "v"(load(x + c + 16)), "v"(load(x + c)));
-            if (channels - c < 32)
-                halves = _mm512_maskz_mov_epi16((1u << (channels - c)) - 1, halves);
-            _mm512_storeu_si512(y + c, halves);
+        for (int c = 0; c < channels; c += LANES) store_bf16(y + c, load(x + c));
+}
+
+/* The row lies in the caller's memory, which has no slack, so a short one is copied first. */
+LEAF void SIMD(narrow_line)(void *y, const float *x, Int step, Int count, float gain, float shift) {
+    for (Int i = 0; i < count; i += LANES) {
+        if (count >= LANES && step == 1) {
+            Int start = min(i, count - LANES);
+            store_bf16(element(y, start, BF16), load(x + start) * gain + shift);
+            continue;
         }
+        float values[LANES] = {0};
+        uint16_t halves[LANES];
+        int some = (int)min(count - i, LANES);
+        for (int j = 0; j < some; j++) values[j] = x[(i + j) * step];
+        store_bf16(halves, load(values) * gain + shift);
+        memcpy(element(y, i, BF16), halves, some * sizeof *halves);
+    }
 }
 
 #endif

@@ -5,6 +5,7 @@
 #else
 
 #define feed SIMD(feed)
+#define store_slid SIMD(store_slid)
 #define slide SIMD(slide)
 #define slide_rows SIMD(slide_rows)
 #define slide_activated SIMD(slide_activated)
@@ -22,16 +23,24 @@ INLINE void feed(Strip *strip, const vec *w, vec *sums, const int *columns, int 
     }
 }
 
+INLINE void store_slid(void *y, vec x, int writable, int is_bf16) {
+    if (LANES == 16 && is_bf16)
+        store_bf16(y, x);
+    else
+        store_some(y, x, writable);
+}
+
 /* A 3x3 window padded by at most 1. Each column is loaded once, for all of its windows. */
-INLINE void slide(const Row *row, Strip strip, const vec *w, float *y, int c, int stride,
+INLINE void slide(const Row *row, Strip strip, const vec *w, char *y, int c, int stride,
                   Activation activation) {
     const Output *out = &row->out;
-    int left = row->layer->pad_left, writable = out->writable - c;
+    int left = row->layer->pad_left, writable = out->writable - c, is_bf16 = out->is_bf16;
     vec bias;
     start_sums(&bias, 1, 1, out, c);
     vec first = activation == SLOPE ? load(out->slope + c) : splat(out->low);
     vec second = splat(out->high);
-    Int y_stride = out->stride, whole = (row->sizes->width + left - 3 + stride) / stride;
+    Int y_stride = out->stride * size_of(is_bf16 ? BF16 : F32);
+    Int whole = (row->sizes->width + left - 3 + stride) / stride;
     vec sums[3] = {bias, bias, bias};
     if (!left) feed(&strip, w, sums, (int[]){0}, 1);
     if (stride == 1) feed(&strip, w, sums, (int[]){1, 0}, 2);
@@ -42,17 +51,16 @@ INLINE void slide(const Row *row, Strip strip, const vec *w, float *y, int c, in
             feed(&strip, w, sums, (int[]){1}, 1);
             feed(&strip, w, sums, (int[]){2, 0}, 2);
         }
-        store_some(y, activate(sums[0], activation, first, second), writable);
+        store_slid(y, activate(sums[0], activation, first, second), writable, is_bf16);
         sums[0] = sums[1], sums[1] = sums[2], sums[2] = bias;
     }
     if (whole < row->sizes->out_width) {
         if (stride == 2) feed(&strip, w, sums, (int[]){1}, 1);
-        store_some(y, activate(sums[0], activation, first, second), writable);
+        store_slid(y, activate(sums[0], activation, first, second), writable, is_bf16);
     }
 }
 
-/* A vector of channels goes down all the rows, which then find their inputs in the nearest cache.
- */
+/* A vector of channels goes down all the rows, whose inputs then stay in the nearest cache. */
 INLINE void slide_rows(const Row *row, int stride, Activation activation) {
     static const float zeros[LANES];
     const Layer *layer = row->layer;
@@ -70,7 +78,8 @@ INLINE void slide_rows(const Row *row, int stride, Activation activation) {
                 strip.at[i] = is_inside ? x + (top + i) * sizes->x.row + c : zeros;
                 strip.step[i] = is_inside ? sizes->x.column : 0;
             }
-            float *y = element(row->out.y, r * sizes->out_width * row->out.stride + c, F32);
+            Int at = r * sizes->out_width * row->out.stride + c;
+            char *y = element(row->out.y, at, row->out.is_bf16 ? BF16 : F32);
             slide(row, strip, w, y, c, stride, activation);
         }
     }

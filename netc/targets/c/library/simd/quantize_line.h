@@ -6,11 +6,11 @@
 
 /* The row lies in the caller's memory, which has no slack, so a short one is copied first. */
 LEAF void
-SIMD(quantize_line)(uint8_t *y, const float *x, Int step, Int count, float gain, float shift) {
+SIMD(quantize_line)(void *y, const float *x, Int step, Int count, float gain, float shift) {
     if (count >= LANES && step == 1) {
         for (Int i = 0; i < count; i += LANES) {
             Int start = min(i, count - LANES);
-            saturate(y + start, rounded_product(load(x + start), splat(gain)) + shift);
+            saturate(element(y, start, U8), rounded_product(load(x + start), splat(gain)) + shift);
         }
         return;
     }
@@ -18,7 +18,7 @@ SIMD(quantize_line)(uint8_t *y, const float *x, Int step, Int count, float gain,
         float values[LANES] = {0};
         int some = (int)min(count - i, LANES);
         for (int j = 0; j < some; j++) values[j] = x[(i + j) * step];
-        store_bytes(y + i, rounded_product(load(values), splat(gain)) + shift, some);
+        store_bytes(element(y, i, U8), rounded_product(load(values), splat(gain)) + shift, some);
     }
 }
 

@@ -14,6 +14,7 @@
 #define store_words SIMD(store_words)
 #define signed_bits SIMD(signed_bits)
 #define store_some SIMD(store_some)
+#define store_bf16 SIMD(store_bf16)
 #define blend SIMD(blend)
 
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
@@ -40,6 +41,16 @@ INLINE void store_some(float *y, vec x, int writable) {
         store(y, x);
     else if (writable > 0)
         store_first(y, x, writable);
+}
+
+/* Stores a whole vector rounded to bfloat16. Only a processor with that dot product calls it. */
+INLINE void store_bf16(void *y, vec x) {
+#if LANES == 16 && BUILDS_BF16_DOT
+    __m256i halves;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(x));
+    _mm256_storeu_si256(y, halves);
+#endif
+    (void)y, (void)x;
 }
 
 /* `a` in the lanes where a comparison holds, and `b` in the others. */

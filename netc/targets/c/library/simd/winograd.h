@@ -69,6 +69,7 @@ INLINE void transform_input_tile(const Tiles *tiles, float *y, Place at, int poi
     unsigned rows = cells_inside(top, tiles->height), columns = cells_inside(left, tiles->width);
     const unsigned all = (1u << points) - 1;
     const float *x = tiles->x;
+    const int is_bf16 = tiles->is_bf16;
     for (int c = 0, end = tiles->channels; c < end; c += LANES) {
         vec halfway[MAX_POINTS][MAX_POINTS], d[MAX_POINTS], e[MAX_POINTS];
         for (int i = 0; i < points; i++) {
@@ -85,7 +86,13 @@ INLINE void transform_input_tile(const Tiles *tiles, float *y, Place at, int poi
         }
         for (int j = 0; j < points; j++) {
             to_points(e, halfway[j], points);
-            UNROLLED_FOR (int i = 0; i < points; i++) store(y + (i * points + j) * step + c, e[i]);
+            float *to = y + j * step;
+            if (points == 4 && LANES == 16 && is_bf16) {
+                UNROLLED_FOR (int i = 0; i < points; i++)
+                    store_bf16(to + i * points * step + c / 2, e[i]);
+            } else {
+                UNROLLED_FOR (int i = 0; i < points; i++) store(to + i * points * step + c, e[i]);
+            }
         }
     }
 }
