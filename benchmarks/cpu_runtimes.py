@@ -63,6 +63,8 @@ def open_openvino(job: Job, file: Path, **settings: Any) -> Run:
     import openvino
 
     settings["INFERENCE_NUM_THREADS"] = job.threads
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":  # it would still choose bfloat16, and fail
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     model = openvino.Core().compile_model(file, "CPU", settings)
     request = model.create_infer_request()
     return lambda: request.infer(job.image, share_inputs=True, share_outputs=True).to_tuple()

@@ -19,7 +19,7 @@ INLINE void add_some_rows(float *sums, const char *const *rows, const float *gai
     }
     for (int word = 0; word < round_up(width, 16 * parts) / parts; word += LANES) {
         float *to = sums + word / 16 * 16 * parts + word % 16;
-        if (count == 8 && word % 16 == 0) {
+        if (type == S8 && count == 8 && word % 16 == 0) { /* wider rows do better without */
             UNROLLED_FOR (int i = 0; i < count; i++)
                 __builtin_prefetch(rows[8 + i] + 4 * word, 0, 2);
         }
