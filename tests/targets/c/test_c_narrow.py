@@ -68,7 +68,8 @@ def with_rounded_inputs(graph):
         x, *parameters = node.inputs
         return (node.op(x.cast(DType.BFLOAT16).cast(DType.FLOAT32), *parameters),)
 
-    assert rebuild(graph := graph.copy(), rounded)
+    graph = graph.copy()
+    assert rebuild(graph, rounded)
     return graph
 
 

@@ -61,7 +61,7 @@ typedef struct {
     void *y;
     const void *residual;
     const float *bias, *slope;
-    const Scales *scales; /* which count from `filter` before the others */
+    const Scales *scales; /* of the whole layer, in which this output begins at `filter` */
     int filter;
     Int stride, residual_stride;
     int writable;
@@ -220,10 +220,18 @@ HELPER void map_after(const Work *work, Int pixel, Int count, int first, int end
     const Call *call = work->call;
     if (!layer->after) return;
     Output from = output_at(work, pixel, 0, end);
-    void *y = element(call->y, pixel * call->y_stride, layer->y_type);
-    int writable = end == layer->filters ? call->writable : end;
-    Span span = {y,     from.y, call->y_stride, from.stride, pixel, count,
-                 first, end,    writable,       call->after, 0};
+    Span span = {
+        .y = element(call->y, pixel * call->y_stride, layer->y_type),
+        .x = from.y,
+        .y_stride = call->y_stride,
+        .x_stride = from.stride,
+        .pixel = pixel,
+        .count = count,
+        .first = first,
+        .end = end,
+        .writable = end == layer->filters ? call->writable : end,
+        .operands = call->after,
+    };
     layer->after(work->state->isa, &span);
 }
 

@@ -14,9 +14,7 @@ static Int coarse_width(const State *state) {
 }
 
 static int plan_deconv(State *state, int threads) {
-    plan_bands(state, coarse_height(state), coarse_width(state), 1, 1, threads);
-    state->scratch = state->bands.staged;
-    return list_tables(state, coarse_width(state), state->bands.strides);
+    return plan_windows(state, coarse_height(state), coarse_width(state), threads);
 }
 
 /* Computes the row of the result that begins at `pixel`, from the windows that begin at `window`.

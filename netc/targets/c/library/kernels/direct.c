@@ -45,9 +45,12 @@ API int pack_words(State *state, const void *matrix) {
     return status;
 }
 
-API int list_tables(State *state, Int out_width, Strides s) {
+API int plan_windows(State *state, Int out_height, Int out_width, int threads) {
     const Layer *layer = state->layer;
     const Bands *bands = &state->bands;
+    plan_bands(state, out_height, out_width, 1, 1, threads);
+    state->scratch = bands->staged;
+    Strides s = bands->strides;
     Int entries = depth_of(layer) + bands->images * bands->rows * out_width;
     TRY(reserve(&state->tables, times(entries, sizeof(Int))));
     Int size = size_of(layer->kernel->weight_type), row = s.row * size, column = s.column * size;
@@ -61,9 +64,7 @@ API int list_tables(State *state, Int out_width, Strides s) {
 }
 
 API int plan_direct(State *state, int threads) {
-    plan_bands(state, state->sizes.out_height, state->sizes.out_width, 1, 1, threads);
-    state->scratch = state->bands.staged;
-    return list_tables(state, state->sizes.out_width, state->bands.strides);
+    return plan_windows(state, state->sizes.out_height, state->sizes.out_width, threads);
 }
 
 API Product group_product(const State *state, const void *x, int group, Int number) {
@@ -80,26 +81,22 @@ API Product group_product(const State *state, const void *x, int group, Int numb
     };
 }
 
-static void multiply_band(const Work *work, const Band *band, const void *x) {
+API void run_direct(const Work *work, Int task, void *scratch) {
     const State *state = work->state;
     const Layer *layer = state->layer;
+    Band band = band_of(state, task, state->sizes.out_height, state->sizes.out_width);
+    const void *x = stage(work, &band, scratch);
     int blocks = blocks_of_group(layer), filters = layer->filters / layer->groups;
-    for (int group = band->first / blocks; group * blocks < band->end; group++) {
+    for (int group = band.first / blocks; group * blocks < band.end; group++) {
         Product product = group_product(state, x, group, group);
-        product.count = band->pixels;
-        product.first = (int)max(band->first - group * blocks, 0) * FILTER_BLOCK;
-        product.end = (int)min((band->end - group * blocks) * FILTER_BLOCK, filters);
+        product.count = band.pixels;
+        product.first = (int)max(band.first - group * blocks, 0) * FILTER_BLOCK;
+        product.end = (int)min((band.end - group * blocks) * FILTER_BLOCK, filters);
         product.weights = element(product.weights, (Int)product.first * product.depth, F32);
-        product.out = output_at(work, band->pixel, group * filters, group * filters + product.end);
+        product.out = output_at(work, band.pixel, group * filters, group * filters + product.end);
         state->multiply(&product);
     }
-    finish_band(work, band);
-}
-
-API void run_direct(const Work *work, Int task, void *scratch) {
-    const Sizes *sizes = &work->state->sizes;
-    Band band = band_of(work->state, task, sizes->out_height, sizes->out_width);
-    multiply_band(work, &band, stage(work, &band, scratch));
+    finish_band(work, &band);
 }
 
 API const Kernel direct = {.pack = pack_direct, .plan = plan_direct, .run = run_direct};

@@ -8,10 +8,10 @@
 #include "product.h"
 #include "staging.h"
 
-/* A window is `outer` by `inner` runs of `length` neighbouring elements, and a word holds a piece
+/* A window is `outer` by `inner` runs of neighbouring elements, and a word holds a piece
    of one run. A run is a pixel's channels, or a row of one plane of a planar image. */
 typedef struct {
-    int outer, inner, length, words;
+    int outer, inner, words;
     int is_along_rows;
 } Runs;
 
@@ -20,7 +20,7 @@ HELPER Runs runs_of(const Layer *layer) {
     int is_along_rows = layer->is_planar && size < 4;
     int length = is_along_rows ? layer->kernel_w : channels;
     assert(!is_along_rows || layer->dilation_w == 1);
-    return (Runs){layer->kernel_h, is_along_rows ? channels : layer->kernel_w, length,
+    return (Runs){layer->kernel_h, is_along_rows ? channels : layer->kernel_w,
                   (length * size + 3) / 4, is_along_rows};
 }
 
@@ -36,8 +36,8 @@ API void run_direct(const Work *work, Int task, void *scratch);
 /* Packs narrow weights, with those of neighbouring elements joined into words. */
 API int pack_words(State *state, const void *matrix);
 
-/* Lists the taps and then the windows of a band, for an input with these strides. */
-API int list_tables(State *state, Int out_width, Strides strides);
+/* Plans the bands of a result of this size, and lists their taps and windows in the tables. */
+API int plan_windows(State *state, Int out_height, Int out_width, int threads);
 
 /* The product of one group with matrix `number`, for all its filters and still without pixels. */
 API Product group_product(const State *state, const void *x, int group, Int number);
