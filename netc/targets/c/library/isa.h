@@ -138,6 +138,6 @@ API const char *isa_name(Isa isa);
 #define square_root SIMD(square_root)
 #define rough_inverse_root SIMD(rough_inverse_root)
 #define leak SIMD(leak)               /* (x, slope): x * slope where x is negative */
-#define store_first SIMD(store_first) /* (y, x, count): fewer than all lanes */
+#define store_first SIMD(store_first) /* (y, x, count < LANES); only where LANES is over 4 */
 
 #endif

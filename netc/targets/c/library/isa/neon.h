@@ -61,12 +61,6 @@ INLINE vec rough_inverse_root(vec x) {
     return guess * vrsqrtsq_f32(x * guess, guess);
 }
 
-INLINE void store_first(float *y, vec x, int count) {
-    y[0] = x[0];
-    if (count > 1) y[1] = x[1];
-    if (count > 2) y[2] = x[2];
-}
-
 #undef ISA
 #endif
 #endif

@@ -28,12 +28,6 @@ INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2
 INLINE vec rough_inverse_root(vec x) { return 1 / square_root(x); }
 INLINE vec leak(vec x, vec slope) { return either_portable(x < 0, x * slope, x); }
 
-INLINE void store_first(float *y, vec x, int count) {
-    y[0] = x[0];
-    if (count > 1) y[1] = x[1];
-    if (count > 2) y[2] = x[2];
-}
-
 #undef ISA
 #endif
 #endif

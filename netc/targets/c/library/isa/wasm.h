@@ -37,12 +37,6 @@ INLINE vec leak(vec x, vec slope) {
     return (vec)wasm_v128_bitselect((v128_t)(x * slope), (v128_t)x, x < 0);
 }
 
-INLINE void store_first(float *y, vec x, int count) {
-    y[0] = x[0];
-    if (count > 1) y[1] = x[1];
-    if (count > 2) y[2] = x[2];
-}
-
 #undef ISA
 #endif
 #endif

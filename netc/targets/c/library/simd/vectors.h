@@ -36,6 +36,14 @@ INLINE ivec signed_bits(ivec x, int first, int count) {
     return (ivec)((uvec)x << (32 - first - count)) >> (32 - count);
 }
 
+#if LANES == 4 /* wider vectors have a masked store of their own */
+INLINE void store_first(float *y, vec x, int count) {
+    y[0] = x[0];
+    if (count > 1) y[1] = x[1];
+    if (count > 2) y[2] = x[2];
+}
+#endif
+
 INLINE void store_some(float *y, vec x, int writable) {
     if (writable >= LANES)
         store(y, x);
